@@ -1,0 +1,78 @@
+// Package config declares the broker's settings and reads them from flags,
+// environment variables and a TOML file.
+package config
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// Settings is everything that an operator can tune.
+//
+// A field's tags are its only declaration. key is the TOML key, from which the
+// flag and the variable are derived. min and max are inclusive, step is what the
+// value must be a multiple of, and zero, if present, allows 0 and says what it means.
+type Settings struct {
+	MQTT           string `key:"mqtt" default:"127.0.0.1:1883" form:"ADDR" help:"Address of the MQTT listener."`
+	Admin          string `key:"admin" default:"127.0.0.1:9089" form:"ADDR" help:"Address of the HTTP port for health, metrics and profiles."`
+	AllowAnonymous bool   `key:"allow_anonymous" default:"false" help:"Let clients in without a login on an address other than loopback."`
+	Loops          int    `key:"loops" default:"0" zero:"one per core" min:"1" max:"256" help:"Number of event loops."`
+
+	Data             string        `key:"data" default:"./rota-data" form:"DIR" help:"Directory for durable state."`
+	Memory           Size          `key:"memory" default:"512MiB" min:"32MiB" help:"Memory budget for messages."`
+	Sync             SyncMode      `key:"sync" default:"always" help:"When to sync to disk: always (before each acknowledgement), or at an interval such as 100ms."`
+	StoreLimit       Size          `key:"store_limit" default:"0" zero:"the whole disk" min:"1" help:"Most disk space that durable state may take."`
+	CompressCold     bool          `key:"compress_cold" default:"false" help:"Compress cold segments with zstd."`
+	MaxSessionExpiry time.Duration `key:"max_session_expiry" default:"0" zero:"no limit" min:"1s" max:"36500d" help:"Longest time that a session outlives its connection."`
+
+	MaxInflight      int           `key:"max_inflight" default:"64" min:"1" max:"65535" help:"Deliveries in flight to a client that states no Receive Maximum."`
+	ReceiveMaximum   int           `key:"receive_maximum" default:"1024" min:"1" max:"65535" help:"Unacknowledged publishes that an MQTT 5 client may send."`
+	MaxPacketSize    Size          `key:"max_packet_size" default:"16MiB" min:"64" max:"256MiB" help:"Largest packet that a client may send."`
+	MaxTopicDepth    int           `key:"max_topic_depth" default:"64" min:"1" max:"1024" help:"Most levels in a topic or filter."`
+	MaxSubscriptions int           `key:"max_subscriptions" default:"10000" min:"1" help:"Most subscriptions per client."`
+	MaxConnections   int           `key:"max_connections" default:"0" zero:"what the descriptor limit allows" min:"1" help:"Most client connections."`
+	MaxTopicAliases  int           `key:"max_topic_aliases" default:"64" min:"0" max:"65535" help:"Topic aliases per connection, each way."`
+	MaxKeepAlive     time.Duration `key:"max_keep_alive" default:"0" zero:"no limit" min:"1s" max:"65535s" step:"1s" help:"Longest keep-alive, imposed on MQTT 5 clients as Server Keep Alive."`
+	ConnectTimeout   time.Duration `key:"connect_timeout" default:"10s" min:"1ms" help:"Time that a new connection has to send CONNECT."`
+
+	MaxQueuedMessages int           `key:"max_queued_messages" default:"65536" min:"1" help:"Most messages queued per non-durable subscription."`
+	MaxQueuedBytes    Size          `key:"max_queued_bytes" default:"64MiB" min:"1" help:"Most bytes queued per non-durable subscription."`
+	StallTimeout      time.Duration `key:"stall_timeout" default:"10s" min:"1ms" help:"How long a consumer may hold publishers up."`
+	ShutdownTimeout   time.Duration `key:"shutdown_timeout" default:"5s" min:"1ms" help:"Time allowed for a graceful stop."`
+
+	LogLevel  slog.Level `key:"log_level" default:"info" help:"Least severe level to log: debug, info, warn or error."`
+	LogFormat LogFormat  `key:"log_format" default:"text" help:"Format of log lines: text or json."`
+}
+
+// Default returns the settings of a broker that is given none.
+func Default() Settings {
+	var s Settings
+	for _, setting := range All() {
+		setting.field(&s).Set(setting.mustParse(setting.Default))
+	}
+	return s
+}
+
+// Validate checks settings that were put together in code. Load needs no such call.
+func (s Settings) Validate() error {
+	for _, setting := range All() {
+		value := setting.field(&s)
+		if err := setting.check(value); err != nil {
+			return fmt.Errorf("%s: bad value %q: %w", setting.Key, fmt.Sprint(value), err)
+		}
+	}
+	if err := s.checkExposure(); err != nil {
+		return fmt.Errorf("mqtt: %w", err)
+	}
+	return nil
+}
+
+// checkExposure keeps a broker that has no logins off the network, unless the operator asks.
+func (s Settings) checkExposure() error {
+	if s.AllowAnonymous || IsLoopback(s.MQTT) {
+		return nil
+	}
+	return fmt.Errorf("%q is not a loopback address, so anyone who reaches it could connect without a login; "+
+		"pass --allow-anonymous to accept that, or listen on 127.0.0.1", s.MQTT)
+}

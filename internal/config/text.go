@@ -1,0 +1,51 @@
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf16"
+)
+
+const maxFileSize = MiB
+
+// readText returns a file as UTF-8 with LF line ends, however an editor saved it.
+func readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, int64(maxFileSize)+1))
+	if err != nil {
+		return "", err
+	}
+	if Size(len(data)) > maxFileSize {
+		return "", fmt.Errorf("%s is larger than %s", path, maxFileSize)
+	}
+
+	text := string(data)
+	switch {
+	case len(data)%2 != 0:
+	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
+		text = decodeUTF16(data, binary.LittleEndian)
+	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
+		text = decodeUTF16(data, binary.BigEndian)
+	}
+	if strings.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s is not text in a known encoding; save it as UTF-8", path)
+	}
+	text = strings.TrimLeft(text, "\uFEFF")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
+}
+
+func decodeUTF16(data []byte, order binary.ByteOrder) string {
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
