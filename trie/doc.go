@@ -1,0 +1,2 @@
+// Package trie matches MQTT topics against filters without locking readers.
+package trie
