@@ -1,0 +1,119 @@
+package topicindex
+
+import "strings"
+
+// stepsBeforeSeek is how many hopeless topics a scan steps over before it
+// searches from the root instead. Most jumps are short, and a step is cheaper.
+const stepsBeforeSeek = 4
+
+// Cursor is the position of one scan. It refers to no index and needs no closing.
+type Cursor struct {
+	filter string
+	next   []byte // no topic before this one is left to visit
+	done   bool
+}
+
+// NewCursor starts a scan for a valid MQTT filter. The empty filter matches every
+// topic, including those that start with "$".
+func NewCursor(filter string) *Cursor { return &Cursor{filter: filter} }
+
+// Scan visits, in byte order, the next topics that match the cursor's filter. It
+// returns after examining budget topics (at least one) or after a visit that
+// returns false, and reports whether the scan is over.
+//
+// The index may change between calls, but not within visit. A topic that is
+// present throughout a scan is visited exactly once, and none is visited twice.
+func (x *Index[V]) Scan(c *Cursor, budget int, visit func(topic string, v V) bool) (done bool) {
+	for paused := false; !c.done && !paused; {
+		seek, steps := false, 0
+		x.tree.Ascend(string(c.next), func(topic string, box *V) bool {
+			if topic < string(c.next) {
+				steps++
+				seek = steps == stepsBeforeSeek
+				return !seek
+			}
+			steps = 0
+			budget--
+			stopped := c.advance(topic) && !visit(topic, *box)
+			paused = stopped || budget <= 0
+			return !paused && !c.done
+		})
+		if !seek && !paused {
+			c.done = true
+		}
+	}
+	return c.done
+}
+
+// advance reports whether topic matches, and moves the cursor past it and past
+// as many later topics as it proves cannot match.
+func (c *Cursor) advance(topic string) (matches bool) {
+	if c.filter == "" {
+		c.moveTo(topic, justAfter)
+		return true
+	}
+	if strings.HasPrefix(topic, "$") && (c.filter[0] == '+' || c.filter[0] == '#') {
+		c.moveTo("%", "") // the byte after '$'
+		return false
+	}
+
+	filter := c.filter
+	start := 0        // of the topic's current level
+	wildcardEnd := -1 // in topic, of the last level that a "+" stood for
+	for {
+		want, filterRest, filterGoesOn := strings.Cut(filter, "/")
+		level, _, topicGoesOn := strings.Cut(topic[start:], "/")
+		end := start + len(level)
+		switch {
+		case want == "#":
+			c.moveTo(topic, justAfter)
+			return true
+		case want == "+":
+			wildcardEnd = end
+		case want != level:
+			c.skipLevel(topic, start, want, filterGoesOn, wildcardEnd)
+			return false
+		}
+		if !topicGoesOn {
+			c.moveTo(topic, justAfter)
+			return !filterGoesOn || filterRest == "#"
+		}
+		if !filterGoesOn {
+			c.leaveWildcard(topic, wildcardEnd)
+			return false
+		}
+		filter, start = filterRest, end+1
+	}
+}
+
+// justAfter turns a string into the next one in byte order.
+const justAfter = "\x00"
+
+// skipLevel moves on from a topic whose level at start is not want. Topics with
+// the right level come in two runs, want itself and then want+"/...", with
+// others such as want+"-x" in between.
+func (c *Cursor) skipLevel(topic string, start int, want string, filterGoesOn bool, wildcardEnd int) {
+	rest := topic[start:]
+	switch {
+	case rest < want:
+		c.moveTo(topic[:start], want)
+	case filterGoesOn && strings.HasPrefix(rest, want) && rest[len(want)] < '/':
+		c.moveTo(topic[:start+len(want)], "/")
+	default:
+		c.leaveWildcard(topic, wildcardEnd)
+	}
+}
+
+// leaveWildcard moves past every topic under topic[:wildcardEnd], or ends the
+// scan if there is no wildcard whose next level could be tried.
+func (c *Cursor) leaveWildcard(topic string, wildcardEnd int) {
+	if wildcardEnd < 0 {
+		c.done = true
+		return
+	}
+	c.moveTo(topic[:wildcardEnd], "0") // the byte after '/'
+}
+
+func (c *Cursor) moveTo(prefix, suffix string) {
+	c.next = append(append(c.next[:0], prefix...), suffix...)
+}
