@@ -46,7 +46,7 @@ func (m *Matcher[V]) Match(topic []byte) []V {
 	}
 	if m.rest > 0 {
 		m.rest--
-		m.lastValues = m.walker.walk(m.trie, topic)
+		m.lastValues = m.walker.walk(m.trie, topic, false)
 	} else {
 		m.lastValues = m.matchThroughCache(topic, version)
 	}
@@ -65,7 +65,7 @@ func (m *Matcher[V]) matchThroughCache(topic []byte, version uint64) []V {
 		return sliceOf(c.values, e.values)
 	}
 
-	values := m.walker.walk(m.trie, topic)
+	values := m.walker.walk(m.trie, topic, true)
 	c.add(slot, hash, version, topic, m.walker.stamps, values)
 	if c.isFull() {
 		if m.hits < len(c.entries) {

@@ -1,16 +1,21 @@
 package trie
 
+import "slices"
+
 // walker matches a topic against the trie itself. Its slices are scratch space,
 // good until the next walk.
 type walker[V comparable] struct {
 	sets   []*valueSet[V] // of the filters that matched
-	stamps []stampID      // of every path that the result depends on
 	merged []V
+
+	tracing bool      // whether to fill stamps
+	stamps  []stampID // of every path that the result depends on
 }
 
-// walk returns the values whose filters match topic.
-func (w *walker[V]) walk(t *Trie[V], topic []byte) []V {
-	w.sets, w.stamps = w.sets[:0], w.stamps[:0]
+// walk returns the values whose filters match topic. With tracing, it also
+// leaves in w.stamps what the result depends on.
+func (w *walker[V]) walk(t *Trie[V], topic []byte, tracing bool) []V {
+	w.sets, w.stamps, w.tracing = w.sets[:0], w.stamps[:0], tracing
 	if len(topic) > 0 && topic[0] == '$' {
 		// The root's wildcards do not apply.
 		key, end := readLevel(topic, 0)
@@ -21,8 +26,7 @@ func (w *walker[V]) walk(t *Trie[V], topic []byte) []V {
 	}
 
 	if len(w.sets) == 1 && w.sets[0].holes == 0 {
-		values := w.sets[0].values
-		return values[:len(values):len(values)]
+		return slices.Clip(w.sets[0].values)
 	}
 	w.merged = w.merged[:0]
 	for _, set := range w.sets {
@@ -34,26 +38,48 @@ func (w *walker[V]) walk(t *Trie[V], topic []byte) []V {
 // descend collects what matches topic[start:] from n down. n is the node at
 // path, or nil; start is past len(topic) once every level is used up.
 func (w *walker[V]) descend(n *node[V], path pathHash, topic []byte, start int) {
-	for {
-		w.stamps = append(w.stamps, path.stamp())
-		if n == nil {
-			return
-		}
-		if set := n.subtree.Load(); set != nil {
-			w.sets = append(w.sets, set)
-		}
+	for w.dependOn(path); n != nil; w.dependOn(path) {
+		w.collect(n.subtree.Load())
 		if start > len(topic) {
-			w.stamps = append(w.stamps, path.child(endKey).stamp())
-			if set := n.exact.Load(); set != nil {
-				w.sets = append(w.sets, set)
-			}
+			w.dependOn(path.child(endKey))
+			w.collect(n.exact.Load())
 			return
 		}
 		key, end := readLevel(topic, start)
-		if child := n.anyLevel.Load(); child != nil {
-			w.descend(child, path.child(anyLevelKey), topic, end+1)
+		literalPath := path.child(key)
+
+		// This is n.literal, which is too large for the compiler to inline.
+		literal := n.first.Load()
+		if literal == nil || !literal.is(key, topic[start:end]) {
+			literal = nil
+			if table := n.others.Load(); table != nil {
+				literal = table.find(literalPath, key, topic[start:end])
+			}
 		}
-		path = path.child(key)
-		n, start = n.literal(path, key, topic[start:end]), end+1
+		start = end + 1
+
+		// Only a fork needs a call.
+		switch anyLevel := n.anyLevel.Load(); {
+		case anyLevel == nil:
+			n, path = literal, literalPath
+		case literal == nil:
+			w.dependOn(literalPath)
+			n, path = anyLevel, path.child(anyLevelKey)
+		default:
+			w.descend(anyLevel, path.child(anyLevelKey), topic, start)
+			n, path = literal, literalPath
+		}
+	}
+}
+
+func (w *walker[V]) collect(set *valueSet[V]) {
+	if set != nil {
+		w.sets = append(w.sets, set)
+	}
+}
+
+func (w *walker[V]) dependOn(path pathHash) {
+	if w.tracing {
+		w.stamps = append(w.stamps, path.stamp())
 	}
 }
