@@ -1,0 +1,121 @@
+// Package bench is the load generator behind `rota bench`. It measures Rota,
+// any MQTT broker or NATS, and checks every message for loss, duplication and
+// order.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+const defaultTimeout = 10 * time.Second
+
+// Options say what to measure. With Executable alone, Run starts Rota and gives
+// it a few short scenarios.
+type Options struct {
+	Scenarios []string // by name, or "all"
+	Load      Load
+	Duration  time.Duration // of each run; 2 s if zero
+	Messages  int64         // per run, instead of a duration
+	Runs      int           // of each scenario on each broker; if zero 1, or 3 in a comparison
+	Timeout   time.Duration // how long a broker may make no progress; 10 s if zero
+	MQTT311   bool          // speak MQTT 3.1.1 instead of 5
+
+	// A broker that is already running.
+	Addr     string // host:port, mqtt://host:port or nats://host:port
+	PID      int    // its process on this machine, for CPU and memory figures
+	Username string
+	Password string
+
+	// Brokers that Run starts.
+	Executable string   // the rota binary
+	Compare    bool     // start the peers too
+	Peers      []string // which of them; all that are installed if empty
+	Cores      int      // pin brokers to this many cores and this process to the rest; 0: no pinning
+	DataDir    string   // where their temporary directories go
+
+	JSON bool // print JSON instead of tables
+}
+
+// Load overrides the scenarios' values or, with no scenario named, describes a
+// load of its own. Nil fields are left as they are.
+type Load struct {
+	Publishers  *int
+	Subscribers *int // connections, counting each member of a group
+	Group       *int // members per shared subscription; 0: unshared
+	Topics      *int
+	IdleFilters *int // wildcard filters that match nothing
+	QoS         *int
+	Payload     *int // bytes
+	Batch       *int // messages per write
+	Window      *int // undelivered messages per subscription
+	Persistent  *bool
+	Rate        *float64 // messages a second from all publishers; 0: closed loop
+}
+
+// Run measures, with progress on stderr, and prints the results on stdout. It
+// returns an error if any run failed or broke the promise of its QoS. The
+// brokers that it starts have ended by the time it returns.
+func Run(ctx context.Context, opts Options, stdout, stderr io.Writer) error {
+	if err := opts.check(); err != nil {
+		return err
+	}
+	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
+	if opts.Compare {
+		opts.Runs = cmp.Or(opts.Runs, 3)
+	}
+	opts.Runs = cmp.Or(opts.Runs, 1)
+	chosen, err := chooseScenarios(opts)
+	if err != nil {
+		return err
+	}
+	r := &runner{opts: opts, progress: newProgress(stderr)}
+	if err := r.prepare(ctx, chosen); err != nil {
+		return err
+	}
+	unpin, err := r.pin()
+	if err != nil {
+		return err
+	}
+	defer unpin()
+
+	results := r.newReport()
+	err = r.runAll(ctx, chosen, results)
+	r.progress.clear()
+	if len(results.Scenarios) > 0 {
+		write := results.writeTables
+		if opts.JSON {
+			write = results.writeJSON
+		}
+		err = cmp.Or(err, write(stdout))
+	}
+	return err
+}
+
+func (o Options) check() error {
+	outside := o.Addr != ""
+	switch {
+	case outside && o.Compare:
+		return errors.New("--compare starts its own brokers, so it takes no --addr")
+	case !outside && (o.PID != 0 || o.Username != "" || o.Password != ""):
+		return errors.New("--pid, --username and --password describe the broker at --addr")
+	case !o.Compare && len(o.Peers) > 0:
+		return errors.New("--peers needs --compare")
+	case o.Duration != 0 && o.Messages != 0:
+		return errors.New("give --duration or --messages, not both")
+	case max(len(o.Username), len(o.Password)) > 65535:
+		return errors.New("a user name or password holds at most 65,535 bytes")
+	}
+	for flag, value := range map[string]int64{
+		"runs": int64(o.Runs), "cores": int64(o.Cores), "pid": int64(o.PID), "timeout": int64(o.Timeout),
+	} {
+		if value < 0 {
+			return fmt.Errorf("--%s must not be negative", flag)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"strconv"
+	"time"
+)
+
+// configFile lies in the broker's directory, which is also its working directory.
+const configFile = "broker.conf"
+
+// Broker is a program that can be started.
+type Broker struct {
+	Name    string
+	Path    string
+	Version string
+	NATS    bool // it speaks NATS instead of MQTT
+	// DurableOnly marks a variant that differs only for persistent sessions.
+	DurableOnly bool
+
+	launch func(site) launch
+}
+
+type launch struct {
+	args     []string
+	config   string
+	readyURL string // if empty, it is ready once it accepts a connection
+}
+
+// Rota returns the broker in a rota executable built like this one.
+func Rota(path string) Broker {
+	version := "unknown"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		version = info.Main.Version
+	}
+	return Broker{Name: "rota", Path: path, Version: version, launch: func(at site) launch {
+		return launch{
+			args: []string{
+				"serve", "--mqtt", loopback(at.port), "--admin", loopback(at.adminPort),
+				"--data", filepath.Join(at.dir, "data"), "--loops", strconv.Itoa(at.Threads),
+			},
+			readyURL: "http://" + loopback(at.adminPort) + "/readyz",
+		}
+	}}
+}
+
+// Peer is another project's broker, which may or may not be installed.
+type Peer struct {
+	Broker
+	Program     string
+	versionFlag string
+}
+
+// Peers lists the brokers that Rota is compared with.
+func Peers() []Peer {
+	return []Peer{
+		{Broker{Name: "flashmq", launch: flashMQ}, "flashmq", "--version"},
+		{Broker{Name: "mosquitto", launch: mosquitto}, "mosquitto", "-h"},
+		{Broker{Name: "nats", NATS: true, launch: nats("2m")}, "nats-server", "--version"},
+		{Broker{Name: "nats-sync", NATS: true, DurableOnly: true, launch: nats("always")}, "nats-server", "--version"},
+	}
+}
+
+var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+[\w.-]*`)
+
+// Find looks for the peer on PATH, then where packages put daemons.
+func (p Peer) Find(ctx context.Context) (Broker, bool) {
+	for _, dir := range []string{"", "/usr/sbin", "/usr/local/sbin"} {
+		path, err := exec.LookPath(filepath.Join(dir, p.Program))
+		if err != nil {
+			continue
+		}
+		found := p.Broker
+		found.Path, found.Version = path, version(ctx, path, p.versionFlag)
+		return found, true
+	}
+	return Broker{}, false
+}
+
+func version(ctx context.Context, path, flag string) string {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	out, _ := exec.CommandContext(ctx, path, flag).CombinedOutput() // Mosquitto's help exits non-zero
+	if found := versionPattern.Find(out); found != nil {
+		return string(found)
+	}
+	return "unknown"
+}
+
+func flashMQ(at site) launch {
+	return launch{args: []string{"--config-file", filepath.Join(at.dir, configFile)}, config: fmt.Sprintf(`
+thread_count %d
+rlimit_nofile %d
+log_level error
+allow_anonymous true
+max_qos_msg_pending_per_client 65535
+max_qos_bytes_pending_per_client 1073741824
+client_max_write_buffer_size 1073741824
+listen {
+  protocol mqtt
+  inet_protocol ip4
+  inet4_bind_address 127.0.0.1
+  port %d
+  tcp_nodelay true
+}
+`, at.Threads, at.Descriptors, at.port)}
+}
+
+func mosquitto(at site) launch {
+	config := fmt.Sprintf(`
+listener %d 127.0.0.1
+allow_anonymous true
+persistence false
+log_dest stderr
+log_type error
+connection_messages false
+sys_interval 0
+set_tcp_nodelay true
+max_inflight_messages 65535
+max_queued_messages 1000000
+`, at.port)
+	// Started by root it would change its user, and Linux would then no longer
+	// end it with its parent.
+	if me, err := user.Current(); err == nil && me.Uid == "0" {
+		config += "user " + me.Username + "\n"
+	}
+	return launch{args: []string{"-c", configFile}, config: config}
+}
+
+func nats(syncInterval string) func(site) launch {
+	return func(at site) launch {
+		config := fmt.Sprintf(`
+listen: %q
+max_payload: %d
+max_pending: 1GB
+write_deadline: "60s"
+max_connections: 2000000
+`, loopback(at.port), max(at.Payload+1024, 1<<20))
+		if at.Acked {
+			config += fmt.Sprintf(`jetstream {
+  store_dir: "data"
+  sync_interval: %q
+  max_buffered_msgs: 1000000
+  max_buffered_size: 1GB
+}
+`, syncInterval)
+		}
+		return launch{args: []string{"--config", configFile}, config: config}
+	}
+}

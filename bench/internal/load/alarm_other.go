@@ -1,0 +1,17 @@
+//go:build !linux
+
+package load
+
+import "time"
+
+// alarm sleeps precisely, as Go's own timers do over kqueue.
+type alarm struct{}
+
+func newAlarm() (*alarm, error) { return &alarm{}, nil }
+
+func (*alarm) sleep(d time.Duration) error {
+	time.Sleep(d)
+	return nil
+}
+
+func (*alarm) close() {}

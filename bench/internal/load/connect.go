@@ -1,0 +1,102 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rotamq/rota/bench/internal/check"
+	"github.com/rotamq/rota/bench/internal/client"
+)
+
+// dialers is how many connections are set up at once. It stays below the
+// smallest listen backlog that brokers use.
+const dialers = 32
+
+// connect opens every connection, and has every subscription confirmed.
+func (r *run) connect(ctx context.Context) error {
+	lanes := r.lanes()
+	for lane := range lanes {
+		r.windows = append(r.windows, newWindow(r.Window, share(r.subscriptions(), lanes, lane)))
+	}
+	for n := range r.subscriptions() {
+		sub := &subscription{lane: n % lanes, place: n / lanes}
+		sub.flows = make([]check.Flow, share(r.Publishers, lanes, sub.lane))
+		for range r.members() {
+			r.subscribers = append(r.subscribers, &subscriber{run: r, subscription: sub, member: check.NewMember(sub.flows)})
+		}
+	}
+	r.publishers = make([]*publisher, r.Publishers)
+	r.conns = make([]client.Conn, r.Connections())
+
+	var (
+		next    atomic.Int64
+		workers sync.WaitGroup
+	)
+	for range dialers {
+		workers.Go(func() {
+			for n := int(next.Add(1)) - 1; n < len(r.conns) && ctx.Err() == nil; n = int(next.Add(1)) - 1 {
+				if err := r.open(ctx, n); err != nil {
+					r.fail(fmt.Errorf("connection %d of %d: %w", n+1, len(r.conns), err))
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return context.Cause(ctx)
+}
+
+// open sets up connection n: publishers come first, then subscribers, then the
+// holders of idle filters.
+func (r *run) open(ctx context.Context, n int) error {
+	session := client.Session{QoS: r.QoS, Payload: r.Payload}
+	var setUp func(client.Conn) (client.Sink, error)
+	switch i := n - r.Publishers; {
+	case i < 0:
+		session.ID = r.name('p', n)
+		setUp = func(conn client.Conn) (_ client.Sink, err error) {
+			r.publishers[n], err = r.newPublisher(n, conn)
+			return r.publishers[n], err
+		}
+	case i < r.Subscribers:
+		session.ID, session.Persistent = r.name('s', i), r.Persistent
+		setUp = func(conn client.Conn) (client.Sink, error) {
+			return r.subscribers[i], conn.Subscribe([]client.Subscription{{
+				Filter:  r.target.Driver.Topic(r.filter(r.subscribers[i].subscription.lane)),
+				Name:    r.name('g', i/r.members()),
+				Members: r.Group,
+			}})
+		}
+	default:
+		session.ID, session.QoS = r.name('f', i-r.Subscribers), 0
+		setUp = func(conn client.Conn) (client.Sink, error) {
+			return idleSink{}, conn.Subscribe(r.idleFilters(i - r.Subscribers))
+		}
+	}
+	conn, err := r.target.Driver.Dial(ctx, session)
+	if err != nil {
+		return err
+	}
+	r.conns[n] = conn
+	sink, err := setUp(conn)
+	if err != nil {
+		return err
+	}
+	r.spawn("client "+session.ID, func() error { return conn.Serve(sink) })
+	return nil
+}
+
+func (r *run) idleFilters(holder int) []client.Subscription {
+	var subs []client.Subscription
+	for n := holder * filtersPerHolder; n < min((holder+1)*filtersPerHolder, r.IdleFilters); n++ {
+		subs = append(subs, client.Subscription{Filter: r.target.Driver.Topic(r.idleFilter(n))})
+	}
+	return subs
+}
+
+type idleSink struct{}
+
+func (idleSink) Received(payloads [][]byte, _ int) error {
+	return fmt.Errorf("received %d messages on filters that match none", len(payloads))
+}

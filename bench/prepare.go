@@ -1,0 +1,158 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/rotamq/rota/bench/internal/broker"
+	"github.com/rotamq/rota/bench/internal/host"
+)
+
+// spareDescriptors are left for what a broker opens besides connections.
+const spareDescriptors = 100
+
+// contender is a broker to be measured.
+type contender struct {
+	broker.Broker
+	addr string // set if it is already running
+}
+
+// prepare finds the brokers, and refuses early what could only fail later.
+func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
+	if r.settings.Descriptors, err = host.RaiseDescriptorLimit(); err != nil {
+		return err
+	}
+	for _, s := range chosen {
+		if err := s.checkDescriptors(r.settings.Descriptors); err != nil {
+			return err
+		}
+	}
+	if r.opts.Addr != "" {
+		outside, err := parseAddr(r.opts.Addr)
+		if err == nil && r.opts.PID != 0 {
+			_, err = host.CPUTime(r.opts.PID)
+		}
+		r.contenders = []contender{outside}
+		return err
+	}
+	r.contenders = []contender{{Broker: broker.Rota(r.opts.Executable)}}
+	if r.opts.Compare {
+		if err := r.findPeers(ctx); err != nil {
+			return err
+		}
+	}
+	return r.chooseDataDir(slices.ContainsFunc(chosen, func(s scenario) bool { return s.spec.Persistent }))
+}
+
+func (s scenario) checkDescriptors(limit int) error {
+	connections := s.spec.Connections()
+	if connections+spareDescriptors <= limit {
+		return nil
+	}
+	flag := "--subscribers"
+	if s.spec.Publishers > s.spec.Subscribers {
+		flag = "--publishers"
+	}
+	return fmt.Errorf("%s opens %d connections, but a process may open only %d files: raise the limit (ulimit -n %d) or lower %s",
+		s.name, connections, limit, connections+spareDescriptors, flag)
+}
+
+func parseAddr(text string) (contender, error) {
+	scheme, addr, found := strings.Cut(strings.TrimSpace(text), "://")
+	if !found {
+		scheme, addr = "mqtt", scheme
+	}
+	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "nats": "4222"}[scheme]
+	addr = strings.TrimSuffix(addr, "/")
+	if strings.Contains(addr, "@") {
+		return contender{}, errors.New("give credentials as --username and --password, not in --addr")
+	}
+	if !known || addr == "" || strings.Contains(addr, "/") {
+		return contender{}, fmt.Errorf("address %q is not host:port, mqtt://host:port or nats://host:port", text)
+	}
+	if _, _, err := net.SplitHostPort(addr); err != nil {
+		addr = net.JoinHostPort(strings.Trim(addr, "[]"), port)
+	}
+	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats"}, addr: addr}, nil
+}
+
+func (r *runner) findPeers(ctx context.Context) error {
+	var names []string
+	for _, peer := range broker.Peers() {
+		names = append(names, peer.Name)
+	}
+	for _, name := range r.opts.Peers {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("no peer %q: choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	for _, peer := range broker.Peers() {
+		if len(r.opts.Peers) > 0 && !slices.Contains(r.opts.Peers, peer.Name) {
+			continue
+		}
+		if found, ok := peer.Find(ctx); ok {
+			r.contenders = append(r.contenders, contender{Broker: found})
+		} else if !slices.Contains(r.notFound, peer.Program) {
+			r.notFound = append(r.notFound, peer.Program)
+		}
+	}
+	if len(r.notFound) == 0 {
+		return nil
+	}
+	missing := "not found on PATH: " + strings.Join(r.notFound, ", ")
+	if len(r.contenders) == 1 {
+		return errors.New("nothing to compare with; " + missing)
+	}
+	r.progress.line(missing)
+	return nil
+}
+
+func (r *runner) chooseDataDir(durable bool) error {
+	dir := cmp.Or(r.opts.DataDir, os.TempDir())
+	if r.opts.DataDir == "" && durable && host.InMemory(dir) && !host.InMemory("/var/tmp") {
+		dir = "/var/tmp"
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%q is not a directory; choose one with --data", dir)
+	}
+	if durable && host.InMemory(dir) {
+		r.warn(fmt.Sprintf("%q is in memory (tmpfs), where syncing costs nothing; choose a real disk with --data", dir))
+	}
+	r.settings.Parent = dir
+	return nil
+}
+
+// pin gives the brokers the last cores and this process the others.
+func (r *runner) pin() (unpin func(), err error) {
+	cores, cpus := r.opts.Cores, host.CPUs()
+	r.settings.Threads = cmp.Or(cores, runtime.NumCPU())
+	switch {
+	case cores == 0 || r.opts.Addr != "":
+		return func() {}, nil
+	case len(cpus) < 2:
+		r.warn("processes cannot be pinned to separate cores here, so the broker and the load share them")
+		return func() {}, nil
+	case cores >= len(cpus):
+		return nil, fmt.Errorf("--cores %d leaves none of the %d cores for the load; --cores 0 shares them all", cores, len(cpus))
+	}
+	split := len(cpus) - cores
+	r.loadCPUs, r.settings.CPUs = cpus[:split], cpus[split:]
+	return func() { _ = host.Confine(cpus) }, host.Confine(r.loadCPUs)
+}
+
+func (r *runner) warn(text string) {
+	r.warnings = append(r.warnings, text)
+	r.progress.line("warning: " + text)
+}

@@ -1,0 +1,157 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rotamq/rota/bench/internal/broker"
+	"github.com/rotamq/rota/bench/internal/client"
+	"github.com/rotamq/rota/bench/internal/load"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// runner takes every contender through every scenario.
+type runner struct {
+	opts     Options
+	progress *progress
+
+	contenders []contender // the first is the one being judged
+	notFound   []string
+	warnings   []string
+	settings   broker.Settings
+	loadCPUs   []int
+}
+
+// runAll fills in the report, and returns the first failure. A comparison goes
+// on after one, since the other brokers' figures are still of use.
+func (r *runner) runAll(ctx context.Context, chosen []scenario, results *report) error {
+	var failure error
+	for _, s := range chosen {
+		outcome := &scenarioReport{Name: s.name, Load: s.spec, Figure: s.figure.unit, Bar: s.bar}
+		entrants := r.entrants(s)
+		for _, c := range entrants {
+			outcome.Brokers = append(outcome.Brokers, &brokerReport{Name: c.Name})
+		}
+		var err error
+		for n := 0; n < r.opts.Runs*len(entrants) && err == nil; n++ {
+			// Each round starts one broker later, so that drift favours none.
+			round := n / len(entrants)
+			turn := (n + round) % len(entrants)
+			run, runErr := r.runOnce(ctx, s, entrants[turn], round)
+			failure = cmp.Or(failure, runErr)
+			switch {
+			case ctx.Err() != nil:
+				err = cmp.Or(runErr, errInterrupted)
+			case run.Result == nil && !r.opts.Compare:
+				err = runErr
+			default:
+				outcome.Brokers[turn].Runs = append(outcome.Brokers[turn].Runs, run)
+			}
+		}
+		if len(outcome.Brokers[0].Runs) > 0 {
+			outcome.conclude(s.figure)
+			results.Scenarios = append(results.Scenarios, outcome)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return failure
+}
+
+// entrants leaves out the peers that have no equivalent of a scenario.
+func (r *runner) entrants(s scenario) []contender {
+	entrants := []contender{r.contenders[0]}
+	for _, c := range r.contenders[1:] {
+		if c.DurableOnly && !s.spec.Persistent {
+			continue
+		}
+		if err := client.NATSSupports(s.spec.QoS, s.spec.Persistent); c.NATS && err != nil {
+			r.progress.line(fmt.Sprintf("%s on %s: left out: %v", s.name, c.Name, err))
+			continue
+		}
+		entrants = append(entrants, c)
+	}
+	return entrants
+}
+
+func (r *runner) runOnce(ctx context.Context, s scenario, c contender, round int) (runReport, error) {
+	label := fmt.Sprintf("%s on %s", s.name, c.Name)
+	if r.opts.Runs > 1 {
+		label += fmt.Sprintf(", run %d of %d", round+1, r.opts.Runs)
+	}
+	r.progress.begin(label)
+	var run runReport
+	result, err := r.measure(ctx, s.spec, c)
+	if err == nil {
+		run.Result, err = &result, result.Violation(s.spec.QoS)
+	}
+	switch {
+	case err != nil:
+		run.Void = err.Error()
+		err = fmt.Errorf("%s: %w", label, err)
+	case result.Lost > 0:
+		run.Void = fmt.Sprintf("%d QoS 0 deliveries were lost", result.Lost)
+	case result.Unsent > 0:
+		run.Void = fmt.Sprintf("the rate was not sustained: %d messages were never sent", result.Unsent)
+	}
+	switch value := s.figure.of(result); {
+	case err != nil && (!r.opts.Compare || ctx.Err() != nil):
+		// The caller prints it.
+	case run.Void != "":
+		r.progress.line(label + ": " + run.Void)
+	case value != nil:
+		r.progress.line(fmt.Sprintf("%s: %s %s", label, number(*value), s.figure.unit))
+	default:
+		r.progress.line(label + ": done")
+	}
+	return run, err
+}
+
+// measure runs a load once. A broker of its own is fresh for each run.
+func (r *runner) measure(ctx context.Context, spec load.Spec, c contender) (load.Result, error) {
+	ctx, cancel := withInterruption(ctx)
+	defer cancel()
+	if c.addr != "" {
+		return load.Run(ctx, spec, r.target(c, c.addr, r.opts.PID))
+	}
+	settings := r.settings
+	settings.Acked, settings.Payload = spec.QoS > 0, spec.Payload
+	process, err := c.Start(ctx, settings)
+	if err != nil {
+		return load.Result{}, err
+	}
+	target := r.target(c, process.Addr, process.PID())
+	target.Disposable = true
+	result, err := load.Run(ctx, spec, target)
+	if err != nil && ctx.Err() == nil {
+		err = cmp.Or(process.Died(200*time.Millisecond), err)
+	}
+	return result, cmp.Or(err, process.Stop())
+}
+
+// withInterruption gives the end of ctx a cause that reads well in an error.
+func withInterruption(ctx context.Context) (context.Context, context.CancelFunc) {
+	inner, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { cancel(errInterrupted) })
+	return inner, func() { stop(); cancel(nil) }
+}
+
+func (r *runner) target(c contender, addr string, pid int) load.Target {
+	newDriver := client.NewMQTT5
+	if c.NATS {
+		newDriver = client.NewNATS
+	} else if r.opts.MQTT311 {
+		newDriver = client.NewMQTT311
+	}
+	return load.Target{
+		Driver:   newDriver(client.Config{Addr: addr, Username: r.opts.Username, Password: r.opts.Password, Timeout: r.opts.Timeout}),
+		PID:      pid,
+		Timeout:  r.opts.Timeout,
+		Progress: r.progress.update,
+	}
+}

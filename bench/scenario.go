@@ -1,0 +1,142 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rotamq/rota/bench/internal/load"
+)
+
+const (
+	defaultDuration = 2 * time.Second
+	defaultPayload  = 64
+)
+
+// scenario is a named load and the figure by which it ranks brokers.
+type scenario struct {
+	name   string
+	spec   load.Spec
+	figure figure
+	bar    float64 // the ratio to the best peer that Rota aims for; 0: none
+}
+
+var scenarios = []scenario{
+	{"pairs", load.Spec{Publishers: 16, Subscribers: 16, Topics: 16, Batch: 256}, cpuPerDelivery, 5},
+	{"fanout", load.Spec{Publishers: 1, Subscribers: 100, Topics: 1, Batch: 256}, cpuPerDelivery, 5},
+	{"shared", load.Spec{Publishers: 64, Subscribers: 8, Group: 8, Topics: 64, QoS: 1, Batch: 16}, cpuPerDelivery, 2.5},
+	{"wildcard", load.Spec{Publishers: 16, Subscribers: 16, Topics: 131_072, IdleFilters: 100_000, Batch: 256}, cpuPerDelivery, 2.5},
+	// The window leaves each device one message in flight.
+	{"devices", load.Spec{Publishers: 5000, Subscribers: 8, Group: 8, Topics: 5000, QoS: 1, Batch: 1, Window: 5000}, cpuPerDelivery, 1},
+	{"pingpong", load.Spec{Publishers: 1, Subscribers: 1, Topics: 1, Batch: 1, Window: 1}, roundTrips, 0.95},
+	{"idle", load.Spec{Subscribers: 15_000, Topics: 15_000, Batch: 1}, bytesPerConnection, 1},
+	{"durable", load.Spec{Publishers: 64, Subscribers: 8, Group: 8, Topics: 64, QoS: 1, Batch: 16, Persistent: true}, messageRate, 1},
+}
+
+// custom is what a free-form load starts from.
+var custom = scenario{name: "custom", spec: load.Spec{Publishers: 1, Subscribers: 1, Topics: 1, Batch: 16}, figure: cpuPerDelivery}
+
+// quickScenarios run when nothing else is asked for.
+var quickScenarios = []string{"pairs", "fanout", "shared", "pingpong"}
+
+// chooseScenarios returns the loads that the options ask for, resolved.
+func chooseScenarios(opts Options) ([]scenario, error) {
+	var all []string
+	for _, s := range scenarios {
+		all = append(all, s.name)
+	}
+	names := opts.Scenarios
+	switch {
+	case len(names) == 0 && opts.Load != Load{}:
+		s, err := custom.with(opts)
+		return []scenario{s}, err
+	case slices.Equal(names, []string{"all"}), len(names) == 0 && opts.Compare:
+		names = all
+	case len(names) == 0:
+		names = quickScenarios
+	}
+	var chosen []scenario
+	for _, name := range names {
+		i := slices.Index(all, name)
+		if i < 0 {
+			return nil, fmt.Errorf("no scenario %q: choose from %s, or all", name, strings.Join(all, ", "))
+		}
+		s, err := scenarios[i].with(opts)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		chosen = append(chosen, s)
+	}
+	return chosen, nil
+}
+
+// with applies the options' overrides.
+func (s scenario) with(opts Options) (scenario, error) {
+	spec, l := &s.spec, opts.Load
+	spec.Payload, spec.Duration, spec.Messages = defaultPayload, defaultDuration, opts.Messages
+	if opts.Duration != 0 {
+		spec.Duration = opts.Duration
+	}
+	stock := *spec
+	override(&spec.Publishers, l.Publishers)
+	override(&spec.Group, l.Group)
+	if spec.Group > 0 && spec.Subscribers%spec.Group != 0 {
+		spec.Subscribers = spec.Group
+	}
+	override(&spec.Subscribers, l.Subscribers)
+	override(&spec.Topics, l.Topics)
+	override(&spec.IdleFilters, l.IdleFilters)
+	override(&spec.QoS, l.QoS)
+	override(&spec.Payload, l.Payload)
+	override(&spec.Batch, l.Batch)
+	override(&spec.Window, l.Window)
+	override(&spec.Persistent, l.Persistent)
+	override(&spec.Rate, l.Rate)
+	if *spec != stock || opts.MQTT311 {
+		s.bar = 0 // it was set for another load
+	}
+	switch {
+	case spec.Publishers == 0:
+		s.figure = bytesPerConnection
+	case spec.Rate > 0:
+		s.figure = tailLatency
+	case stock.Publishers == 0:
+		s.figure = cpuPerDelivery
+	case s.name == custom.name && spec.Persistent:
+		s.figure = messageRate
+	}
+	var err error
+	s.spec, err = spec.Resolve()
+	return s, err
+}
+
+func override[T any](field, value *T) {
+	if value != nil {
+		*field = *value
+	}
+}
+
+// figure is one number of a result.
+type figure struct {
+	unit         string
+	moreIsBetter bool
+	of           func(load.Result) *float64 // nil if it was not measured
+}
+
+var (
+	cpuPerDelivery     = figure{"CPU ns/delivery", false, func(r load.Result) *float64 { return r.CPUPerDelivery }}
+	roundTrips         = figure{"round trips/s", true, func(r load.Result) *float64 { return r.MessagesPerSecond }}
+	messageRate        = figure{"messages/s", true, func(r load.Result) *float64 { return r.MessagesPerSecond }}
+	bytesPerConnection = figure{"bytes/connection", false, func(r load.Result) *float64 { return r.BytesPerConnection }}
+	tailLatency        = figure{"p99 µs", false, latencyMicros(func(l *load.Latency) time.Duration { return l.P99 })}
+)
+
+func latencyMicros(pick func(*load.Latency) time.Duration) func(load.Result) *float64 {
+	return func(r load.Result) *float64 {
+		if r.Latency == nil {
+			return nil
+		}
+		return new(float64(pick(r.Latency)) / float64(time.Microsecond))
+	}
+}

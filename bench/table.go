@@ -1,0 +1,207 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/rotamq/rota/bench/internal/load"
+)
+
+const noValue = "-"
+
+// column is one column of the detailed table.
+type column struct {
+	heading string
+	cell    func(*brokerReport) string
+}
+
+var detailColumns = []column{
+	medianColumn("deliveries/s", number, func(r load.Result) *float64 { return r.DeliveriesPerSecond }),
+	medianColumn(cpuPerDelivery.unit, number, cpuPerDelivery.of),
+	medianColumn("broker CPU", percent, func(r load.Result) *float64 { return r.BrokerCores }),
+	medianColumn("load CPU", percent, func(r load.Result) *float64 { return r.LoadCores }),
+	medianColumn("bytes/conn", number, bytesPerConnection.of),
+	medianColumn("p50 µs", number, latencyMicros(func(l *load.Latency) time.Duration { return l.P50 })),
+	medianColumn(tailLatency.unit, number, tailLatency.of),
+	medianColumn("p99.9 µs", number, latencyMicros(func(l *load.Latency) time.Duration { return l.P999 })),
+	totalColumn("lost", func(r load.Result) int64 { return r.Lost }),
+	totalColumn("dups", func(r load.Result) int64 { return r.Duplicates }),
+	totalColumn("reordered", func(r load.Result) int64 { return r.Reordered }),
+}
+
+// medianColumn falls back on void runs when there are no others: a note under
+// the table then says so.
+func medianColumn(heading string, format func(float64) string, of func(load.Result) *float64) column {
+	return column{heading, func(b *brokerReport) string {
+		if value := median(b.results(len(b.results(false)) == 0), of); value != nil {
+			return format(*value)
+		}
+		return noValue
+	}}
+}
+
+func totalColumn(heading string, of func(load.Result) int64) column {
+	return column{heading, func(b *brokerReport) string {
+		results := b.results(true)
+		if len(results) == 0 {
+			return noValue
+		}
+		var total int64
+		for _, result := range results {
+			total += of(result)
+		}
+		return grouped(total)
+	}}
+}
+
+func (r *report) writeTables(out io.Writer) error {
+	sections := []string{r.heading(), layOut(r.detailRows(), 2)}
+	if len(r.Brokers) > 1 {
+		sections = append(sections, layOut(r.comparisonRows(), 2))
+	}
+	if notes := r.notes(); notes != "" {
+		sections = append(sections, notes)
+	}
+	_, err := io.WriteString(out, "\n"+strings.Join(sections, "\n"))
+	return err
+}
+
+func (r *report) heading() string {
+	var names []string
+	for _, b := range r.Brokers {
+		names = append(names, strings.TrimSpace(b.Name+" "+b.Version))
+	}
+	text := fmt.Sprintf("%s\n%s, %d CPUs", strings.Join(names, ", "), r.Platform, r.CPUs)
+	if len(r.BrokerCPUs) > 0 {
+		text += fmt.Sprintf(": %d for the broker, %d for the load", len(r.BrokerCPUs), len(r.LoadCPUs))
+	}
+	if runs := len(r.Scenarios[0].Brokers[0].Runs); runs > 1 {
+		text += fmt.Sprintf("; medians of %d runs", runs)
+	}
+	return text + "\n"
+}
+
+func (r *report) detailRows() [][]string {
+	rows := [][]string{{"scenario", "broker"}}
+	for _, c := range detailColumns {
+		rows[0] = append(rows[0], c.heading)
+	}
+	for _, s := range r.Scenarios {
+		for _, b := range s.Brokers {
+			row := []string{s.Name, b.Name}
+			for _, c := range detailColumns {
+				row = append(row, c.cell(b))
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (r *report) comparisonRows() [][]string {
+	heading := []string{"scenario", "figure"}
+	for _, b := range r.Brokers {
+		heading = append(heading, b.Name)
+	}
+	rows := [][]string{append(heading, "best peer", "ratio", "bar", "")}
+	for _, s := range r.Scenarios {
+		row := []string{s.Name, s.Figure}
+		for _, b := range r.Brokers {
+			row = append(row, s.medianCell(b.Name))
+		}
+		best, ratio, bar, verdict := noValue, noValue, noValue, noValue
+		if s.Bar > 0 {
+			bar = strconv.FormatFloat(s.Bar, 'f', -1, 64)
+		}
+		if s.Ratio != nil {
+			// Rounded down, so that a miss never reads like the bar.
+			best, ratio = s.BestPeer, fmt.Sprintf("%.2f", math.Floor(*s.Ratio*100)/100)
+			if s.Bar > 0 {
+				verdict = map[bool]string{true: "met", false: "missed"}[*s.Ratio >= s.Bar]
+			}
+		}
+		rows = append(rows, append(row, best, ratio, bar, verdict))
+	}
+	return rows
+}
+
+func (s *scenarioReport) medianCell(name string) string {
+	for _, b := range s.Brokers {
+		switch {
+		case b.Name != name || len(b.Runs) == 0:
+		case b.Median == nil:
+			return "void"
+		default:
+			return number(*b.Median)
+		}
+	}
+	return noValue
+}
+
+func (r *report) notes() string {
+	var text strings.Builder
+	for _, s := range r.Scenarios {
+		for _, b := range s.Brokers {
+			for i, run := range b.Runs {
+				if run.Void != "" {
+					fmt.Fprintf(&text, "void: %s on %s, run %d: %s\n", s.Name, b.Name, i+1, run.Void)
+				}
+			}
+		}
+	}
+	if len(r.NotFound) > 0 {
+		fmt.Fprintf(&text, "not found on PATH: %s\n", strings.Join(r.NotFound, ", "))
+	}
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(&text, "warning: %s\n", warning)
+	}
+	return text.String()
+}
+
+// layOut aligns the first textColumns left and the others right. It leaves out
+// columns that hold no value.
+func layOut(rows [][]string, textColumns int) string {
+	lines := make([]string, len(rows))
+	for c := range rows[0] {
+		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[c] != noValue }) {
+			continue
+		}
+		width := 0
+		for _, row := range rows {
+			width = max(width, utf8.RuneCountInString(row[c]))
+		}
+		if c < textColumns {
+			width = -width
+		}
+		for i, row := range rows {
+			lines[i] += fmt.Sprintf("%*s  ", width, row[c])
+		}
+	}
+	for i := range lines {
+		lines[i] = strings.TrimRight(lines[i], " ") + "\n"
+	}
+	return strings.Join(lines, "")
+}
+
+func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", fraction*100) }
+
+func number(value float64) string {
+	if math.Abs(value) < 100 {
+		return fmt.Sprintf("%.1f", value)
+	}
+	return grouped(int64(math.Round(value)))
+}
+
+func grouped(n int64) string {
+	text := strconv.FormatInt(n, 10)
+	for at := len(text) - 3; at > 0 && text[at-1] != '-'; at -= 3 {
+		text = text[:at] + "," + text[at:]
+	}
+	return text
+}

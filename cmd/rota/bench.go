@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/rotamq/rota/bench"
+)
+
+type benchCommand struct {
+	Scenarios []string `arg:"" optional:"" name:"scenario" help:"pairs, fanout, shared, wildcard, devices, pingpong, idle, durable, or all."`
+
+	Duration time.Duration `placeholder:"2s" help:"Length of each run."`
+	Messages int64         `placeholder:"N" help:"Send this many messages per run instead."`
+	Runs     int           `placeholder:"N" help:"Runs of each scenario on each broker (1, or 3 with --compare)."`
+	Timeout  time.Duration `default:"10s" help:"How long a broker may make no progress."`
+	JSON     bool          `help:"Print JSON instead of tables."`
+
+	Publishers  *int     `group:"Load" placeholder:"N" help:"Publishing connections."`
+	Subscribers *int     `group:"Load" placeholder:"N" help:"Subscribing connections."`
+	Group       *int     `group:"Load" placeholder:"N" help:"Members per shared subscription; 0 for unshared."`
+	Topics      *int     `group:"Load" placeholder:"N" help:"Topics in all."`
+	IdleFilters *int     `group:"Load" placeholder:"N" help:"Further wildcard filters, which match nothing."`
+	QoS         *int     `group:"Load" placeholder:"N" name:"qos" help:"0, 1 or 2."`
+	Payload     *int     `group:"Load" placeholder:"BYTES" help:"Payload size, at least 16."`
+	Batch       *int     `group:"Load" placeholder:"N" help:"Messages per write."`
+	Window      *int     `group:"Load" placeholder:"N" help:"Most undelivered messages per subscription."`
+	Persistent  *bool    `group:"Load" negatable:"" help:"Give subscribers persistent sessions."`
+	Rate        *float64 `group:"Load" placeholder:"N" help:"Send this many messages a second in all, and measure latency."`
+	MQTTVersion string   `group:"Load" name:"mqtt-version" enum:"5,3.1.1" default:"5" help:"5 or 3.1.1."`
+
+	Compare bool     `group:"Brokers that bench starts" help:"Compare Rota with the peers on PATH."`
+	Peers   []string `group:"Brokers that bench starts" placeholder:"NAME" help:"Only these of flashmq, mosquitto, nats and nats-sync."`
+	Cores   int      `group:"Brokers that bench starts" default:"1" help:"Cores for the broker; the load gets the rest. 0 turns pinning off."`
+	Data    string   `group:"Brokers that bench starts" placeholder:"DIR" help:"Where their temporary data goes; use a real disk."`
+
+	Addr     string `group:"A running broker" placeholder:"ADDR" help:"host:port for MQTT, or nats://host:port."`
+	PID      int    `group:"A running broker" name:"pid" placeholder:"PID" help:"Its process ID on this machine, for CPU and memory figures."`
+	Username string `group:"A running broker" help:"User name."`
+	Password string `group:"A running broker" help:"Password."`
+}
+
+// Run measures brokers and prints the results.
+func (c *benchCommand) Run(ctx context.Context) error {
+	executable, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("find the rota binary: %w", err)
+	}
+	return bench.Run(ctx, bench.Options{
+		Scenarios: c.Scenarios,
+		Load: bench.Load{
+			Publishers: c.Publishers, Subscribers: c.Subscribers, Group: c.Group,
+			Topics: c.Topics, IdleFilters: c.IdleFilters, QoS: c.QoS, Payload: c.Payload,
+			Batch: c.Batch, Window: c.Window, Persistent: c.Persistent, Rate: c.Rate,
+		},
+		Duration: c.Duration, Messages: c.Messages, Runs: c.Runs, Timeout: c.Timeout,
+		MQTT311: c.MQTTVersion == "3.1.1",
+		Addr:    c.Addr, PID: c.PID, Username: c.Username, Password: c.Password,
+		Executable: executable, Compare: c.Compare, Peers: c.Peers, Cores: c.Cores, DataDir: c.Data,
+		JSON: c.JSON,
+	}, os.Stdout, os.Stderr)
+}
