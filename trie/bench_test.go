@@ -76,7 +76,12 @@ func BenchmarkMatchRunOfOneTopic(b *testing.B) {
 	for v := range 99 {
 		w.trie.Insert("site/#", v)
 	}
-	w.run(b)
+	m, topic := w.trie.NewMatcher(), w.topics[0]
+	for b.Loop() {
+		if len(m.Match(topic)) != 100 {
+			b.Fatal("wrong match")
+		}
+	}
 }
 
 // Compare with BenchmarkMatch. It needs a second core for the writer.

@@ -30,7 +30,17 @@ type Matcher[V comparable] struct {
 // NewMatcher returns a matcher for one goroutine. It needs no closing.
 func (t *Trie[V]) NewMatcher() *Matcher[V] {
 	// At version 0 the trie is empty, so the zero previous match is right.
-	return &Matcher[V]{trie: t, cache: cache[V]{index: make([]uint32, indexSlotsMin)}}
+	// Scratch space starts at whole cache lines, which no other core will write.
+	return &Matcher[V]{
+		trie:      t,
+		lastTopic: make([]byte, 0, 128),
+		walker: walker[V]{
+			sets:   make([]*valueSet[V], 0, 16),
+			merged: make([]V, 0, 16),
+			stamps: make([]stampID, 0, 64),
+		},
+		cache: cache[V]{index: make([]uint32, indexSlotsMin)},
+	}
 }
 
 // Match returns the value of every pair whose filter matches topic, so a value

@@ -192,7 +192,7 @@ func TestOldValuesAreReleased(t *testing.T) {
 		x.Set(fmt.Sprintf("%04d", i), p)
 	}
 	for i := range old {
-		if topic := fmt.Sprintf("%04d", i); i%10 == 0 {
+		if topic := fmt.Sprintf("%04d", i); i%197 == 0 {
 			x.Delete([]byte(topic))
 		} else {
 			x.Set(topic, nil)
