@@ -39,7 +39,19 @@ func readText(path string) (string, error) {
 		return "", fmt.Errorf("%s is not text in a known encoding; save it as UTF-8", path)
 	}
 	text = strings.TrimLeft(text, "\uFEFF")
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
+	return plainSpaces(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), nil
+}
+
+// plainSpaces replaces the no-break spaces that come with text pasted from a
+// web page, except between a line's first and last quote.
+func plainSpaces(text string) string {
+	plain := strings.NewReplacer("\u00A0", " ").Replace
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		first, last := max(0, strings.IndexAny(line, `"'`)), strings.LastIndexAny(line, `"'`)+1
+		out.WriteString(plain(line[:first]) + line[first:last] + plain(line[last:]))
+	}
+	return out.String()
 }
 
 func decodeUTF16(data []byte, order binary.ByteOrder) string {
