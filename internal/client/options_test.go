@@ -1,0 +1,115 @@
+package client
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func defaults() ConnectOptions {
+	return ConnectOptions{Host: "127.0.0.1", Port: 1883, Version: "5", KeepAlive: 60}
+}
+
+func TestBadConnectOptions(t *testing.T) {
+	with := func(packet, name, value string) func(*ConnectOptions) {
+		return func(o *ConnectOptions) { o.Properties = Properties{{Packet: packet, Name: name, Value: value}} }
+	}
+	for want, change := range map[string]func(*ConnectOptions){
+		"-V: want":           func(o *ConnectOptions) { o.Version = "4" },
+		"-q: want":           func(o *ConnectOptions) { o.QoS = 3 },
+		"-p: want":           func(o *ConnectOptions) { o.Port = 65536 },
+		"-x: want":           func(o *ConnectOptions) { o.SessionExpiry = "4294967296" },
+		"-x needs MQTT 5":    func(o *ConnectOptions) { o.SessionExpiry, o.Version = "1", "mqttv311" },
+		"-c needs -i":        func(o *ConnectOptions) { o.KeepSession = true },
+		"-i: want UTF-8":     func(o *ConnectOptions) { o.ID = "\xff" },
+		"needs --will-topic": func(o *ConnectOptions) { o.WillPayload = "x" },
+		"--will-topic: want": func(o *ConnectOptions) { o.WillTopic = "a/#" },
+		"without TLS":        func(o *ConnectOptions) { o.URL = "mqtts://u:secret@localhost/t" },
+		"-L: want mqtt://":   func(o *ConnectOptions) { o.URL = "mqtt://u:secret@localhost:port/t" },
+		`not "subscribe"`:    with("subscribe", "subscription-identifier", "1"),
+		`not "colour"`:       with("publish", "colour", "red"),
+		"from 1 to 65535":    with("connect", "receive-maximum", "0"),
+	} {
+		o := defaults()
+		change(&o)
+		_, err := o.resolve("pub", "publish")
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestURLAndSession(t *testing.T) {
+	o := defaults()
+	o.URL, o.KeepSession, o.ID = "mqtt://ann:p%40ss@[::1]:1884//a/+/#", true, "me"
+	got, err := o.resolve("sub")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := connectPacket(got)
+	if got.address != "[::1]:1884" || got.urlTopic != "/a/+/#" || p.Username != "ann" || string(p.Password) != "p@ss" {
+		t.Errorf("got %+v", got)
+	}
+	if p.CleanStart || *p.Properties.SessionExpiryInterval != math.MaxUint32 {
+		t.Error("-c does not keep the session for ever")
+	}
+	if !p.Properties.RequestProblemInfo {
+		t.Error("reason strings are turned off")
+	}
+}
+
+func TestEveryListedPropertyCanBeSet(t *testing.T) {
+	for packet, names := range propertyNames {
+		for _, name := range names {
+			set, err := Properties{{Packet: packet, Name: name, Value: "1"}}.build([]string{packet})
+			if err != nil || !strings.Contains(set[packet].String(), "1") && name != "correlation-data" {
+				t.Errorf("%s %s: got %v, %v", packet, name, set, err)
+			}
+		}
+	}
+}
+
+func TestFilters(t *testing.T) {
+	for pair, want := range map[string]bool{
+		"a/+ a/b": true, "a/# a": true, "# a/b": true, "+/+ /": true, "$SYS/# $SYS/a": true,
+		"a/+ a": false, "a a/b": false, "a/b a/c": false, "# $SYS/a": false,
+	} {
+		if filter, topic, _ := strings.Cut(pair, " "); matches(filter, topic) != want {
+			t.Errorf("%s: want %v", pair, want)
+		}
+	}
+	for _, filter := range []string{"", "a+", "#/a", "a/b#"} {
+		if checkFilters("-t", []string{"$share/g/+/#", filter}) == nil {
+			t.Errorf("%q: want an error", filter)
+		}
+	}
+}
+
+func TestLines(t *testing.T) {
+	long := strings.Repeat("x", 1<<17)
+	var got []string
+	for line, err := range lines(strings.NewReader("\uFEFFa\r\n\n b \n" + long)) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		got = append(got, string(line))
+	}
+	if !slices.Equal(got, []string{"a", "", " b ", long}) {
+		t.Errorf("got %.20q", got)
+	}
+}
+
+func TestFrameScannerAtAnySplit(t *testing.T) {
+	stream := slices.Concat([]byte{0xC0, 0, 0x32, 0x81, 1}, make([]byte, 129), []byte{0xD0, 0})
+	for size := 1; size <= len(stream); size++ {
+		var got []int
+		s := frameScanner{found: func(first byte, length int) { got = append(got, int(first), length) }}
+		for chunk := range slices.Chunk(stream, size) {
+			s.scan(chunk)
+		}
+		if !slices.Equal(got, []int{0xC0, 0, 0x32, 129, 0xD0, 0}) {
+			t.Fatalf("chunks of %d: got %v", size, got)
+		}
+	}
+}
