@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"reflect"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/rotamq/rota/internal/admin"
+	"github.com/rotamq/rota/internal/broker"
+	"github.com/rotamq/rota/internal/config"
+)
+
+// adminStopTimeout is short, so that a running profile does not hold the exit up.
+const adminStopTimeout = 500 * time.Millisecond
+
+type serveCommand struct {
+	Config string `placeholder:"FILE" help:"TOML file of settings."`
+
+	kong.Plugins // one struct, made by newServeCommand
+}
+
+// newServeCommand makes a flag of each setting. The flags are pointers, to tell
+// which were given, and stay text, for config to parse like any other source.
+func newServeCommand() serveCommand {
+	var fields []reflect.StructField
+	for _, setting := range config.All() {
+		help := setting.Help
+		if setting.Zero != "" {
+			help += " 0 means " + setting.Zero + "."
+		}
+		field := reflect.StructField{Name: setting.Variable(), Type: reflect.TypeFor[*bool]()}
+		tag := fmt.Sprintf("name:%q help:%q", setting.Flag(), help)
+		if !setting.IsSwitch() {
+			field.Type = reflect.TypeFor[*string]()
+			tag += fmt.Sprintf(" placeholder:%q", setting.Default)
+		}
+		field.Tag = reflect.StructTag(tag)
+		fields = append(fields, field)
+	}
+	return serveCommand{Plugins: kong.Plugins{reflect.New(reflect.StructOf(fields)).Interface()}}
+}
+
+func (*serveCommand) Help() string {
+	return "The values shown are the defaults. Each flag is also a variable (--max-inflight is ROTA_MAX_INFLIGHT) " +
+		"and a key of the TOML file (max_inflight). Flags beat variables, which beat the file."
+}
+
+func (c *serveCommand) settings() (config.Settings, error) {
+	given := map[string]string{}
+	flags := reflect.ValueOf(c.Plugins[0]).Elem()
+	for i, setting := range config.All() {
+		if flag := flags.Field(i); !flag.IsNil() {
+			given[setting.Key] = fmt.Sprint(flag.Elem())
+		}
+	}
+	return config.Load(config.Sources{File: c.Config, Flags: given, Getenv: os.Getenv})
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	settings, err := c.settings()
+	if err != nil {
+		return err
+	}
+	return serve(ctx, settings, newLogger(os.Stderr, settings))
+}
+
+func newLogger(w io.Writer, settings config.Settings) *slog.Logger {
+	options := &slog.HandlerOptions{Level: settings.LogLevel}
+	if settings.LogFormat == config.LogJSON {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+// serve opens the admin port first and closes it last, so that probes get an
+// answer throughout a long start or stop.
+func serve(ctx context.Context, settings config.Settings, log *slog.Logger) error {
+	adminServer, err := admin.Start(settings.Admin, log)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), adminStopTimeout)
+		defer cancel()
+		adminServer.Stop(ctx)
+	}()
+	b, err := broker.Start(settings, log)
+	if err != nil {
+		return err
+	}
+
+	fault := adminServer.Register(b.Collector())
+	if fault == nil {
+		adminServer.SetReady(true)
+		log.Info("ready", "mqtt", b.MQTTAddr().String(), "admin", adminServer.Addr().String())
+		select {
+		case <-ctx.Done():
+		case fault = <-b.Failed():
+		case fault = <-adminServer.Failed():
+		}
+		adminServer.SetReady(false)
+		log.Info("stopping", "cause", cmp.Or(fault, context.Cause(ctx)))
+	}
+
+	stopCtx, cancel := context.WithTimeout(context.Background(), settings.ShutdownTimeout)
+	defer cancel()
+	if err := b.Stop(stopCtx); err != nil && fault == nil {
+		return fmt.Errorf("stopping the broker: %w", err)
+	}
+	return fault
+}
