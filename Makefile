@@ -1,0 +1,52 @@
+GO        ?= go
+FUZZTIME  ?= 30s
+LINT_VERSION := 2.15.0
+# Where the linter goes if neither PATH nor Go's bin directory has that version.
+LINT_DIR     := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: build test lint fuzz bench compare profile
+
+build:
+	$(GO) build -o bin/rota ./cmd/rota
+
+# The poison tag makes the engine spoil released buffers, so that a use after
+# release shows. The allocation gates in perf need a run without the race detector.
+test:
+	@race=-race; \
+	if [ "$$($(GO) env CGO_ENABLED)" != 1 ] || ! command -v $$($(GO) env CC | cut -d' ' -f1) >/dev/null; then \
+		echo "No C compiler, or cgo is off: testing without the race detector."; race=; \
+	fi; \
+	set -x; $(GO) test $$race -tags poison ./...
+	$(GO) test ./perf/...
+
+lint:
+	$(GO) vet ./...
+	$(GO) vet -tags poison ./...
+	GOOS=darwin $(GO) vet ./...
+	@for linter in golangci-lint "$$($(GO) env GOPATH)/bin/golangci-lint" "$(LINT_DIR)/golangci-lint" ""; do \
+		[ "$$("$$linter" version --short 2>/dev/null)" = $(LINT_VERSION) ] && break; \
+	done; \
+	set -ex; \
+	if [ -z "$$linter" ]; then \
+		GOBIN="$(LINT_DIR)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); \
+		linter="$(LINT_DIR)/golangci-lint"; \
+	fi; \
+	"$$linter" run --allow-parallel-runners ./...
+
+# go test fuzzes one target at a time. Its list gives a package's targets, then "ok PACKAGE".
+fuzz:
+	@set -e; list=$$($(GO) test -tags poison -list '^Fuzz' ./...) || { echo "$$list"; exit 1; }; \
+	echo "$$list" | awk '/^Fuzz/ { t[n++] = $$1 } /^ok/ { for (i = 0; i < n; i++) print $$2, t[i]; n = 0 }' | \
+	while read -r package target; do \
+		echo "$$package: $$target"; \
+		$(GO) test -tags poison -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package" || exit 1; \
+	done
+
+bench: build
+	bin/rota bench $(ARGS)
+
+compare: build
+	bin/rota bench --compare $(ARGS)
+
+profile:
+	$(GO) run ./perf/profile $(ARGS)
