@@ -1,0 +1,195 @@
+package netpoll
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// largeFrame is the size from which unfinished input waits its turn when the
+// loop is past its input limit.
+const largeFrame = 64 << 10
+
+var errSlowFrame = errors.New("sent a large packet too slowly while others waited for the memory")
+
+// pauseReason is a set of reasons not to read a socket.
+type pauseReason uint8
+
+const (
+	pausedByHandler pauseReason = 1 << iota
+	pausedByReplies             // the peer sends but does not read
+	pausedByMemory
+)
+
+// Pause stops calls of Receive, and reading, until Resume.
+func (c *Conn) Pause() { c.pauses |= pausedByHandler }
+
+// Resume undoes Pause. Unconsumed input is offered again in the next turn.
+func (c *Conn) Resume() { c.unpause(pausedByHandler) }
+
+// Paused reports whether the loop, and not the peer, is the cause of silence.
+func (c *Conn) Paused() bool { return c.pauses&^pausedByReplies != 0 }
+
+// ChargeInput counts input that a handler has set aside against the loop's
+// limit; a negative size returns it.
+func (l *Loop) ChargeInput(size int) { l.inputBytes += size }
+
+// InputFull reports whether the loop is past its input limit.
+func (l *Loop) InputFull() bool { return l.inputBytes > l.options.InputLimit }
+
+func (c *Conn) unpause(reason pauseReason) {
+	if c.pauses&reason == 0 {
+		return
+	}
+	c.pauses &^= reason
+	if c.pauses == 0 && !c.reoffer {
+		c.reoffer = true
+		c.loop.resumed = append(c.loop.resumed, c)
+		c.loop.Wake()
+	}
+}
+
+func (c *Conn) offerAgain() {
+	c.reoffer = false
+	if c.in != nil {
+		c.receive(nil)
+	}
+	c.applyPause()
+}
+
+// applyPause brings the poller in line with c.pauses.
+func (c *Conn) applyPause() {
+	mute := c.pauses != 0
+	if mute == c.muted || c.closed {
+		return
+	}
+	c.muted = mute
+	if err := setReading(c.loop.pollFD, c.fd, !mute); err != nil {
+		c.fail(err)
+	}
+}
+
+func (c *Conn) receive(input []byte) {
+	if c.handler == nil {
+		c.dropInput()
+		return
+	}
+	if c.pauses != 0 {
+		// Most pauses end before more input comes, so the system call that
+		// stops reading is put off until now.
+		c.keepInput(input)
+		c.applyPause()
+		return
+	}
+	if c.in == nil {
+		if rest := input[c.offer(input):]; len(rest) > 0 {
+			c.keepInput(rest)
+		}
+		return
+	}
+	c.keepInput(input)
+	consumed := c.offer(c.in.B)
+	switch {
+	case consumed == len(c.in.B):
+		c.dropInput()
+	case consumed > 0:
+		// A fresh buffer, so that a few bytes do not pin a large one.
+		old := c.takeInput()
+		c.keepInput(old.B[consumed:])
+		c.loop.inBuffers.put(old)
+	case len(c.in.B) > largeFrame:
+		c.loop.large.admit(c)
+	}
+}
+
+func (c *Conn) offer(input []byte) int {
+	if !c.full {
+		return c.handler.Receive(input)
+	}
+	before := len(c.out.B)
+	consumed := c.handler.Receive(input)
+	if c.full {
+		c.stall.replies += len(c.out.B) - before
+		if c.stall.replies > repliesMax && c.handler != nil {
+			c.pauses |= pausedByReplies
+		}
+	}
+	return consumed
+}
+
+func (c *Conn) keepInput(input []byte) {
+	if c.in == nil {
+		c.in = c.loop.inBuffers.get()
+	}
+	c.loop.inputBytes -= len(c.in.B)
+	c.in.B = append(c.in.B, input...)
+	c.loop.inputBytes += len(c.in.B)
+}
+
+func (c *Conn) takeInput() *buffer {
+	in := c.in
+	c.in = nil
+	c.loop.inputBytes -= len(in.B)
+	if len(in.B) > largeFrame {
+		c.loop.large.remove(c)
+	}
+	return in
+}
+
+func (c *Conn) dropInput() {
+	if c.in != nil {
+		c.loop.inBuffers.put(c.takeInput())
+	}
+}
+
+// largeFrames lists, oldest first, the connections in the middle of a large
+// frame. The oldest is always read, so that memory is sure to come back.
+type largeFrames struct {
+	conns   []*Conn
+	waiting time.Time // since when others wait for the oldest, or zero
+}
+
+func (f *largeFrames) admit(c *Conn) {
+	if !slices.Contains(f.conns, c) {
+		f.conns = append(f.conns, c)
+	}
+	if c.loop.InputFull() && f.conns[0] != c {
+		c.pauses |= pausedByMemory
+		c.applyPause()
+		if f.waiting.IsZero() {
+			f.waiting = c.loop.now
+		}
+	}
+}
+
+func (f *largeFrames) remove(c *Conn) {
+	i := slices.Index(f.conns, c)
+	if i < 0 {
+		return
+	}
+	f.conns = slices.Delete(f.conns, i, i+1)
+	if f.waiting.IsZero() || i > 0 {
+		return
+	}
+	f.waiting = time.Time{}
+	for n, other := range f.conns {
+		if n > 0 && c.loop.InputFull() {
+			f.waiting = c.loop.now
+			return
+		}
+		other.unpause(pausedByMemory)
+	}
+}
+
+func (f *largeFrames) expire(l *Loop) {
+	if f.waiting.IsZero() || l.now.Sub(f.waiting) < l.options.InputTimeout {
+		return
+	}
+	if len(f.conns) < 2 {
+		f.waiting = time.Time{}
+		return
+	}
+	oldest := f.conns[0]
+	oldest.fail(errSlowFrame)
+	oldest.dropInput()
+}
