@@ -13,6 +13,9 @@ linters:
     - revive
     - unconvert
   settings:
+    misspell:
+      ignore-rules:
+        - mosquitto
     nolintlint:
       require-explanation: true
       require-specific: true

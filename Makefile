@@ -12,11 +12,12 @@ build:
 # The poison tag makes the engine spoil released buffers, so that a use after
 # release shows. The allocation gates in perf need a run without the race detector.
 test:
-	@race=-race; \
+	@set -e; race=-race; \
 	if [ "$$($(GO) env CGO_ENABLED)" != 1 ] || ! command -v $$($(GO) env CC | cut -d' ' -f1) >/dev/null; then \
-		echo "No C compiler, or cgo is off: testing without the race detector."; race=; \
+		echo "No C compiler, or cgo is off: testing without the race detector."; \
+		race=; export CGO_ENABLED=0; \
 	fi; \
-	set -x; $(GO) test $$race -tags poison ./...
+	set -x; $(GO) test $$race -tags poison ./...; \
 	$(GO) test ./perf/...
 
 lint:

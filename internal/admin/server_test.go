@@ -190,8 +190,8 @@ func TestBusyConnectionsAreCapped(t *testing.T) {
 		accepted <- err
 	}()
 	select {
-	case <-accepted:
-		t.Fatal("a connection got in over the limit")
+	case err := <-accepted:
+		t.Fatalf("Accept did not wait at the limit; error %v", err)
 	case <-time.After(50 * time.Millisecond):
 	}
 	l.track(first, http.StateClosed)

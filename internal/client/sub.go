@@ -64,7 +64,7 @@ func Sub(ctx context.Context, o SubOptions, streams Streams) error {
 		return err
 	}
 	defer s.disconnect()
-	defer p.stop()
+	defer func() { _ = p.stop() }() // for the early returns, which have their own errors
 	if len(o.Topics) > 0 {
 		if err := s.subscribe(limited, o.Topics, o.RetainAsPublished); err != nil {
 			return err
