@@ -53,6 +53,7 @@ type Load struct {
 	Payload     *int // bytes
 	Batch       *int // messages per write
 	Window      *int // undelivered messages per subscription
+	InFlight    *int // unacknowledged messages per publisher
 	Persistent  *bool
 	Rate        *float64 // messages a second from all publishers; 0: closed loop
 }

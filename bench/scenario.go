@@ -22,13 +22,16 @@ type scenario struct {
 	bar    float64 // the ratio to the best peer that Rota aims for; 0: none
 }
 
+// In shared and devices a publisher has one write in flight. With more, a slow
+// broker would find many writes waiting at each read and a fast one just one,
+// so they would not be doing the same work. Durable has more, since a broker
+// that syncs needs them to fill its commits.
 var scenarios = []scenario{
 	{"pairs", load.Spec{Publishers: 16, Subscribers: 16, Topics: 16, Batch: 256}, cpuPerDelivery, 5},
 	{"fanout", load.Spec{Publishers: 1, Subscribers: 100, Topics: 1, Batch: 256}, cpuPerDelivery, 5},
-	{"shared", load.Spec{Publishers: 64, Subscribers: 8, Group: 8, Topics: 64, QoS: 1, Batch: 16}, cpuPerDelivery, 2.5},
+	{"shared", load.Spec{Publishers: 64, Subscribers: 8, Group: 8, Topics: 64, QoS: 1, Batch: 16, InFlight: 16}, cpuPerDelivery, 2.5},
 	{"wildcard", load.Spec{Publishers: 16, Subscribers: 16, Topics: 131_072, IdleFilters: 100_000, Batch: 256}, cpuPerDelivery, 2.5},
-	// The window leaves each device one message in flight.
-	{"devices", load.Spec{Publishers: 5000, Subscribers: 8, Group: 8, Topics: 5000, QoS: 1, Batch: 1, Window: 5000}, cpuPerDelivery, 1},
+	{"devices", load.Spec{Publishers: 5000, Subscribers: 8, Group: 8, Topics: 5000, QoS: 1, Batch: 1, InFlight: 1}, cpuPerDelivery, 1},
 	{"pingpong", load.Spec{Publishers: 1, Subscribers: 1, Topics: 1, Batch: 1, Window: 1}, roundTrips, 0.95},
 	{"idle", load.Spec{Subscribers: 15_000, Topics: 15_000, Batch: 1}, bytesPerConnection, 1},
 	{"durable", load.Spec{Publishers: 64, Subscribers: 8, Group: 8, Topics: 64, QoS: 1, Batch: 16, Persistent: true}, messageRate, 1},
@@ -90,6 +93,10 @@ func (s scenario) with(opts Options) (scenario, error) {
 	override(&spec.QoS, l.QoS)
 	override(&spec.Payload, l.Payload)
 	override(&spec.Batch, l.Batch)
+	if l.Batch != nil && spec.InFlight > 0 {
+		spec.InFlight = spec.Batch // still one write at a time
+	}
+	override(&spec.InFlight, l.InFlight)
 	override(&spec.Window, l.Window)
 	override(&spec.Persistent, l.Persistent)
 	override(&spec.Rate, l.Rate)

@@ -27,6 +27,7 @@ type benchCommand struct {
 	Payload     *int     `group:"Load" placeholder:"BYTES" help:"Payload size, at least 16."`
 	Batch       *int     `group:"Load" placeholder:"N" help:"Messages per write."`
 	Window      *int     `group:"Load" placeholder:"N" help:"Most undelivered messages per subscription."`
+	InFlight    *int     `group:"Load" placeholder:"N" help:"Most unacknowledged messages per publisher."`
 	Persistent  *bool    `group:"Load" negatable:"" help:"Give subscribers persistent sessions."`
 	Rate        *float64 `group:"Load" placeholder:"N" help:"Send this many messages a second in all, and measure latency."`
 	MQTTVersion string   `group:"Load" name:"mqtt-version" enum:"5,3.1.1" default:"5" help:"5 or 3.1.1."`
@@ -53,7 +54,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		Load: bench.Load{
 			Publishers: c.Publishers, Subscribers: c.Subscribers, Group: c.Group,
 			Topics: c.Topics, IdleFilters: c.IdleFilters, QoS: c.QoS, Payload: c.Payload,
-			Batch: c.Batch, Window: c.Window, Persistent: c.Persistent, Rate: c.Rate,
+			Batch: c.Batch, Window: c.Window, InFlight: c.InFlight, Persistent: c.Persistent, Rate: c.Rate,
 		},
 		Duration: c.Duration, Messages: c.Messages, Runs: c.Runs, Timeout: c.Timeout,
 		MQTT311: c.MQTTVersion == "3.1.1",

@@ -35,6 +35,7 @@ type Session struct {
 	QoS        int  // of everything it publishes or subscribes to
 	Persistent bool // its subscriptions outlive the connection
 	Payload    int  // size of every payload it sends or receives
+	Window     int  // most messages that a subscription of its will be behind
 }
 
 // Subscription is a filter in the driver's syntax.

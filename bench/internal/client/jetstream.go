@@ -9,9 +9,12 @@ import (
 	"time"
 )
 
+// streamBytes is roughly how much a stream holds before it discards old messages.
+const streamBytes = 256 << 20
+
 // createConsumer gives a subscription what MQTT's QoS 1 promises: messages are
-// pushed, acknowledged one by one, and kept until then. Members of a group
-// repeat the same request. It returns the subject that deliveries arrive on.
+// pushed, and acknowledged one by one. Members of a group repeat the same
+// request. It returns the subject that deliveries arrive on.
 func (c *natsConn) createConsumer(sub Subscription) (string, error) {
 	stream, err := c.createStream(sub)
 	if err != nil {
@@ -46,7 +49,9 @@ func (c *natsConn) createStream(sub Subscription) (string, error) {
 	}
 	d.streams[sub.Filter] = sub.Name // noted first: an interrupted call may still create it
 	return sub.Name, c.call("STREAM.CREATE."+sub.Name, map[string]any{
-		"name": sub.Name, "subjects": []string{sub.Filter}, "storage": storage, "retention": "interest",
+		"name": sub.Name, "subjects": []string{sub.Filter}, "storage": storage,
+		// Keeping acknowledged messages costs NATS less than deleting each.
+		"retention": "limits", "max_msgs": max(4*c.session.Window, streamBytes/(c.session.Payload+128)),
 	})
 }
 

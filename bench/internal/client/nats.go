@@ -49,7 +49,7 @@ func (d *natsDriver) dial(ctx context.Context, session Session) (*natsConn, erro
 		return nil, err
 	}
 	c := &natsConn{driver: d, session: session, inbox: "_INBOX." + session.ID}
-	if err := c.socket.dial(ctx, d.cfg, session); err != nil {
+	if err := c.dial(ctx, d.cfg, session); err != nil {
 		return nil, err
 	}
 	hello, err := json.Marshal(map[string]any{

@@ -50,7 +50,7 @@ func (r *run) connect(ctx context.Context) error {
 // open sets up connection n: publishers come first, then subscribers, then the
 // holders of idle filters.
 func (r *run) open(ctx context.Context, n int) error {
-	session := client.Session{QoS: r.QoS, Payload: r.Payload}
+	session := client.Session{QoS: r.QoS, Payload: r.Payload, Window: r.Window}
 	var setUp func(client.Conn) (client.Sink, error)
 	switch i := n - r.Publishers; {
 	case i < 0:

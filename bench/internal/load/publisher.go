@@ -31,11 +31,10 @@ type publisher struct {
 
 func (r *run) newPublisher(index int, conn client.Conn) (*publisher, error) {
 	lane := index % r.lanes()
-	neighbours := share(r.Publishers, r.lanes(), lane)
 	p := &publisher{
-		run: r, index: index, conn: conn, window: r.windows[lane], crowded: neighbours > 1,
+		run: r, index: index, conn: conn, window: r.windows[lane], crowded: share(r.Publishers, r.lanes(), lane) > 1,
 		fanout:   int64(share(r.subscriptions(), r.lanes(), lane)),
-		inFlight: int64(min(max(r.Window/neighbours, r.Batch), conn.SendLimit())),
+		inFlight: int64(min(r.InFlight, conn.SendLimit())),
 		ackNews:  make(chan struct{}, 1), dueNews: make(chan struct{}, 1), ticket: newTicket(),
 	}
 	var topic string

@@ -29,8 +29,9 @@ type Spec struct {
 	IdleFilters int  `json:"idle_filters"`
 	QoS         int  `json:"qos"`
 	Payload     int  `json:"payload_bytes"`
-	Batch       int  `json:"batch"`  // messages per write
-	Window      int  `json:"window"` // undelivered messages per subscription; 0: derive it
+	Batch       int  `json:"batch"`     // messages per write
+	Window      int  `json:"window"`    // undelivered messages per subscription; 0: derive it
+	InFlight    int  `json:"in_flight"` // unacknowledged messages per publisher; 0: its share of the window
 	Persistent  bool `json:"persistent"`
 
 	Rate     float64       `json:"rate,omitempty"`     // messages a second from all publishers; 0: closed loop
@@ -57,6 +58,14 @@ func (s Spec) Resolve() (Spec, error) {
 		s.Batch = min(s.Batch, max(s.Window/2, 1))
 	}
 	s.Batch = min(s.Batch, s.Window)
+	switch {
+	case s.QoS == 0 || s.Publishers == 0:
+		s.InFlight = 0
+	case s.InFlight == 0:
+		s.InFlight = max(s.Window/ceilDiv(s.Publishers, s.lanes()), s.Batch)
+	default:
+		s.Batch = min(s.Batch, s.InFlight)
+	}
 	if s.Publishers*s.Batch*s.Payload > maxStaged {
 		return s, errors.New("publishers × batch × payload is over 4 GiB")
 	}
@@ -80,6 +89,7 @@ func (s Spec) checkRanges() error {
 		{"payload", int64(s.Payload), stampSize, maxPayload},
 		{"batch", int64(s.Batch), 1, maxWindow},
 		{"window", int64(s.Window), 0, maxWindow},
+		{"in-flight", int64(s.InFlight), 0, maxWindow},
 		{"messages", s.Messages, 0, maxCount},
 	} {
 		if field.value < field.least || field.value > field.most {

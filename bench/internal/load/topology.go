@@ -45,7 +45,10 @@ func (t topology) name(role byte, n int) string { return fmt.Sprintf("%s%c%d", t
 // topic names topic n. All of a lane's topics are equally long, so that one
 // can overwrite another in an encoded message.
 func (t topology) topic(n int) string {
-	return fmt.Sprintf("%s/%d/%s/t", t.prefix, n%t.lanes(), t.device(n))
+	if t.Topics == t.lanes() {
+		return fmt.Sprintf("%s/%d", t.prefix, n)
+	}
+	return fmt.Sprintf("%s/%d/%s", t.prefix, n%t.lanes(), t.device(n))
 }
 
 func (t topology) device(n int) string {
@@ -56,7 +59,7 @@ func (t topology) filter(lane int) string {
 	if share(t.Topics, t.lanes(), lane) == 1 {
 		return t.topic(lane)
 	}
-	return fmt.Sprintf("%s/%d/+/t", t.prefix, lane)
+	return fmt.Sprintf("%s/%d/+", t.prefix, lane)
 }
 
 // idleFilter matches no topic, but only its last levels tell, so that a broker

@@ -1,0 +1,53 @@
+package broker
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/rotamq/rota/bench/internal/client"
+	"github.com/rotamq/rota/bench/internal/load"
+)
+
+func TestPeersCarryALoad(t *testing.T) {
+	for _, peer := range Peers() {
+		t.Run(peer.Name, func(t *testing.T) {
+			found, ok := peer.Find(t.Context())
+			if !ok {
+				t.Skipf("%s is not on PATH", peer.Program)
+			}
+			if !versionPattern.MatchString(found.Version) {
+				t.Errorf("version %q", found.Version)
+			}
+			parent := t.TempDir()
+			process, err := found.Start(t.Context(), Settings{Parent: parent, Threads: 1, Descriptors: 1024, Acked: true})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer func() {
+				err := process.Stop()
+				if left, _ := os.ReadDir(parent); err != nil || len(left) > 0 {
+					t.Errorf("Stop() = %v, leaving %v", err, left)
+				}
+			}()
+			newDriver := client.NewMQTT5
+			if found.NATS {
+				newDriver = client.NewNATS
+			}
+			for qos := range 2 {
+				spec, err := load.Spec{
+					Publishers: 4, Subscribers: 4, Group: 2, Topics: 8, IdleFilters: 10,
+					QoS: qos, Persistent: qos == 1, Payload: 64, Batch: 8, Messages: 200,
+				}.Resolve()
+				if err != nil {
+					t.Fatal(err)
+				}
+				driver := newDriver(client.Config{Addr: process.Addr, Timeout: time.Minute})
+				got, err := load.Run(t.Context(), spec, load.Target{Driver: driver, PID: process.PID(), Timeout: time.Minute})
+				if err != nil || got.Delivered != 200 || got.Duplicates != 0 {
+					t.Errorf("QoS %d: %+v, %v", qos, got, err)
+				}
+			}
+		})
+	}
+}
