@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -147,7 +148,7 @@ func TestComparisonInterleavesRuns(t *testing.T) {
 	if s := results.Scenarios[0]; s.Ratio != s.Brokers[0].Median/s.Brokers[1].Median {
 		t.Errorf("got %+v", s)
 	}
-	if strings.Index(progress, "mosquitto, run 1") > strings.Index(progress, "rota, run 2") {
+	if !regexp.MustCompile(`(?s)rota, run 1.*mosquitto, run 1.*mosquitto, run 2.*rota, run 2`).MatchString(progress) {
 		t.Errorf("progress: %s", progress)
 	}
 }

@@ -37,7 +37,7 @@ func TestWrittenOffMessagesDoNotWidenTheWindow(t *testing.T) {
 	w.acquire(&ticket, 4)
 	w.writeOff()
 	w.settle(0, 4)
-	if w.slowest != 4 {
-		t.Errorf("%d of 4 messages are settled", w.slowest)
+	if w.settled[0] != 4 {
+		t.Errorf("%d of 4 messages are settled", w.settled[0])
 	}
 }
