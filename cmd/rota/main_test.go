@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -43,6 +44,12 @@ func TestSubFlags(t *testing.T) {
 }
 
 func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
+	// Should a check go missing, its command must neither dial nor take a well-known port.
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	t.Setenv("ROTA_MQTT", "127.0.0.1:0")
+	t.Setenv("ROTA_ADMIN", "127.0.0.1:0")
+	t.Setenv("ROTA_DATA", t.TempDir())
 	for line, want := range map[string]string{
 		"serv":                            `did you mean "serve"`,
 		"serve --loops many":              `--loops: bad value "many"`,
@@ -60,7 +67,7 @@ func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
 		"pub -t a -l --repeat 2":          "do not go with -l",
 		"pub -t a -n --repeat-delay NaN ": "--repeat-delay",
 	} {
-		if err := run(t.Context(), strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
+		if err := run(ctx, strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", line, err, want)
 		}
 	}
