@@ -1,0 +1,155 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+)
+
+// One read fetches at most this much, give or take a blob.
+const (
+	readMessages = 8192
+	readBytes    = 1 << 20
+	readPages    = 256
+)
+
+// read is the work that passes between the store's goroutine and the reader's.
+// There is one, so only one of them has it at a time.
+type read struct {
+	parts []readPart
+	ids   []uint64
+	pages []pageRead
+
+	blobs [][]byte // the results for the parts, in order
+	data  []byte   // backs all but the large ones
+	err   error
+}
+
+// readPart is a queue's share of a read. The reader must not look into q.
+type readPart struct {
+	q        *queue
+	version  uint32
+	from, to int // in ids
+	credit   int64
+	fetched  int
+	absent   bool // the next one is not stored
+}
+
+type pageRead struct {
+	q           *queue
+	first, blob uint64
+	packed      []byte // nil if not stored
+}
+
+// startRead hands the reader the next cold queues and wanted pages, if it is idle.
+func (s *Store) startRead() {
+	r := s.idleRead
+	if r == nil || len(s.cold)+len(s.wantedPages) == 0 {
+		return
+	}
+	r.pages, s.wantedPages = append(r.pages, s.wantedPages...), s.wantedPages[:0]
+	taken := 0
+	for ; taken < len(s.cold) && len(r.ids) < readMessages && len(r.pages) < 2*readPages; taken++ {
+		q := s.cold[taken]
+		part := readPart{q: q, version: q.version, from: len(r.ids), credit: q.bytes}
+		if q.unfed > 0 && q.canFeed() {
+			var next *page
+			if r.ids, next = s.unfedIDs(q, r.ids, int(min(q.messages, readMessages))); next != nil {
+				r.pages = append(r.pages, pageRead{q: q, first: next.first, blob: next.blob})
+			}
+		}
+		part.to = len(r.ids)
+		r.parts = append(r.parts, part)
+	}
+	left := copy(s.cold, s.cold[taken:])
+	clear(s.cold[left:])
+	s.cold, s.idleRead = s.cold[:left], nil
+	s.reads <- r
+}
+
+// fetch does a read, on the reader's goroutine.
+func (s *Store) fetch(from *reader, r *read) {
+	r.err = s.patiently(func() error { return from.session(func() error { return r.fill(from) }) })
+	s.readsDone <- r
+	s.ring()
+}
+
+func (r *read) fill(from *reader) error {
+	for i := range r.pages {
+		packed, err := from.blob(r.pages[i].blob)
+		if err != nil && !errors.Is(err, errAbsent) {
+			return err
+		}
+		r.pages[i].packed = bytes.Clone(packed)
+	}
+	if r.data == nil {
+		r.data = make([]byte, 0, readBytes+largeBlob)
+	}
+	r.data, r.blobs = r.data[:0], r.blobs[:0]
+	total := 0
+	for i := range r.parts {
+		part := &r.parts[i]
+		part.fetched = 0
+		for credit := part.credit; part.from+part.fetched < part.to && credit > 0 && total < readBytes; part.fetched++ {
+			data, err := from.blob(r.ids[part.from+part.fetched])
+			if part.absent = errors.Is(err, errAbsent); part.absent {
+				break
+			} else if err != nil {
+				return err
+			}
+			if len(data) >= largeBlob {
+				data = bytes.Clone(data)
+			} else {
+				r.data = append(r.data, data...)
+				data = r.data[len(r.data)-len(data):]
+			}
+			r.blobs = append(r.blobs, data)
+			credit, total = credit-int64(len(data)), total+len(data)
+		}
+	}
+	return nil
+}
+
+// finishRead feeds what was fetched. A blob may be absent only because its
+// queue let go of it meanwhile.
+func (s *Store) finishRead(r *read) error {
+	if r.err != nil {
+		return r.err
+	}
+	for _, got := range r.pages {
+		if i := got.q.pageFrom(got.first); i < len(got.q.pages) {
+			if p := &got.q.pages[i]; p.blob == got.blob && p.body == nil {
+				if !p.install(got.packed) {
+					return s.catalog.lost(got.blob)
+				}
+				p.body.touched = true
+			}
+		}
+	}
+	blobs := r.blobs
+	for _, part := range r.parts {
+		if q := part.q; q.version == part.version {
+			if part.absent {
+				return s.catalog.lost(r.ids[part.from+part.fetched])
+			}
+			for i, data := range blobs[:part.fetched] {
+				s.feedLate(q, r.ids[part.from+i], data)
+			}
+			s.counts.ColdReads += int64(part.fetched)
+		}
+		blobs = blobs[part.fetched:]
+	}
+	// Those that the read had no room for go first next time.
+	for _, served := range [...]bool{false, true} {
+		for _, part := range r.parts {
+			if served == (part.fetched > 0) {
+				s.ready = append(s.ready, part.q)
+			}
+		}
+	}
+	clear(r.parts)
+	clear(r.pages)
+	clear(r.blobs)
+	*r = read{parts: r.parts[:0], ids: r.ids[:0], pages: r.pages[:0], blobs: r.blobs[:0], data: r.data}
+	s.idleRead = r
+	return nil
+}

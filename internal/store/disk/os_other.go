@@ -1,0 +1,5 @@
+//go:build !linux
+
+package disk
+
+func (f osFile) allocate(from, to int64) error { return f.writeZeros(from, to) }

@@ -1,0 +1,174 @@
+package store
+
+import "math/bits"
+
+const (
+	sweepEvery = 200    // ms between sweeps, at least
+	sweepPages = 16_384 // pages that one sweep unpacks, at most
+	diskGrace  = 30_000 // ms that a page on disk may wait for more of it to fall due
+)
+
+// expiry decides, by the clock, which opExpire records to write.
+type expiry struct {
+	nextDue     int64 // no unfed message is due before this; 0 = never
+	lastSweep   int64
+	sweepFrom   int // in queueList, so that a busy queue cannot starve the others
+	wantedPages []pageRead
+}
+
+// startExpiry lets sweeps begin. Before the engine has read the backlogs, an
+// Expired event would count messages that it never knew of.
+func (s *Store) startExpiry() {
+	if !s.inUse.Load() {
+		s.inUse.Store(true)
+		s.ring()
+	}
+}
+
+func (s *Store) expireAt(q *queue, deadline int64) {
+	if deadline != 0 {
+		q.soonest, s.nextDue = earlier(q.soonest, deadline), earlier(s.nextDue, deadline)
+	}
+}
+
+// sweepAt gives the time of the next sweep, or 0.
+func (s *Store) sweepAt(now int64) int64 {
+	if s.nextDue == 0 || !s.inUse.Load() || s.firstJournal.Load() == nil {
+		return 0
+	}
+	s.lastSweep = min(s.lastSweep, now) // the clock may have been set back
+	return max(s.nextDue, s.lastSweep+sweepEvery)
+}
+
+// sweep returns a batch that expires what is due, or nil.
+func (s *Store) sweep(now int64) *batch {
+	b := new(batch)
+	s.lastSweep, s.nextDue = now, 0
+	budget, start := sweepPages, s.sweepFrom
+	for i := range s.queueList {
+		slot := (start + i) % len(s.queueList)
+		q := s.queueList[slot]
+		if q.soonest != 0 && q.soonest <= now && budget > 0 {
+			budget = s.sweepQueue(q, b, now, budget)
+			s.sweepFrom = slot + 1
+		}
+		s.nextDue = earlier(s.nextDue, q.soonest)
+	}
+	if len(b.records) == 0 {
+		return nil
+	}
+	return b
+}
+
+// sweepQueue leaves q.soonest due while it finds work, so that the next sweep
+// looks again whether or not the records get written.
+func (s *Store) sweepQueue(q *queue, b *batch, now int64, budget int) int {
+	q.soonest = 0
+	for i := q.pageFrom(q.cursor + 1); i < len(q.pages); i++ {
+		p := &q.pages[i]
+		due := s.dueTime(q, i)
+		q.soonest = earlier(q.soonest, due)
+		switch {
+		case due == 0 || due > now:
+			continue
+		case p.first > q.cursor && p.allDue(now):
+			budget--
+		case budget <= 0:
+			continue
+		case p.body == nil:
+			if len(s.wantedPages) < readPages {
+				s.wantedPages = append(s.wantedPages, pageRead{q: q, first: p.first, blob: p.blob})
+			}
+			continue
+		default:
+			budget -= 1 + p.body.len()/32
+		}
+		b.records = appendNumbers(b.records, opExpire, q.id, max(q.cursor, p.first-1), p.last)
+	}
+	return budget
+}
+
+func (p *page) allDue(now int64) bool { return !p.lasting && p.latest <= now }
+
+// dueTime says when to look at a page's unfed messages, or 0.
+func (s *Store) dueTime(q *queue, i int) int64 {
+	p := &q.pages[i]
+	switch {
+	case p.soonest == 0 || p.count == 0:
+		return 0
+	case p.body == nil:
+		return p.soonest + min((p.latest-p.soonest)/4, diskGrace)
+	case p.first > q.cursor:
+		return p.soonest
+	}
+	s.openPage(q, i)
+	var due int64
+	for _, w := range p.body.words {
+		if w.above(q.cursor) != 0 {
+			due = earlier(due, w.deadline)
+		}
+	}
+	return due
+}
+
+// expire applies opExpire.
+func (s *Store) expire(q *queue, after, through uint64, now int64) {
+	s.save(q)
+	var unfed int64
+	for i := q.pageFrom(after + 1); i < len(q.pages) && q.pages[i].first <= through; {
+		p := &q.pages[i]
+		before := p.count
+		if p.first > max(after, q.cursor) && p.last <= through && p.allDue(now) {
+			unfed += int64(p.count)
+			p.count = 0
+		} else {
+			inUse := p.body != nil && p.body.open
+			if !s.openPage(q, i) {
+				continue
+			}
+			unfed += p.expire(after, through, now, q.cursor)
+			if !inUse {
+				s.packPage(p)
+				s.markBulky(q)
+			}
+		}
+		q.backlog -= int64(before - p.count)
+		s.backlog -= int64(before - p.count)
+		if p.count == 0 {
+			s.dropPage(q, i)
+		} else {
+			i++
+		}
+	}
+	s.upkeep.freed = true
+	if unfed == 0 {
+		return
+	}
+	j := q.journal
+	if j == nil {
+		j = s.firstJournal.Load()
+	}
+	if j != nil {
+		s.counts.Expired += unfed
+		s.emit(j, eventExpired, q.id, unfed)
+	}
+	s.dropUnfed(q, unfed)
+}
+
+// expire removes what is due from an open page, and counts those after cursor.
+func (p *page) expire(after, through uint64, now int64, cursor uint64) (unfed int64) {
+	p.soonest, p.latest, p.lasting = 0, 0, false
+	for i := range p.body.words {
+		w := &p.body.words[i]
+		if gone := w.above(after) &^ w.above(through); gone != 0 && w.deadline != 0 && w.deadline <= now {
+			unfed += int64(bits.OnesCount64(gone & w.above(cursor)))
+			p.count -= int32(bits.OnesCount64(gone))
+			w.bits &^= gone
+			p.blob = 0
+		}
+		if w.bits != 0 {
+			p.noteDeadline(w.deadline)
+		}
+	}
+	return unfed
+}

@@ -1,0 +1,181 @@
+package store
+
+import (
+	"math"
+	"slices"
+	"sort"
+)
+
+// feeds is the work of bringing queues that are behind up to date.
+type feeds struct {
+	ready   []*queue // may have credit and unfed messages
+	stalled []*queue // wait for their journal to be polled
+	cold    []*queue // wait for the reader
+	clogged []*Journal
+	recent  recentBatches
+	ids     []uint64
+}
+
+func (q *queue) canFeed() bool { return q.messages > 0 && q.bytes > 0 && !q.journal.out.clogged }
+
+func (s *Store) control(j *Journal, c control) {
+	q := s.queues[c.queue]
+	if c.rewind {
+		s.emit(j, eventRewound, c.queue, 0)
+	}
+	if q == nil {
+		return
+	}
+	if q.journal != j {
+		q.journal, q.live = j, false
+	}
+	if q.requested = !c.rewind; q.requested {
+		q.messages, q.bytes = addCredit(q.messages, c.messages), addCredit(q.bytes, c.bytes)
+	} else {
+		q.messages, q.bytes, q.cursor, q.unfed, q.live = 0, 0, 0, q.backlog, false
+		q.version++
+		for i := range q.pages {
+			s.expireAt(q, q.pages[i].soonest)
+		}
+	}
+	s.review(q)
+}
+
+func addCredit(have, more int64) int64 {
+	if more = max(more, 0); have > math.MaxInt64-more {
+		return math.MaxInt64
+	}
+	return have + more
+}
+
+// review takes the next step for a queue whose credit or messages changed.
+func (s *Store) review(q *queue) {
+	switch {
+	case q.journal == nil || q.live:
+	case q.unfed == 0:
+		q.live = true
+		s.emit(q.journal, eventBehind, q.id, 0)
+	case q.messages > 0 && q.bytes > 0 && !q.waiting:
+		q.waiting = true
+		s.ready = append(s.ready, q)
+	}
+}
+
+// leaveUnfed notes that the message being applied must reach q later.
+func (s *Store) leaveUnfed(q *queue, a *application) {
+	q.unfed++
+	s.expireAt(q, a.deadline)
+	if q.requested {
+		s.recent.keep(a.batch)
+	}
+	if q.live {
+		q.live = false
+		s.emit(q.journal, eventBehind, q.id, 1)
+		s.review(q)
+	}
+}
+
+// dropUnfed notes that messages after the cursor are gone.
+func (s *Store) dropUnfed(q *queue, count int64) {
+	q.unfed -= count
+	q.version++ // a read under way may have them
+	s.review(q)
+}
+
+func (s *Store) feedLate(q *queue, id uint64, data []byte) {
+	q.unfed--
+	s.address(q, id, len(data))
+	s.emitMessage(q.journal, id, data)
+}
+
+// feedReady feeds what it can from memory, and passes the rest to the reader.
+func (s *Store) feedReady() {
+	before := len(s.clogged)
+	s.clogged = slices.DeleteFunc(s.clogged, func(j *Journal) bool {
+		j.out.clogged = j.unpolled.Load() >= unpolledMost
+		return !j.out.clogged
+	})
+	if len(s.clogged) < before {
+		s.ready, s.stalled = append(s.ready, s.stalled...), s.stalled[:0]
+	}
+	for _, q := range s.ready {
+		s.feedRecent(q)
+		switch {
+		case q.unfed == 0 || q.messages <= 0 || q.bytes <= 0:
+			q.waiting = false
+			s.review(q)
+		case q.journal.out.clogged:
+			s.stalled = append(s.stalled, q)
+		default:
+			s.cold = append(s.cold, q)
+		}
+	}
+	clear(s.ready)
+	s.ready = s.ready[:0]
+	s.recent.trim(recentBytes)
+}
+
+func (s *Store) feedRecent(q *queue) {
+	for limit := 1; len(s.recent.batches) > 0 && q.unfed > 0 && q.canFeed(); limit = 512 {
+		if s.ids, _ = s.unfedIDs(q, s.ids[:0], int(min(int64(limit), q.messages))); len(s.ids) == 0 {
+			return
+		}
+		for _, id := range s.ids {
+			data, ok := s.recent.blob(id)
+			if !ok || !q.canFeed() {
+				return
+			}
+			s.feedLate(q, id, data)
+		}
+	}
+}
+
+const recentBytes = 12 << 20
+
+// recentBatches keeps the latest batches that a feed has missed. They spare a
+// queue that is briefly out of credit the reader, and let one that was far
+// behind close the last gap in a single turn, however fast messages come.
+type recentBatches struct {
+	batches []*batch
+	bytes   int64
+	hit     int
+}
+
+func (r *recentBatches) keep(b *batch) {
+	if len(b.offsets) > 0 {
+		return
+	}
+	b.offsets = append(slices.Grow(b.offsets, b.count()+1), 0)
+	for i := range b.count() {
+		b.offsets = append(b.offsets, b.offsets[i]+b.size(i))
+	}
+	r.batches = append(r.batches, b)
+	r.bytes += b.footprint()
+}
+
+func (r *recentBatches) blob(id uint64) ([]byte, bool) {
+	has := func(i int) bool { return i < len(r.batches) && id-r.batches[i].first < uint64(r.batches[i].count()) }
+	if !has(r.hit) {
+		r.hit = max(sort.Search(len(r.batches), func(i int) bool { return r.batches[i].first > id })-1, 0)
+		if !has(r.hit) {
+			return nil, false
+		}
+	}
+	b := r.batches[r.hit]
+	data := b.data[b.offsets[id-b.first]:b.offsets[id-b.first+1]]
+	b.lent = b.lent || len(data) >= largeBlob
+	return data, true
+}
+
+// trim drops the oldest batches, an eighth of the limit at a time.
+func (r *recentBatches) trim(limit int64) {
+	if r.bytes <= limit {
+		return
+	}
+	n := 0
+	for ; r.bytes > limit-limit/8; n++ {
+		r.bytes -= r.batches[n].footprint()
+		r.batches[n].recycle()
+	}
+	r.batches = slices.Delete(r.batches, 0, n)
+}

@@ -1,0 +1,220 @@
+package store
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync/atomic"
+)
+
+// batch is what one journal gathered in one turn of its loop.
+type batch struct {
+	next *batch
+	sections
+	controls []control
+	journal  *Journal // nil for the store's own
+	ticket   uint64   // 0 if nobody waits
+
+	// The store's goroutine sets these.
+	first   uint64 // the first blob's ID
+	time    int64
+	offsets []int // of each blob in data, once the batch is among the recent
+	lent    bool  // an event points into data, which so cannot be reused
+}
+
+// control is a Request or Rewind, and its place among the records.
+type control struct {
+	at              int
+	queue           uint64
+	messages, bytes int64
+	rewind          bool
+}
+
+const (
+	controlSize   = 40
+	batchOverhead = 256
+)
+
+func (b *batch) link() **batch { return &b.next }
+
+func (b *batch) weight() int64 {
+	return int64(batchOverhead + b.len() + len(b.controls)*controlSize)
+}
+
+func (b *batch) footprint() int64 {
+	return int64(batchOverhead + cap(b.records) + cap(b.sizes) + cap(b.data) +
+		cap(b.controls)*controlSize + cap(b.offsets)*8)
+}
+
+func (b *batch) recycle() {
+	if b.journal == nil || b.lent {
+		return
+	}
+	b.reset()
+	b.controls, b.offsets, b.ticket = b.controls[:0], b.offsets[:0], 0
+	b.journal.batches.put(b)
+}
+
+// Journal is one event loop's way into the store. Only that loop may call it.
+// No method blocks, does I/O or, once warm, allocates; arguments are copied.
+// Records gather in an open batch, which is atomic across a crash.
+type Journal struct {
+	store *Store
+	wake  func()
+
+	// The loop's.
+	open         *batch
+	tickets      uint64
+	usedIDs      uint64   // the last opUsedIDs
+	lastAck      uint64   // in the open batch
+	lastQueues   []uint64 // of the open batch's last opAppend, if it may be repeated
+	lastDeadline int64
+	_            [64]byte
+
+	// Shared.
+	batches     pool[batch, *batch]
+	blocks      pool[eventBlock, *eventBlock]
+	events      handoff[eventBlock, *eventBlock]
+	uncommitted atomic.Int64 // weight of the submitted batches
+	unpolled    atomic.Int64 // weight of the events
+	paused      atomic.Bool  // Busy said yes, so the loop needs a wake
+	_           [64]byte
+
+	out outbox // the store's
+}
+
+// NewJournal makes the journal for one event loop. wake may be called from any
+// goroutine, must not block, and means "call Poll".
+func (s *Store) NewJournal(wake func()) *Journal {
+	j := &Journal{store: s, wake: wake}
+	j.open = &batch{journal: j}
+	s.firstJournal.CompareAndSwap(nil, j)
+	s.allowance.Store(s.tuning.allowance(s.journals.Add(1)))
+	s.ring()
+	return j
+}
+
+// CreateQueue makes an empty queue. If it exists, only its definition changes.
+func (j *Journal) CreateQueue(queue uint64, definition []byte) {
+	j.lastQueues = j.lastQueues[:0]
+	j.open.records = appendBytes(appendNumbers(j.open.records, opCreateQueue, queue), definition)
+}
+
+// DeleteQueue drops a queue and its backlog. Feed.Deleted answers it.
+func (j *Journal) DeleteQueue(queue uint64) {
+	j.lastQueues = j.lastQueues[:0]
+	j.open.records = appendNumbers(j.open.records, opDeleteQueue, queue)
+}
+
+// Append adds the message head+body to each of the queues that exists.
+// expiresAt is in Unix ms, and 0 means never.
+func (j *Journal) Append(queues []uint64, expiresAt int64, head, body []byte) {
+	if len(queues) == 0 {
+		return
+	}
+	b := j.open
+	b.addBlob(head, body)
+	if expiresAt == j.lastDeadline && slices.Equal(queues, j.lastQueues) {
+		b.records = append(b.records, opAppendAgain)
+		return
+	}
+	j.lastQueues, j.lastDeadline = append(j.lastQueues[:0], queues...), expiresAt
+	if expiresAt < 0 {
+		expiresAt = 1
+	}
+	records := appendNumbers(b.records, opAppend, uint64(expiresAt), uint64(len(queues)))
+	for _, queue := range queues {
+		records = binary.AppendUvarint(records, queue)
+	}
+	b.records = records
+}
+
+// Ack removes a message from a queue. An unknown or repeated one is a no-op.
+func (j *Journal) Ack(queue, message uint64) {
+	b := j.open
+	b.records = binary.AppendVarint(binary.AppendUvarint(append(b.records, opAck), queue), int64(message-j.lastAck))
+	j.lastAck = message
+}
+
+// Hold sets or replaces a hold, which keeps message (0 for none) alive. If
+// nothing else was keeping it alive, the hold may come back without it.
+func (j *Journal) Hold(owner uint64, slot uint32, note, message uint64) {
+	j.open.records = appendNumbers(j.open.records, opHold, owner, uint64(slot), note, message)
+}
+
+// HoldNew is Hold for the message head+body, which is in no queue.
+func (j *Journal) HoldNew(owner uint64, slot uint32, note uint64, head, body []byte) {
+	j.open.addBlob(head, body)
+	j.open.records = appendNumbers(j.open.records, opHoldNew, owner, uint64(slot), note)
+}
+
+// Release drops a hold, if there is one.
+func (j *Journal) Release(owner uint64, slot uint32) {
+	j.open.records = appendNumbers(j.open.records, opRelease, owner, uint64(slot))
+}
+
+// Put sets an object's value to head+body.
+func (j *Journal) Put(key, head, body []byte) {
+	j.open.addBlob(head, body)
+	j.open.records = appendBytes(append(j.open.records, opPut), key)
+}
+
+// Delete drops an object, if there is one.
+func (j *Journal) Delete(key []byte) {
+	j.open.records = appendBytes(append(j.open.records, opDelete), key)
+}
+
+// Request adds credit to a queue's feed, which goes to this journal from now
+// on. It is not logged, but takes effect at its place in the batch.
+func (j *Journal) Request(queue uint64, messages, bytes int) {
+	b := j.open
+	b.controls = append(b.controls, control{at: len(b.records), queue: queue, messages: int64(messages), bytes: int64(bytes)})
+}
+
+// Rewind cancels a queue's credit and restarts its feed from the oldest
+// unacknowledged message. It is not logged. Feed.Rewound answers it.
+func (j *Journal) Rewind(queue uint64) {
+	b := j.open
+	b.controls = append(b.controls, control{at: len(b.records), queue: queue, rewind: true})
+}
+
+// Ticket asks that the open batch, and all that any journal submitted before
+// it, be made durable. Feed.Committed answers with the number returned.
+func (j *Journal) Ticket() uint64 {
+	if j.open.ticket == 0 {
+		j.tickets++
+		j.open.ticket = j.tickets
+	}
+	return j.open.ticket
+}
+
+// Submit hands over the open batch, if there is anything in it. Batches are
+// logged in the order of these calls across all journals.
+func (j *Journal) Submit() {
+	s, b := j.store, j.open
+	s.startExpiry()
+	if len(b.records) == 0 && len(b.controls) == 0 && b.ticket == 0 {
+		return
+	}
+	// An ID may appear only inside a definition or value, where the store cannot see it.
+	if used := s.usedIDs.Load(); used != j.usedIDs && len(b.records) > 0 {
+		j.usedIDs = used
+		b.records = appendNumbers(b.records, opUsedIDs, used)
+	}
+	j.uncommitted.Add(b.weight())
+	s.inbox.push(b)
+	s.ring()
+	j.open = j.batches.get()
+	j.open.journal = j
+	j.lastAck, j.lastQueues = 0, j.lastQueues[:0]
+}
+
+// Busy reports that too many bytes are open or not yet committed. After a yes,
+// wake is called when that has cleared.
+func (j *Journal) Busy() bool {
+	room := j.store.allowance.Load() - j.open.weight()
+	if j.uncommitted.Load() < room {
+		return false
+	}
+	j.paused.Store(true)
+	return j.uncommitted.Load() >= room // the store may have just missed the flag
+}

@@ -1,0 +1,353 @@
+// Package store keeps durable state: queues of messages, holds and objects. It
+// knows no protocol. The state is a deterministic machine fed by batches from a
+// checksummed log; docs/storage.md gives the format.
+//
+// Event loops write through a Journal each. The store's goroutine logs, syncs
+// and applies their batches, and feeds the queues that are caught up. A reader
+// goroutine fetches what the others need from disk, and a collector goroutine
+// writes checkpoints and compacts.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rotamq/rota/internal/store/disk"
+)
+
+// Options configure Open.
+type Options struct {
+	Dir string
+	// SyncInterval 0 commits a ticket once it is synced. Otherwise it commits
+	// once written, and a sync follows within this time.
+	SyncInterval time.Duration
+	// Limit is the bytes on disk, at least MinLimit; 0 leaves it to the disk.
+	Limit        int64
+	CompressCold bool
+	Log          *slog.Logger
+
+	// For tests; zero values are the defaults.
+	SegmentBytes int64
+	Disk         disk.Dir // used instead of Dir, and closed with the store
+	Now          func() time.Time
+	tune         func(*tuning)
+	manual       bool // no goroutines: the test calls turn, fetch and runCycle
+}
+
+// tuning is sizes that suit the store's capacity.
+type tuning struct {
+	capacity     int64
+	segmentBytes int64
+	pageWords    int
+	snapshotStep int
+	coldAfter    int64 // ms from a segment's seal to its compression
+}
+
+// smallSegment is the size of the first segment, and the first after a quiet time.
+func (t *tuning) smallSegment() int64 { return min(256<<10, t.segmentBytes) }
+
+// allowance is the bytes at which each of so many journals is busy.
+func (t *tuning) allowance(journals int64) int64 {
+	return min(max(t.capacity/16/max(journals, 1), 16<<10), 4<<20)
+}
+
+// Stats is the store's size, and its work since Open.
+type Stats struct {
+	DiskBytes int64
+	Segments  int64 // packs too
+	Queues    int64
+	Backlog   int64 // a message counts once for each queue that has it
+	Holds     int64
+	Objects   int64
+
+	Batches      int64
+	BytesWritten int64 // to the log
+	Syncs        int64 // of the log
+	Checkpoints  int64
+	Compactions  int64
+	ColdReads    int64 // messages fed from files
+	Expired      int64
+}
+
+// Store is an open data directory.
+type Store struct {
+	// Fixed by Open.
+	dir          disk.Dir
+	storeID      uint64
+	tuning       tuning
+	limit        int64
+	syncInterval time.Duration
+	compressCold bool
+	logger       *slog.Logger
+	clock        func() time.Time
+	opened       time.Time
+
+	// Shared.
+	catalog      catalog
+	space        space
+	usedIDs      atomic.Uint64
+	journals     atomic.Int64
+	firstJournal atomic.Pointer[Journal]
+	allowance    atomic.Int64
+	full         atomic.Bool
+	inUse        atomic.Bool
+	closing      atomic.Bool
+	_            [64]byte
+	inbox        handoff[batch, *batch]
+	bell         chan struct{}
+	failed       chan error
+	reads        chan *read
+	readsDone    chan *read
+	cycles       chan *cycle
+	cyclesDone   chan *cycle
+	stopped      chan struct{}
+	workers      sync.WaitGroup
+	closeOnce    sync.Once
+	statsMu      sync.Mutex
+	stats        Stats
+
+	collector collector // the collector's, during a cycle
+
+	// Under mu, which the store's goroutine holds for each turn.
+	mu sync.Mutex
+	state
+	feeds
+	expiry
+	log      segmentLog
+	upkeep   upkeep
+	reader   reader
+	idleRead *read
+	written  []*batch // in the log, and not yet applied
+	notified []*Journal
+	bulky    []*queue // may have pages to spill
+	nextPage uint64
+	now      int64 // monotonic ms, from 1
+	wallTime int64 // Unix ms
+	spaceDue int64
+	starved  bool // the last write met a shortage
+	counts   Stats
+	err      error
+	salvage  *salvage // during verify and repair
+
+	// Scratch, also under mu.
+	targets    []*queue
+	addressed  []*Journal
+	spareWords [][]word
+	spilled    sections
+	scratch    []byte
+}
+
+// Open creates or recovers the store in a directory, and locks it.
+func Open(o Options) (*Store, error) {
+	switch {
+	case o.Limit != 0 && o.Limit < MinLimit:
+		return nil, fmt.Errorf("store limit of %d bytes is too small to work: the least is %d MiB", o.Limit, MinLimit>>20)
+	case o.SyncInterval < 0:
+		return nil, fmt.Errorf("sync interval %v is negative", o.SyncInterval)
+	}
+	if o.Disk == nil {
+		dir, err := disk.Make(o.Dir)
+		if err != nil {
+			return nil, fmt.Errorf("store %q: %w", o.Dir, err)
+		}
+		o.Disk = dir
+	}
+	s := newStore(o)
+	err := s.dir.Lock()
+	if err == nil {
+		err = s.recover()
+	}
+	if err != nil {
+		s.fail(err)
+		return nil, errors.Join(s.err, s.release())
+	}
+	s.log.head = s.position
+	s.raiseUsedIDs()
+	s.readClock()
+	s.upkeep.freed = true // nothing is known yet of the files' use
+	s.upkeep.lastWrite = s.now
+	s.checkSpace()
+	s.publishStats()
+	if o.manual {
+		close(s.stopped)
+	} else {
+		s.start()
+	}
+	return s, nil
+}
+
+func newStore(o Options) *Store {
+	s := &Store{
+		dir: o.Disk, limit: o.Limit, syncInterval: o.SyncInterval, compressCold: o.CompressCold,
+		logger: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), clock: o.Now,
+		catalog: catalog{dir: o.Disk, path: o.Dir},
+		bell:    make(chan struct{}, 1), failed: make(chan error, 1), stopped: make(chan struct{}),
+		reads: make(chan *read, 1), readsDone: make(chan *read, 1),
+		cycles: make(chan *cycle, 1), cyclesDone: make(chan *cycle, 1),
+		idleRead: new(read), nextPage: firstPageID,
+		state: state{
+			position: position{term: 1, nextID: firstMessageID},
+			queues:   map[uint64]*queue{}, holds: map[holdKey]holdValue{}, objectSlots: map[string]int{},
+		},
+	}
+	if s.clock == nil {
+		s.clock = time.Now
+	}
+	s.opened = s.clock()
+	_, total, _ := s.dir.Space() // 0 if the file system does not say
+	capacity := cmp.Or(earlier(total, o.Limit), 1<<40)
+	s.tuning = tuning{
+		capacity:     capacity,
+		segmentBytes: cmp.Or(o.SegmentBytes, min(max(capacity/16&^0xffff, 64<<10), 32<<20)),
+		pageWords:    1024, snapshotStep: snapshotStep, coldAfter: 30_000,
+	}
+	if o.tune != nil {
+		o.tune(&s.tuning)
+	}
+	s.space.dir, s.space.segmentBytes = s.dir, s.tuning.segmentBytes
+	s.reader.catalog = &s.catalog
+	s.collector = collector{store: s, reader: reader{catalog: &s.catalog}, nextPack: 1}
+	s.log.run = rand.Uint32()
+	return s
+}
+
+// Queues visits the recovered queues. Like Objects and Holds it is for use
+// before any journal is, as it holds up commits; slices live for the call.
+func (s *Store) Queues(visit func(queue uint64, definition []byte, backlog int64) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.startExpiry()
+	for _, q := range slices.SortedFunc(slices.Values(s.queueList), func(a, b *queue) int { return cmp.Compare(a.id, b.id) }) {
+		if err := visit(q.id, q.definition, q.backlog); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Objects visits the recovered objects, in any order.
+func (s *Store) Objects(visit func(key, value []byte) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reader.session(func() error {
+		for _, o := range s.objectsByValue() {
+			value, err := s.reader.need(o.value)
+			if err == nil {
+				s.scratch = append(s.scratch[:0], o.key...)
+				err = visit(s.scratch, value)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Holds visits the recovered holds, in any order. message is nil if there is none.
+func (s *Store) Holds(visit func(owner uint64, slot uint32, note uint64, message []byte) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reader.session(func() error {
+		for _, h := range s.holdsByMessage() {
+			var message []byte
+			var err error
+			if h.message != 0 {
+				message, err = s.reader.blob(h.message)
+			}
+			if err == nil || errors.Is(err, errAbsent) {
+				err = visit(h.owner, uint32(h.slot), h.note, message)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// objectsByValue and holdsByMessage give the order that reads each frame once.
+func (s *Store) objectsByValue() []object {
+	objects := slices.Clone(s.objects)
+	slices.SortFunc(objects, func(a, b object) int { return cmp.Compare(a.value, b.value) })
+	return objects
+}
+
+func (s *Store) holdsByMessage() []hold {
+	holds := make([]hold, 0, len(s.holds))
+	for key, value := range s.holds {
+		holds = append(holds, hold{key, value})
+	}
+	slices.SortFunc(holds, func(a, b hold) int { return cmp.Compare(a.message, b.message) })
+	return holds
+}
+
+// NewID returns an ID for a queue or a hold's owner, to any goroutine. It is
+// never 0, nor one that was returned before a batch that the store still has.
+func (s *Store) NewID() uint64 { return s.usedIDs.Add(1) }
+
+// Full reports, to any goroutine, that no new messages should be admitted.
+// What is submitted is written all the same.
+func (s *Store) Full() bool { return s.full.Load() }
+
+// Failed yields, once, the error after which nothing commits.
+func (s *Store) Failed() <-chan error { return s.failed }
+
+// Stats is cheap, and for any goroutine.
+func (s *Store) Stats() Stats {
+	s.statsMu.Lock()
+	defer s.statsMu.Unlock()
+	return s.stats
+}
+
+func (s *Store) publishStats() {
+	files, bytes := s.catalog.totals()
+	c := &s.counts
+	c.DiskBytes = bytes + s.upkeep.checkpointBytes + s.space.reserve.Load() + s.space.spareBytes.Load()
+	c.Segments, c.Queues, c.Backlog = int64(files), int64(len(s.queueList)), s.backlog
+	c.Holds, c.Objects = int64(len(s.holds)), int64(len(s.objects))
+	s.statsMu.Lock()
+	s.stats = *c
+	s.statsMu.Unlock()
+}
+
+// Close writes and syncs all that was submitted, and checkpoints. Call it after
+// the loops stop. It returns the store's failure, if there was one.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		s.closing.Store(true)
+		s.ring()
+		<-s.stopped
+		close(s.reads)
+		close(s.cycles)
+		s.workers.Wait()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.err == nil {
+			if err := s.finish(); err != nil {
+				s.fail(err)
+			}
+		}
+		if err := s.release(); err != nil {
+			s.fail(err)
+		}
+	})
+	return s.err
+}
+
+func (s *Store) release() (err error) {
+	s.catalog.unmapIdle(0)
+	for _, f := range []disk.File{s.log.file, s.log.next} {
+		if f != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}
+	return errors.Join(err, s.dir.Close())
+}
