@@ -52,10 +52,13 @@ func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
 // Close sends what output there is and closes the connection.
 func (c *Conn) Close() {
-	if c.handler == nil {
-		return
+	if c.handler != nil {
+		c.handler = nil
+		c.linger()
 	}
-	c.handler = nil
+}
+
+func (c *Conn) linger() {
 	c.pauses = 0
 	c.applyPause()
 	c.touch()

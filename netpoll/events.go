@@ -26,8 +26,9 @@ func (e *events) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
 	c := &Conn{loop: l, socket: socket, fd: socket.Fd(), server: a.server}
 	socket.SetContext(c)
 	a.opened = true
-	c.handler = a.Open(c)
-	if len(a.Input) > 0 {
+	if c.handler = a.Open(c); c.handler == nil {
+		c.linger()
+	} else if len(a.Input) > 0 {
 		c.receive(a.Input)
 	}
 	l.Wake()

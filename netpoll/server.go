@@ -36,7 +36,7 @@ type Greeter func(socket net.Conn, full bool) (Admission, bool)
 // An Admission hands a greeted connection to a loop.
 type Admission struct {
 	Loop *Loop
-	// Open runs on that loop.
+	// Open runs on that loop. To refuse, it writes why and returns nil.
 	Open func(*Conn) Handler
 	// Input was read past the greeting; the handler receives it first.
 	Input []byte

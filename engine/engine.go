@@ -1,0 +1,87 @@
+// Package engine routes messages to subscriptions and dispatches them to
+// consumers. It knows no socket, wire format or disk: a protocol calls a Loop
+// with events, and gets deliveries back through a Sink.
+//
+// There is one Loop per event loop. Each subscription and each consumer is
+// owned by one of them, and loops talk only through mailboxes. Unless its
+// comment says otherwise, a method of Loop, Consumer, Member or Publisher may
+// be called only on the loop that owns the receiver.
+package engine
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/rotamq/rota/trie"
+)
+
+// Options are an engine's limits and collaborators.
+type Options struct {
+	// MaxQueuedMessages and MaxQueuedBytes bound a non-durable subscription,
+	// deliveries in flight included.
+	MaxQueuedMessages int
+	MaxQueuedBytes    int
+	// StallTimeout is how long a consumer may hold publishers up.
+	StallTimeout time.Duration
+	// Memory is the budget of the whole process, in bytes.
+	Memory int64
+	Store  Store
+	Log    *slog.Logger
+}
+
+// A Host is the event loop that runs a Loop.
+type Host interface {
+	// Wake asks for a call of Loop.Turn. Any goroutine may call it.
+	Wake()
+	// Now may be as old as the current turn.
+	Now() time.Time
+}
+
+// An Engine is the state that all loops share.
+type Engine struct {
+	options  Options
+	loops    []*Loop
+	routes   *trie.Trie[*subscription]
+	retained retainedSet
+	messages [sizeClasses]sync.Pool // chains of free messages
+
+	messageBytes atomic.Int64 // queued messages and unsent output
+	stateBytes   atomic.Int64 // sessions, subscriptions and retained messages
+
+	dropping sync.Map // the set of subscriptions that have dropped a message
+
+	// mu guards shared and each group's sharers. It is taken before
+	// retained.mu, and never for a message.
+	mu     sync.Mutex
+	shared map[Key]*subscription
+}
+
+// New returns an engine with one loop for each host.
+func New(options Options, hosts []Host) *Engine {
+	e := &Engine{
+		options: options,
+		routes:  trie.New[*subscription](),
+		shared:  make(map[Key]*subscription),
+	}
+	for index, host := range hosts {
+		e.loops = append(e.loops, newLoop(e, index, host))
+	}
+	for _, l := range e.loops {
+		l.connectMailboxes()
+	}
+	return e
+}
+
+// Loop returns the loop of the host with that index.
+func (e *Engine) Loop(index int) *Loop { return e.loops[index] }
+
+// LoopFor gives the index of the loop on which a client must live. With all
+// connections of one client ID on one loop, a takeover needs no lock and a
+// session never moves.
+func (e *Engine) LoopFor(clientID string) int {
+	return int(xxhash.Sum64String(clientID) % uint64(len(e.loops)))
+}

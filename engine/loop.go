@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rotamq/rota/trie"
+)
+
+// A Loop is the part of the engine that one event loop owns.
+type Loop struct {
+	engine  *Engine
+	index   int
+	host    Host
+	matcher *trie.Matcher[*subscription]
+	journal Journal
+
+	outboxes []outbox   // by the receiver's index
+	inboxes  []*mailbox // by the sender's index
+
+	free         [sizeClasses]freeList
+	routed       *Message // the pooled copy of the borrowed message being routed
+	messageBytes int64    // not yet added to the engine's count
+	outputBytes  int      // as last reported
+
+	// Work for the next Turn.
+	dueConsumers     []*Consumer
+	dueSubscriptions []*subscription
+	retryPublishers  bool
+
+	paused      []*Publisher // oldest first
+	throttled   bool         // no publish is admitted
+	overBudget  bool
+	memoryTight bool // caches should stay small
+	draining    bool
+	backed      []*subscription // those whose backlog holds memory
+
+	feeds           map[uint64]*subscription // durable subscriptions, by queue
+	deleting        map[uint64]*subscription // waiting for Feed.Deleted
+	recalls         map[uint64]Recaller      // by owner
+	committed       uint64
+	commitWaiters   []commitWaiter // by ticket
+	retainedChanges []string       // topics to write with the open batch
+
+	arrivals      uint64        // numbers the messages that come to this loop's backlogs
+	clock         time.Duration // advances by ticks
+	lastTick      time.Time
+	pressureTicks int
+	largestStall  atomic.Int64 // read by the other loops
+
+	recipients     []uint64 // scratch
+	head, key      []byte   // scratch
+	view           Message  // scratch
+	direct, queued Delivery // scratch
+
+	stats Stats
+}
+
+func newLoop(e *Engine, index int, host Host) *Loop {
+	return &Loop{
+		engine:   e,
+		index:    index,
+		host:     host,
+		matcher:  e.routes.NewMatcher(),
+		journal:  e.options.Store.NewJournal(host.Wake),
+		feeds:    make(map[uint64]*subscription),
+		deleting: make(map[uint64]*subscription),
+		recalls:  make(map[uint64]Recaller),
+		lastTick: host.Now(),
+	}
+}
+
+// Turn does the work that events have left, and passes on what other loops
+// and the store must hear. The host calls it after a round of events.
+func (l *Loop) Turn() {
+	l.receiveMail()
+	l.journal.Poll((*feedEvents)(l))
+	drain(&l.dueConsumers, (*Consumer).serve)
+	drain(&l.dueSubscriptions, (*subscription).serve)
+	l.updateThrottle()
+	if l.retryPublishers {
+		l.retryPublishers = false
+		l.resumePublishers()
+	}
+	// The store hears first, so that a record never follows one that another
+	// loop wrote in answer to this mail.
+	l.submit()
+	l.sendMail()
+}
+
+// Pending reports whether another Turn has work to do.
+func (l *Loop) Pending() bool {
+	return len(l.dueConsumers)+len(l.dueSubscriptions) > 0 || l.retryPublishers
+}
+
+// Tick does what depends on time. The host calls it about ten times a second.
+func (l *Loop) Tick() {
+	now := l.host.Now()
+	// A stopped process must not look like a stalled consumer.
+	elapsed := min(now.Sub(l.lastTick), time.Second)
+	l.lastTick = now
+	l.clock += elapsed
+	drain(&l.backed, func(s *subscription) {
+		if s.tick(elapsed) {
+			l.backed = append(l.backed, s)
+		}
+	})
+	l.relieveMemory()
+	l.unblockCycles()
+	l.retryPublishers = true
+	if l.index == 0 {
+		l.sweepRetained()
+	}
+}
+
+// Drain pauses every publisher for good, ahead of a shutdown.
+func (l *Loop) Drain() { l.draining, l.throttled = true, true }
+
+func (l *Loop) nowMilli() int64 { return l.host.Now().UnixMilli() }
+
+func (l *Loop) expired(m *Message) bool { return m.ExpiresAt != 0 && m.ExpiresAt <= l.nowMilli() }
+
+// drain calls f on each item and removes it. Items that f adds stay.
+func drain[T any](list *[]T, f func(T)) {
+	n := len(*list)
+	if n == 0 {
+		return
+	}
+	for i := range n {
+		f((*list)[i])
+	}
+	*list = slices.Delete(*list, 0, n)
+}

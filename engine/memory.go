@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"errors"
+	"time"
+)
+
+// What the structures behind each thing take, beyond its own bytes.
+const (
+	subscriptionOverhead = 640
+	retainedOverhead     = 128
+)
+
+// memoryStallTime without progress makes a consumer fair game when the budget
+// is used up.
+const memoryStallTime = 500 * time.Millisecond
+
+var errMemory = errors.New("it had the largest stalled backlog when the memory budget was used up")
+
+// The budget is shared out so that no part can lock the others in. State may
+// take half, and connections are refused a little later so that someone can
+// still come and clear it. Messages may take what state leaves of three
+// quarters. The last quarter is for unfinished input, the store and garbage.
+
+func (e *Engine) stateFull() bool { return e.stateBytes.Load() >= e.options.Memory/2 }
+
+func (e *Engine) messageBudget() int64 {
+	return max(e.options.Memory/4*3-e.stateBytes.Load(), e.options.Memory/8)
+}
+
+// MemoryFull reports that new connections should be refused. Any goroutine may
+// call it.
+func (e *Engine) MemoryFull() bool {
+	return e.stateBytes.Load() >= e.options.Memory/8*5 || e.messageBytes.Load() >= e.messageBudget()
+}
+
+// ChargeState counts memory that a protocol keeps for a client; a negative
+// size returns it. Any goroutine may call it.
+func (e *Engine) ChargeState(size int) { e.stateBytes.Add(int64(size)) }
+
+// SetOutputBytes tells the loop how much memory full sockets hold.
+func (l *Loop) SetOutputBytes(size int) {
+	l.messageBytes += int64(size - l.outputBytes)
+	l.outputBytes = size
+}
+
+// OverBudget reports that publishers are paused for want of memory.
+func (l *Loop) OverBudget() bool { return l.overBudget }
+
+func (s *subscription) cost() int64 {
+	return int64(subscriptionOverhead + len(s.key.Name) + 2*len(s.filter))
+}
+
+// reportStep is how much a loop may take before it looks at the budget again.
+const reportStep = 1 << 20
+
+// updateThrottle decides whether the loop admits publishes.
+func (l *Loop) updateThrottle() {
+	e := l.engine
+	used, budget := e.messageBytes.Load(), e.messageBudget()
+	if l.messageBytes != 0 {
+		used = e.messageBytes.Add(l.messageBytes)
+		if used < budget && used-l.messageBytes >= budget {
+			l.wakePublishers()
+		}
+		l.messageBytes = 0
+	}
+	l.overBudget, l.memoryTight = used >= budget, used >= budget/2
+	throttled := l.overBudget || l.draining || l.mailBackedUp()
+	l.retryPublishers = l.retryPublishers || l.throttled && !throttled
+	l.throttled = throttled
+}
+
+// relieveMemory evicts the largest stalled consumer of all loops while the
+// budget is used up. The longer that lasts, the more of the largest go at once.
+func (l *Loop) relieveMemory() {
+	if !l.overBudget {
+		l.pressureTicks = 0
+		l.largestStall.Store(0)
+		return
+	}
+	var own int64
+	for _, s := range l.backed {
+		own = max(own, s.stalledBytes())
+	}
+	l.largestStall.Store(own)
+	// The first ticks give every loop time to report.
+	if l.pressureTicks++; l.pressureTicks < 3 || own == 0 {
+		return
+	}
+	largest := own
+	for _, peer := range l.engine.loops {
+		largest = max(largest, peer.largestStall.Load())
+	}
+	threshold := max(largest>>min(l.pressureTicks/20, 62), 1)
+	for _, s := range l.backed {
+		if s.stalledBytes() >= threshold {
+			s.evictStalled(memoryStallTime, errMemory)
+		}
+	}
+}
+
+// stalledBytes is the size of a backlog that has not moved lately.
+func (s *subscription) stalledBytes() int64 {
+	if s.loop.clock-s.movedAt < memoryStallTime || !s.connected() {
+		return 0
+	}
+	return int64(s.bytes + s.backlog.Len()*messageOverhead)
+}

@@ -1,0 +1,5 @@
+//go:build !poison
+
+package engine
+
+const poison = false

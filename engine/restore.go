@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rotamq/rota/ring"
+)
+
+// A stored definition is a byte of flags, then the owner, name and filter,
+// each after its length. Fields to come will follow, announced by a flag.
+const definitionShared = 1
+
+func appendDefinition(dst []byte, s *subscription) []byte {
+	var flags byte
+	if s.group != nil {
+		flags = definitionShared
+	}
+	return appendField(appendField(appendField(append(dst, flags), s.key.Owner), s.key.Name), s.filter)
+}
+
+func decodeDefinition(data []byte) (Spec, error) {
+	if len(data) == 0 || data[0]&^definitionShared != 0 {
+		return Spec{}, errStoredRecord
+	}
+	spec := Spec{Shared: data[0]&definitionShared != 0, Durable: true}
+	data = data[1:]
+	for _, text := range []*string{&spec.Key.Owner, &spec.Key.Name, &spec.Filter} {
+		field, rest, ok := cutField(data)
+		if !ok {
+			return Spec{}, errStoredRecord
+		}
+		*text, data = string(field), rest
+	}
+	return spec, nil
+}
+
+// A Restorer rebuilds an engine from the store, before any loop runs. It takes
+// the queues first, then the rest in any order, and ends with Finish.
+type Restorer struct {
+	engine *Engine
+	queues map[uint64]*subscription
+	held   map[*subscription][]entry
+}
+
+// NewRestorer must be used before the engine is.
+func (e *Engine) NewRestorer() *Restorer {
+	return &Restorer{engine: e, queues: make(map[uint64]*subscription), held: make(map[*subscription][]entry)}
+}
+
+// Queue restores a durable subscription, as yet without sharers.
+func (r *Restorer) Queue(queue uint64, definition []byte) error {
+	spec, err := decodeDefinition(definition)
+	if err != nil {
+		return fmt.Errorf("subscription %d: %w", queue, err)
+	}
+	home := spec.Key.Owner
+	if spec.Shared {
+		home = spec.Key.Name
+	}
+	s := r.engine.loops[r.engine.LoopFor(home)].newSubscription(spec)
+	s.queue.Store(queue)
+	s.openFeed()
+	r.engine.routes.Insert(s.filter, s)
+	r.queues[queue] = s
+	return nil
+}
+
+// Object reports whether the object was one of the engine's.
+func (r *Restorer) Object(key, value []byte) (bool, error) {
+	if len(key) == 0 || key[0] != retainedPrefix {
+		return false, nil
+	}
+	if err := r.engine.restoreRetained(value); err != nil {
+		return true, fmt.Errorf("retained message on %q: %w", key[1:], err)
+	}
+	return true, nil
+}
+
+// Hold reports whether the hold was one of the engine's.
+func (r *Restorer) Hold(owner uint64, slot uint32, message []byte) (bool, error) {
+	s := r.queues[owner]
+	if s == nil {
+		return false, nil
+	}
+	var m Message
+	if err := m.Decode(message); err != nil {
+		return true, fmt.Errorf("backlog of %q: %w", s.key.Name, err)
+	}
+	r.held[s] = append(r.held[s], entry{s.loop.copyMessage(&m, 1), uint64(slot), inHold})
+	return true, nil
+}
+
+// Member gives a consumer back its share in a subscription, not attached. It
+// returns nil if there is no such queue.
+func (r *Restorer) Member(c *Consumer, queue uint64, options MemberOptions) *Member {
+	s := r.queues[queue]
+	if s == nil {
+		return nil
+	}
+	if s.group != nil {
+		r.engine.shared[s.key] = s
+	}
+	return c.join(s, options)
+}
+
+// Finish ends the subscriptions that have no sharer left: those whose last
+// one was not persistent, or was never acknowledged.
+func (r *Restorer) Finish() {
+	for s, entries := range r.held {
+		slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.id, b.id) })
+		for _, e := range entries {
+			s.push(e, ring.Ready)
+			s.feed.holds = uint32(e.id)
+		}
+	}
+	for _, s := range r.queues {
+		if s.sole.consumer == nil && (s.group == nil || s.group.sharers == 0) {
+			s.loop.end(s)
+		}
+	}
+}

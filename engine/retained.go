@@ -1,0 +1,242 @@
+package engine
+
+import (
+	"sync"
+
+	"github.com/rotamq/rota/internal/topicindex"
+	"github.com/rotamq/rota/ring"
+)
+
+const (
+	// retainedPrefix starts the store key of a retained message; the topic follows.
+	retainedPrefix = 'r'
+	// scanBudget is how many topics are examined under the lock at a time.
+	scanBudget = 2048
+)
+
+// retainedSet is the last retained message of each topic. Changing or reading
+// it takes a lock, which messages without the retain flag never meet.
+type retainedSet struct {
+	mu       sync.Mutex
+	index    topicindex.Index[*retainedMessage]
+	version  uint64
+	expiring int                // how many have a deadline
+	sweep    *topicindex.Cursor // looks for those that have passed it
+}
+
+type retainedMessage struct {
+	topic     string
+	data      []byte // the publisher's client ID, then the stored message
+	version   uint64
+	expiresAt int64
+}
+
+func (r *retainedMessage) decode(m *Message) (publisher []byte, err error) {
+	publisher, data, ok := cutField(r.data)
+	if !ok {
+		return nil, errStoredRecord
+	}
+	return publisher, m.Decode(data)
+}
+
+// canRetain lets a message replace one of its own size even when memory is full.
+func (e *Engine) canRetain(m *Message) bool {
+	if len(m.Payload) == 0 || !e.stateFull() {
+		return true
+	}
+	e.retained.mu.Lock()
+	defer e.retained.mu.Unlock()
+	old, ok := e.retained.index.Get(m.Topic)
+	return ok && m.size() <= cap(old.data)
+}
+
+// retain makes m its topic's retained message; an empty payload clears it. So
+// does a message that was not admitted and finds no room, as the old one is stale.
+func (l *Loop) retain(clientID string, m *Message, admitted bool) {
+	e := l.engine
+	keep := len(m.Payload) > 0
+	if keep && !admitted && (e.options.Store.Full() || !e.canRetain(m)) {
+		l.stats.Dropped[DropNotRetained]++
+		keep = false
+	}
+	set := &e.retained
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	r, existed := set.index.Get(m.Topic)
+	switch {
+	case existed && !keep:
+		l.deleteRetained(r)
+		return
+	case existed:
+		e.countRetained(r, -1)
+	case keep:
+		r = &retainedMessage{topic: string(m.Topic)}
+		set.index.Set(r.topic, r)
+	default:
+		// The store may yet have to hear of another loop's deletion.
+		l.retainedChanges = append(l.retainedChanges, string(m.Topic))
+		return
+	}
+	l.head = m.AppendHead(appendField(l.head[:0], clientID))
+	if size := len(l.head) + len(m.Payload); size > cap(r.data) || size < cap(r.data)/4 {
+		r.data = make([]byte, 0, size+size/16)
+	}
+	r.data = append(append(r.data[:0], l.head...), m.Payload...)
+	set.version++
+	r.version, r.expiresAt = set.version, m.ExpiresAt
+	e.countRetained(r, 1)
+	l.retainedChanges = append(l.retainedChanges, r.topic)
+}
+
+func (l *Loop) deleteRetained(r *retainedMessage) {
+	l.key = append(l.key[:0], r.topic...)
+	l.engine.retained.index.Delete(l.key)
+	l.engine.countRetained(r, -1)
+	l.retainedChanges = append(l.retainedChanges, r.topic)
+}
+
+func (e *Engine) countRetained(r *retainedMessage, sign int) {
+	e.stateBytes.Add(int64(sign * (retainedOverhead + len(r.topic) + cap(r.data))))
+	if r.expiresAt != 0 {
+		e.retained.expiring += sign
+	}
+}
+
+// submitWithRetained writes the present value of each changed topic and
+// submits under the lock, so the log ends on the value that memory has, in
+// whatever order loops changed it.
+func (l *Loop) submitWithRetained() {
+	set := &l.engine.retained
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	previous := ""
+	drain(&l.retainedChanges, func(topic string) {
+		if topic == previous {
+			return
+		}
+		previous = topic
+		l.key = append(append(l.key[:0], retainedPrefix), topic...)
+		if r, ok := set.index.Get(l.key[1:]); ok {
+			l.journal.Put(l.key, r.data, nil)
+		} else {
+			l.journal.Delete(l.key)
+		}
+	})
+	l.journal.Submit()
+}
+
+func (e *Engine) restoreRetained(value []byte) error {
+	r := &retainedMessage{data: append(make([]byte, 0, len(value)), value...)}
+	var m Message
+	if _, err := r.decode(&m); err != nil {
+		return err
+	}
+	r.topic, r.expiresAt = string(m.Topic), m.ExpiresAt
+	e.retained.index.Set(r.topic, r)
+	e.countRetained(r, 1)
+	return nil
+}
+
+// sweepRetained deletes some of the retained messages that have expired.
+func (l *Loop) sweepRetained() {
+	set := &l.engine.retained
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.expiring == 0 {
+		return
+	}
+	if set.sweep == nil {
+		set.sweep = topicindex.NewCursor("")
+	}
+	var expired []*retainedMessage
+	now := l.nowMilli()
+	done := set.index.Scan(set.sweep, scanBudget, func(_ string, r *retainedMessage) bool {
+		if r.expiresAt != 0 && r.expiresAt <= now {
+			expired = append(expired, r)
+		}
+		return true
+	})
+	if done {
+		set.sweep = nil
+	}
+	for _, r := range expired {
+		l.deleteRetained(r)
+	}
+}
+
+// A replay sends a subscription the retained messages, ahead of its backlog
+// and one at a time, so that they count against no limit.
+type replay struct {
+	cursor  *topicindex.Cursor // nil at the end
+	version uint64             // anything newer reaches the subscription live
+	next    *Message
+}
+
+// newReplay needs the lock, and returns nil if there is nothing to replay.
+func (set *retainedSet) newReplay(filter string) *replay {
+	if set.index.Len() == 0 {
+		return nil
+	}
+	return &replay{cursor: topicindex.NewCursor(filter), version: set.version}
+}
+
+func (s *subscription) stepReplay() step {
+	r := s.replay
+	if r.next == nil && r.cursor != nil {
+		s.fetchRetained()
+	}
+	switch {
+	case r.next == nil && r.cursor == nil:
+		s.endReplay()
+		return stepped
+	case r.next == nil:
+		return nothingReady
+	case s.loop.expired(r.next):
+		s.loop.Release(r.next)
+		r.next = nil
+		return stepped
+	}
+	member := s.reserve(r.next)
+	if member == nil {
+		return noRoom
+	}
+	e := entry{message: r.next, kind: replayed}
+	r.next = nil
+	s.send(member, s.push(e, ring.InFlight), e)
+	return stepped
+}
+
+func (s *subscription) fetchRetained() {
+	l, r := s.loop, s.replay
+	set := &l.engine.retained
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	done := set.index.Scan(r.cursor, scanBudget, func(_ string, found *retainedMessage) bool {
+		if found.version > r.version {
+			return true
+		}
+		// The data was checked when it was written or restored.
+		publisher, _ := found.decode(&l.view)
+		if s.sole.options.NoLocal && string(publisher) == s.sole.consumer.clientID {
+			return true
+		}
+		r.next = l.copyMessage(&l.view, 1)
+		return false
+	})
+	if done {
+		r.cursor = nil
+	}
+}
+
+func (s *subscription) endReplay() {
+	if s.replay == nil {
+		return
+	}
+	if s.replay.next != nil {
+		s.loop.Release(s.replay.next)
+	}
+	s.replay = nil
+	if s.group == nil {
+		s.sole.consumer.dropReplay(s)
+	}
+}

@@ -1,0 +1,130 @@
+package engine
+
+import "sync/atomic"
+
+// A DropReason says why a message was lost to a subscription.
+type DropReason uint8
+
+const (
+	// DropQueueFull is a QoS 0 message for a full subscription.
+	DropQueueFull DropReason = iota
+	// DropStoreFull is a QoS 0 message or a will for a full store.
+	DropStoreFull
+	// DropNotRetained is a QoS 0 message or a will with no room to be retained.
+	DropNotRetained
+	// DropExpired is a message whose time ran out.
+	DropExpired
+	// DropRejected is a message that its consumer refused.
+	DropRejected
+	// DropSessionEnded is a message that was in flight to, or paused from, a
+	// session that ended.
+	DropSessionEnded
+	// DropTooLarge is a message larger than its consumer accepts.
+	DropTooLarge
+	// DropDeleted is the backlog of a subscription that ended.
+	DropDeleted
+	dropReasons
+)
+
+var dropNames = [dropReasons]string{
+	"queue-full", "store-full", "not-retained", "expired", "rejected", "session-ended", "too-large", "deleted",
+}
+
+func (r DropReason) String() string { return dropNames[r] }
+
+// Stats are one loop's figures. Only their sum over all loops has meaning.
+type Stats struct {
+	Published, Delivered, Requeued uint64
+	Refused, Pauses, Evictions     uint64
+	Dropped                        [dropReasons]uint64 // by DropReason
+
+	Subscriptions    int64
+	Queued           int64 // in memory, in flight included
+	PausedPublishers int64
+}
+
+// Stats returns the loop's figures.
+func (l *Loop) Stats() Stats {
+	stats := l.stats
+	stats.PausedPublishers = int64(len(l.paused))
+	return stats
+}
+
+// Drained reports that no non-durable subscription of this loop has a backlog.
+func (l *Loop) Drained() bool {
+	for _, s := range l.backed {
+		if s.feed == nil && s.backlog.Len() > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Usage is what all loops share.
+type Usage struct {
+	RetainedMessages         int
+	MessageBytes, StateBytes int64
+}
+
+// Usage may be called from any goroutine.
+func (e *Engine) Usage() Usage {
+	e.retained.mu.Lock()
+	defer e.retained.mu.Unlock()
+	return Usage{e.retained.index.Len(), e.messageBytes.Load(), e.stateBytes.Load()}
+}
+
+// A DropCount is one subscription's losses for one reason.
+type DropCount struct {
+	Key    Key
+	Reason DropReason
+	Count  uint64
+}
+
+// Drops lists the losses of the subscriptions that exist. Any goroutine may call it.
+func (e *Engine) Drops() []DropCount {
+	var counts []DropCount
+	e.dropping.Range(func(key, _ any) bool {
+		s := key.(*subscription)
+		for reason := range dropReasons {
+			if count := s.drops.Load()[reason].Load(); count > 0 {
+				counts = append(counts, DropCount{s.key, reason, count})
+			}
+		}
+		return true
+	})
+	return counts
+}
+
+type dropCounts [dropReasons]atomic.Uint64
+
+// drop counts messages lost to s, which may belong to any loop.
+func (l *Loop) drop(s *subscription, reason DropReason, count uint64) {
+	l.stats.Dropped[reason] += count
+	s.countDrops(reason, count)
+}
+
+func (s *subscription) countDrops(reason DropReason, count uint64) {
+	if s.drops.Load() == nil && s.drops.CompareAndSwap(nil, new(dropCounts)) {
+		e := s.loop.engine
+		e.dropping.Store(s, nil)
+		if s.closed.Load() {
+			e.dropping.Delete(s)
+		}
+	}
+	s.drops.Load()[reason].Add(count)
+}
+
+func (s *subscription) countOutcome(outcome Outcome) {
+	reason := DropDeleted
+	switch outcome {
+	case Rejected:
+		reason = DropRejected
+	case Abandoned:
+		reason = DropSessionEnded
+	case TooLarge:
+		reason = DropTooLarge
+	case Expired:
+		reason = DropExpired
+	}
+	s.loop.drop(s, reason, 1)
+}

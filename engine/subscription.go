@@ -1,0 +1,247 @@
+package engine
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/rotamq/rota/ring"
+)
+
+// A Key names a subscription: a client ID or a shared namespace, and a name
+// within it.
+type Key struct{ Owner, Name string }
+
+// An entry is one message in one subscription's backlog. It owns a reference.
+type entry struct {
+	message *Message
+	// The message's ID in the store, or its slot if held, or else its place in
+	// the loop's arrivals. IDs and places order a consumer's subscriptions.
+	id   uint64
+	kind entryKind
+}
+
+type entryKind uint8
+
+const (
+	inMemory entryKind = iota
+	inQueue            // in the store's queue
+	inHold             // in a hold of the store: it arrived before the queue existed
+	replayed           // a retained message, in memory only
+)
+
+// A subscription is a filter, a backlog and the members that consume it.
+type subscription struct {
+	// Read by every loop.
+	loop   *Loop
+	queue  atomic.Uint64 // in the store; 0 while not durable
+	full   atomic.Bool
+	closed atomic.Bool
+	group  *group // nil if unshared
+
+	// The owner's alone.
+	due     bool // in loop.dueSubscriptions
+	backed  bool // in loop.backed
+	starved bool // counted in the consumer's starved
+	place   int32
+	sole    Member // the member of an unshared subscription
+	replay  *replay
+	feed    *feed // nil while not durable
+	backlog ring.Backlog[entry]
+	bytes   int
+	movedAt time.Duration // on the loop's clock: when an entry last left, or the first came
+	stall   *stall
+
+	waiting atomic.Uint32 // waitingFlags, set by the loops of paused publishers
+	stuck   atomic.Bool
+	drops   atomic.Pointer[dropCounts]
+	filter  string
+	key     Key
+}
+
+// offer takes a message that is not in the store.
+func (s *subscription) offer(m *Message) {
+	l := s.loop
+	if c := s.sole.consumer; m.QoS == 0 && c != nil && c.idle() && s.sole.attached {
+		// The commonest case of all needs neither a copy nor an entry.
+		if outcome := c.deliver(&s.sole, m); outcome != Accepted {
+			s.countOutcome(outcome)
+		}
+		return
+	}
+	switch {
+	case s.closed.Load():
+		l.drop(s, DropDeleted, 1)
+	case m.QoS == 0 && s.crowded():
+		l.drop(s, DropQueueFull, 1)
+	case s.queue.Load() != 0:
+		s.becomeDurable()
+		s.accept(m, s.hold(m), inHold)
+	default:
+		l.arrivals++
+		s.accept(m, l.arrivals, inMemory)
+	}
+}
+
+// crowded leaves room for paused publishers, whom a flood of QoS 0 messages
+// would otherwise keep out for good.
+func (s *subscription) crowded() bool {
+	return s.full.Load() || s.holdsPublishers() && s.above(2)
+}
+
+// above reports whether the backlog has reached that fraction of its limit.
+func (s *subscription) above(divisor int) bool {
+	limits := &s.loop.engine.options
+	return s.backlog.Len()*divisor >= limits.MaxQueuedMessages || s.bytes*divisor >= limits.MaxQueuedBytes
+}
+
+// accept delivers m at once if nothing is ahead of it, and else queues it.
+func (s *subscription) accept(m *Message, id uint64, kind entryKind) {
+	var member *Member
+	if s.nothingAhead() && !s.loop.expired(m) {
+		member = s.reserve(m)
+	}
+	e := entry{s.loop.Retain(m), id, kind}
+	if member != nil {
+		s.send(member, s.push(e, ring.InFlight), e)
+		return
+	}
+	s.push(e, ring.Ready)
+	if s.backlog.ReadyLen() == 1 {
+		s.reschedule()
+	}
+}
+
+func (s *subscription) nothingAhead() bool {
+	if s.group == nil {
+		return s.sole.attached && s.sole.consumer.idle()
+	}
+	return s.backlog.ReadyLen() == 0 && s.replay == nil
+}
+
+func (s *subscription) push(e entry, state ring.State) uint64 {
+	position := s.backlog.Push(e, state)
+	s.bytes += e.message.size()
+	s.loop.stats.Queued++
+	if s.backlog.Len() == 1 {
+		s.movedAt = s.loop.clock
+	}
+	if !s.backed {
+		s.backed = true
+		s.loop.backed = append(s.loop.backed, s)
+	}
+	if s.feed == nil && s.above(1) && !s.full.Load() {
+		s.full.Store(true)
+	}
+	return position
+}
+
+// remove takes an entry out of memory, and leaves the store as it is.
+func (s *subscription) remove(position uint64, m *Message) {
+	s.bytes -= m.size()
+	s.backlog.Set(position, ring.Done)
+	s.movedAt = s.loop.clock
+	s.loop.stats.Queued--
+	s.loop.Release(m)
+	if s.full.Load() && !s.above(1) {
+		s.admitAgain()
+	}
+}
+
+func (s *subscription) admitAgain() {
+	s.full.Store(false)
+	if s.waiting.Load()&wantsRetry != 0 {
+		s.waiting.And(^wantsRetry)
+		s.loop.wakePublishers()
+	}
+}
+
+// settle ends an entry's flight, or drops an entry that never left.
+func (s *subscription) settle(position uint64, outcome Outcome) {
+	e, _ := s.backlog.At(position)
+	if outcome == Released && !s.closed.Load() {
+		s.backlog.Set(position, ring.Ready)
+		s.loop.stats.Requeued++
+		s.reschedule()
+		return
+	}
+	if outcome != Taken {
+		s.loop.forget(s, e.id, e.kind)
+	}
+	if outcome > Taken && (outcome != Released || e.kind != inQueue) {
+		s.countOutcome(outcome)
+	}
+	s.remove(position, e.message)
+	if s.feed != nil {
+		s.markDue()
+	}
+}
+
+// reschedule follows any change in what s has ready.
+func (s *subscription) reschedule() {
+	if s.group != nil {
+		s.markDue()
+		return
+	}
+	s.sole.consumer.rank(s)
+	s.sole.consumer.markDue()
+}
+
+func (s *subscription) markDue() {
+	if !s.due {
+		s.due = true
+		s.loop.dueSubscriptions = append(s.loop.dueSubscriptions, s)
+	}
+}
+
+func (s *subscription) serve() {
+	if s.group != nil {
+		s.dispatch()
+	}
+	s.due = false
+	if s.feed != nil {
+		s.refill()
+	}
+	if s.group != nil && s.replay != nil && s.replay.next == nil && s.group.open > 0 {
+		s.markDue()
+	}
+}
+
+// removeReady empties the backlog but for what is in flight.
+func (s *subscription) removeReady(each func(*entry)) {
+	for position, e := s.backlog.FirstReady(); e != nil; position, e = s.backlog.FirstReady() {
+		each(e)
+		s.remove(position, e.message)
+	}
+}
+
+// close drops the backlog. Entries in flight stay until they are settled.
+func (s *subscription) close() {
+	l := s.loop
+	s.closed.Store(true)
+	s.endReplay()
+	var lost int64
+	s.removeReady(func(e *entry) {
+		// The store counts what was in its queue.
+		if e.kind != inQueue {
+			l.forget(s, e.id, e.kind)
+			lost++
+		}
+	})
+	l.reportEnded(s, lost)
+	s.admitAgain()
+	if s.group == nil {
+		s.sole.consumer.rank(s)
+	}
+	delete(l.feeds, s.queue.Load())
+	if s.drops.Load() != nil {
+		l.engine.dropping.Delete(s)
+	}
+}
+
+func (l *Loop) reportEnded(s *subscription, backlog int64) {
+	if backlog > 0 {
+		l.stats.Dropped[DropDeleted] += uint64(backlog)
+		l.engine.options.Log.Info("subscription ended with a backlog",
+			"owner", s.key.Owner, "name", s.key.Name, "messages", backlog)
+	}
+}

@@ -1,0 +1,128 @@
+package mqtt
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/quietlog"
+	"github.com/rotamq/rota/netpoll"
+)
+
+const (
+	// connectSizeMax has room for every field of a CONNECT at its longest.
+	connectSizeMax = 512 << 10
+	// refusalLinger lets a refused client read why before the socket is reset.
+	refusalLinger = 250 * time.Millisecond
+)
+
+// Greet is the netpoll.Greeter of MQTT: it reads and checks the CONNECT.
+func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
+	connect, rest, err := s.readConnect(socket)
+	if err == nil {
+		err = s.checkConnect(connect, full)
+	}
+	if err != nil {
+		s.refuse(socket, connect, err)
+		return netpoll.Admission{}, false
+	}
+	assigned := connect.ClientID == ""
+	if assigned {
+		connect.ClientID = "rota-" + rand.Text()
+	}
+	h := s.hubs[s.engine.LoopFor(connect.ClientID)]
+	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, connect, assigned) }
+	return netpoll.Admission{Loop: h.sockets, Open: open, Input: rest}, true
+}
+
+// errSilent is a socket that closed without a word, as health checks do.
+var errSilent = packet.Errorf(packet.Unspecified, "closed before CONNECT")
+
+func (s *Server) readConnect(socket net.Conn) (_ *packet.Connect, rest []byte, _ *packet.Error) {
+	var input []byte
+	for {
+		// The buffer follows the bytes that came, whatever length they claim.
+		input = slices.Grow(input, 128)
+		n, readErr := socket.Read(input[len(input):cap(input)])
+		input = input[:len(input)+n]
+		if len(input) > 0 && packet.Type(input[0]>>4) != packet.TypeConnect {
+			return nil, nil, packet.Errorf(packet.ProtocolError, "the first packet is not CONNECT: it starts with %.8q", input)
+		}
+		frame, err := packet.Split(input, min(s.options.MaxPacketSize, connectSizeMax))
+		switch {
+		case err != nil:
+			return packet.PeekConnect(input), nil, err
+		case len(frame.Bytes) > 0:
+			connect, err := packet.DecodeConnect(frame)
+			return connect, input[len(frame.Bytes):], err
+		case errors.Is(readErr, os.ErrDeadlineExceeded):
+			return nil, nil, packet.Errorf(packet.Unspecified, "no CONNECT came within the connect timeout")
+		case readErr != nil:
+			return nil, nil, errSilent
+		}
+	}
+}
+
+func (s *Server) checkConnect(c *packet.Connect, full bool) *packet.Error {
+	switch {
+	case full:
+		return packet.Errorf(packet.QuotaExceeded, "the server is at its limit of connections")
+	case s.engine.MemoryFull():
+		return packet.Errorf(packet.QuotaExceeded, "the server's memory budget is used up")
+	case c.AuthMethod != nil:
+		return packet.Errorf(packet.BadAuthMethod, "authentication method %.64q is not supported", c.AuthMethod)
+	case c.ClientID == "" && c.Version == packet.V31:
+		return packet.Errorf(packet.ClientIDNotValid, "MQTT 3.1 needs a client ID")
+	case c.ClientID == "" && c.Version == packet.V311 && !c.CleanStart:
+		return packet.Errorf(packet.ClientIDNotValid, "a persistent session needs a client ID")
+	case c.Will == nil:
+		return nil
+	}
+	err := packet.CheckTopic(c.Will.Topic, s.options.MaxTopicDepth)
+	if err == nil {
+		err = checkNotReserved(c.Will.Topic)
+	}
+	if err != nil {
+		return packet.Errorf(packet.TopicNameInvalid, "will: %s", err.Cause)
+	}
+	return nil
+}
+
+// refuse takes a nil connect if the client got nowhere.
+func (s *Server) refuse(socket net.Conn, connect *packet.Connect, err *packet.Error) {
+	if err == errSilent {
+		return
+	}
+	if connect == nil {
+		connect = new(packet.Connect)
+	}
+	s.logFault("refused a connection", connect.ClientID, socket.RemoteAddr(), err)
+	refusal := connect.AppendRefusal(nil, err)
+	if len(refusal) == 0 {
+		return
+	}
+	// The connection is over whatever these calls come to.
+	_ = socket.SetDeadline(time.Now().Add(refusalLinger))
+	_, _ = socket.Write(refusal)
+	if half, ok := socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, socket)
+	}
+}
+
+func (s *Server) logFault(message, clientID string, address net.Addr, err *packet.Error) {
+	s.faults.Add(1)
+	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", addressText(address),
+		"reason", err.Reason.String(), "cause", err.Cause)
+}
+
+func addressText(address net.Addr) string {
+	if address == nil {
+		return ""
+	}
+	return address.String()
+}

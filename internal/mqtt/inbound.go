@@ -1,0 +1,187 @@
+package mqtt
+
+import (
+	"github.com/valyala/bytebufferpool"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// heldBytesMax of paused publishes stop the reading of a connection. Until
+// then its acknowledgements and pings get through.
+const heldBytesMax = 1 << 20
+
+// shortestLife is what a Message Expiry Interval of 0 gets: enough to reach a
+// consumer that is waiting, and still sent on as 0.
+const shortestLife = 400 // ms
+
+var (
+	errStoreFull    = packet.Errorf(packet.QuotaExceeded, "the store is full")
+	errRetainedFull = packet.Errorf(packet.QuotaExceeded, "the memory budget has no room for more retained messages")
+)
+
+func (c *conn) onPublish(frame packet.Frame) *packet.Error {
+	h := c.hub
+	p := &h.decoded
+	if err := p.Decode(frame, c.peer.Version); err != nil {
+		return err
+	}
+	if p.QoS > 0 && c.peer.Version == packet.V5 {
+		if c.unanswered++; int(c.unanswered) > h.options.ReceiveMaximum {
+			return packet.Errorf(packet.ReceiveMaximumExceeded,
+				"more than the Receive Maximum of %d publishes are unacknowledged", h.options.ReceiveMaximum)
+		}
+	}
+	if c.held == nil {
+		if paused, err := c.publish(p, frame); !paused {
+			return err
+		}
+		c.held = &heldPublishes{buffer: bytebufferpool.Get()}
+	}
+	c.held.buffer.B = append(c.held.buffer.B, frame.Bytes...)
+	h.sockets.ChargeInput(len(frame.Bytes))
+	c.updateReading()
+	return nil
+}
+
+// publish has done nothing that cannot be done again if it reports paused.
+func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *packet.Error) {
+	h, s := c.hub, c.session
+	if err := c.resolveTopic(p); err != nil {
+		return false, err
+	}
+	ack := packet.Ack{Type: packet.TypePuback, PacketID: p.PacketID}
+	if p.QoS == 2 {
+		if ack.Type = packet.TypePubrec; s.unreleased[p.PacketID] {
+			c.acknowledge(ack, nil, s.ticket())
+			return false, nil
+		}
+	}
+	if p.Topic[0] == '$' {
+		if err := checkNotReserved(p.Topic); err != nil {
+			return false, c.refusePublish(p, ack, err)
+		}
+	}
+
+	h.verbatimFor = 0
+	if p.QoS == 0 && !p.Retain && !p.Expires && p.Alias == 0 &&
+		len(frame.Bytes) < netpoll.LendMin && len(frame.Bytes) == p.Size(c.peer.Version) {
+		h.verbatim, h.verbatimFor = frame.Bytes, min(c.dialect, dialect5)
+	}
+	status, ticket := h.loop.Publish(&c.publisher, h.message(p))
+	switch {
+	case status == engine.Paused:
+		return true, nil
+	case p.QoS == 0:
+		return false, nil
+	case status == engine.StoreFull:
+		return false, c.refusePublish(p, ack, errStoreFull)
+	case status == engine.RetainedFull:
+		return false, c.refusePublish(p, ack, errRetainedFull)
+	case status == engine.Unmatched:
+		ack.Reason = packet.NoMatchingSubscribers
+	}
+	if p.QoS == 2 {
+		// In the message's own batch, so that a crash keeps both or neither.
+		s.awaitRelease(p.PacketID)
+		ticket = max(ticket, s.ticket())
+	}
+	c.acknowledge(ack, nil, ticket)
+	return false, nil
+}
+
+// message returns p as the engine takes it, valid until the next call.
+func (h *Hub) message(p *packet.Publish) *engine.Message {
+	m := &h.incoming
+	m.Topic, m.Properties, m.Payload = p.Topic, p.Properties, p.Payload
+	m.QoS, m.Retain, m.ExpiresAt = p.QoS, p.Retain, 0
+	if p.Expires {
+		m.ExpiresAt = h.nowMilli() + max(int64(p.Expiry)*1000, shortestLife)
+	}
+	return m
+}
+
+func (h *Hub) nowMilli() int64 { return h.sockets.Now().UnixMilli() }
+
+// refusePublish returns err if only a disconnection can tell the client.
+func (c *conn) refusePublish(p *packet.Publish, ack packet.Ack, err *packet.Error) *packet.Error {
+	if p.QoS == 0 || c.peer.Version < packet.V5 {
+		return err
+	}
+	c.hub.logFault("refused a publish", c.session.clientID, c.socket.RemoteAddr(), err)
+	c.acknowledge(ack, err, 0)
+	return nil
+}
+
+func (c *conn) onRelease(packetID uint16) {
+	s := c.session
+	ack := packet.Ack{Type: packet.TypePubcomp, PacketID: packetID}
+	if !s.release(packetID) {
+		ack.Reason = packet.PacketIDNotFound
+	}
+	c.acknowledge(ack, nil, s.ticket())
+}
+
+// heldPublishes are the packets of a paused publisher, as they came.
+type heldPublishes struct {
+	buffer *bytebufferpool.ByteBuffer
+	start  int
+}
+
+func (c *conn) heldTooMuch() bool {
+	h := c.hub
+	return c.held != nil &&
+		(len(c.held.buffer.B)-c.held.start > heldBytesMax || h.loop.OverBudget() || h.sockets.InputFull())
+}
+
+// nextHeld decodes the oldest held packet, which was checked when it came.
+func (c *conn) nextHeld() (*packet.Publish, packet.Frame) {
+	frame, _ := packet.Split(c.held.buffer.B[c.held.start:], packet.MaxSize)
+	_ = c.hub.decoded.Decode(frame, c.peer.Version)
+	return &c.hub.decoded, frame
+}
+
+func (c *conn) popHeld(frame packet.Frame) {
+	held := c.held
+	held.start += len(frame.Bytes)
+	c.hub.sockets.ChargeInput(-len(frame.Bytes))
+	switch {
+	case held.start == len(held.buffer.B):
+		bytebufferpool.Put(held.buffer)
+		c.held = nil
+	case held.start > len(held.buffer.B)/2:
+		held.buffer.B = held.buffer.B[:copy(held.buffer.B, held.buffer.B[held.start:])]
+		held.start = 0
+	}
+}
+
+// Resume implements engine.Source.
+func (c *conn) Resume() {
+	for c.held != nil {
+		p, frame := c.nextHeld()
+		paused, err := c.publish(p, frame)
+		if paused {
+			break
+		}
+		c.popHeld(frame)
+		if err != nil {
+			c.fault(err)
+		}
+	}
+	c.updateReading()
+}
+
+// abandonHeld follows the connection's end. What was never acknowledged is the
+// client's to send again, but QoS 0 has no second chance, so it goes out now.
+func (c *conn) abandonHeld(s *session) {
+	h := c.hub
+	for c.held != nil {
+		p, frame := c.nextHeld()
+		if c.resolveTopic(p) == nil && p.QoS == 0 && checkNotReserved(p.Topic) == nil {
+			h.verbatimFor = 0
+			h.loop.Announce(s.clientID, h.message(p))
+		}
+		c.popHeld(frame)
+	}
+}

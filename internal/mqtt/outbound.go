@@ -1,0 +1,178 @@
+package mqtt
+
+import (
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+)
+
+// A tag is a subscription identifier and a retain flag: for a member, Retain
+// As Published; for a flight, the flag that was sent.
+type tag uint32
+
+const tagRetain tag = 1 << 28
+
+func (t tag) subscriptionID() uint32 { return uint32(t &^ tagRetain) }
+
+// Deliver implements engine.Sink.
+func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
+	c, m := s.conn, d.Message
+	h := c.hub
+	t := tag(d.Member.Options().Tag)
+	if m == &h.incoming && c.dialect == h.verbatimFor && t&^tagRetain == 0 && len(h.verbatim) <= int(c.peer.MaxPacketSize) {
+		c.wrote(append(c.output(), h.verbatim...))
+		return engine.Accepted
+	}
+
+	switch {
+	case d.Replayed():
+		t |= tagRetain
+	case !m.Retain:
+		t &^= tagRetain
+	}
+	var p packet.Publish
+	if !c.compose(&p, m, d.QoS, t) {
+		if d.QoS > 0 {
+			s.consumer.Grant(1)
+		}
+		return engine.TooLarge
+	}
+	outcome := engine.Accepted
+	if d.QoS > 0 {
+		p.PacketID, outcome = s.launch(d, t)
+	}
+	c.sendPublish(&p, m)
+	return outcome
+}
+
+// compose fills p in, and reports whether the client accepts its size.
+func (c *conn) compose(p *packet.Publish, m *engine.Message, qos uint8, t tag) bool {
+	p.Topic, p.Properties, p.Payload = m.Topic, m.Properties, m.Payload
+	p.QoS, p.Retain, p.SubscriptionID = qos, t&tagRetain != 0, t.subscriptionID()
+	if m.ExpiresAt != 0 {
+		p.Expires, p.Expiry = true, uint32(max(m.ExpiresAt-c.hub.nowMilli()+500, 0)/1000)
+	}
+	return p.Size(c.peer.Version) <= int(c.peer.MaxPacketSize)
+}
+
+func (c *conn) sendPublish(p *packet.Publish, m *engine.Message) {
+	if c.aliasesMax > 0 {
+		c.applyAlias(p)
+	}
+	c.writePublish(p, m)
+}
+
+// launch gives a delivery its packet ID. A persistent session takes the
+// message for its own, unless it is QoS 1 from a group: that goes to another
+// member if this one leaves.
+func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.Outcome) {
+	awaits := packet.TypePuback
+	if d.QoS == 2 {
+		awaits = packet.TypePubrec
+	}
+	f := s.flights.add(awaits)
+	f.receipt = d.Receipt()
+	if !s.persistent || d.QoS == 1 && d.Member.Shared() {
+		return f.packetID, engine.Unsettled
+	}
+	f.taken, f.tag, f.size = true, t, int32(len(d.Message.Payload))
+	s.consumer.Take(d, s.id, uint32(f.packetID), f.note())
+	if d.QoS == 2 {
+		s.conn.syncFirst()
+	}
+	return f.packetID, engine.Taken
+}
+
+// onAck takes a PUBACK, PUBREC or PUBCOMP.
+func (s *session) onAck(ack packet.Ack) *packet.Error {
+	c := s.conn
+	f := s.flights.find(ack.PacketID)
+	switch {
+	case f == nil && ack.Type == packet.TypePubrec && !ack.Reason.Failed():
+		c.sendRelease(ack.PacketID, packet.PacketIDNotFound)
+	case f == nil:
+		// It may answer a packet from before a crash, or come twice.
+	case f.awaits == packet.TypePubcomp && ack.Type == packet.TypePubrec:
+		c.sendRelease(ack.PacketID, packet.Success)
+	case f.awaits != ack.Type:
+		return packet.Errorf(packet.ProtocolError, "%v for packet %d, which awaits %v", ack.Type, ack.PacketID, f.awaits)
+	case ack.Type == packet.TypePubcomp:
+		s.land(f)
+	case ack.Reason.Failed():
+		s.settle(f, engine.Rejected, engine.DropRejected)
+		s.land(f)
+	case ack.Type == packet.TypePuback:
+		s.accept(f)
+		s.land(f)
+	default:
+		s.accept(f)
+		s.endRecall(f)
+		f.awaits = packet.TypePubcomp
+		s.flights.moveToBack(f)
+		if f.taken {
+			s.hub.journal.Hold(s.id, uint32(f.packetID), f.note(), 0)
+			c.syncFirst()
+		}
+		c.sendRelease(ack.PacketID, packet.Success)
+	}
+	if s.resend != nil {
+		s.resendMore()
+		c.updateRoom()
+	}
+	return nil
+}
+
+func (c *conn) sendRelease(packetID uint16, reason packet.Reason) {
+	c.wrote(c.peer.AppendAck(c.output(), packet.Ack{Type: packet.TypePubrel, Reason: reason, PacketID: packetID}, ""))
+}
+
+func (s *session) accept(f *flight) {
+	if !f.taken {
+		s.consumer.Settle(f.receipt, engine.Accepted)
+	}
+}
+
+// settle ends a message that was not consumed.
+func (s *session) settle(f *flight, outcome engine.Outcome, reason engine.DropReason) {
+	if f.taken {
+		s.hub.loop.CountDrop(f.receipt.Member, reason)
+	} else {
+		s.consumer.Settle(f.receipt, outcome)
+	}
+}
+
+// land frees a flight's packet ID and credit.
+func (s *session) land(f *flight) {
+	if f.taken {
+		s.endRecall(f)
+		s.hub.journal.Release(s.id, uint32(f.packetID))
+	}
+	s.flights.remove(f)
+	s.consumer.Grant(1)
+}
+
+// groundFlights gives back what cannot wait for the client to return; if the
+// session is ending, that is everything.
+func (s *session) groundFlights(ending bool) {
+	for _, f := range s.flights.inOrder() {
+		f.recalled = false
+		switch {
+		case f.taken && !ending:
+			continue
+		case f.awaits == packet.TypePuback:
+			s.settle(f, engine.Released, engine.DropSessionEnded)
+		case f.awaits == packet.TypePubrec:
+			s.settle(f, engine.Abandoned, engine.DropSessionEnded)
+		}
+		s.land(f)
+	}
+	if s.flights.count == 0 {
+		s.flights.slots = nil
+	}
+}
+
+// Evict implements engine.Sink.
+func (s *session) Evict(cause error) {
+	if s.conn != nil {
+		s.conn.expel(packet.Errorf(packet.QuotaExceeded, "slow consumer: %v", cause))
+	}
+}

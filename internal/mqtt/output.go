@@ -1,0 +1,185 @@
+package mqtt
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/netpoll"
+)
+
+const (
+	// gateBytesMax of waiting output stops deliveries until the disk catches up.
+	gateBytesMax = 1 << 20
+	// pendingAcksMax waiting acknowledgements stop reading.
+	pendingAcksMax = 65536
+)
+
+// A gate holds a connection's output back, in order, until the state that it
+// speaks of is on disk. Only packets about a persistent session close it; a
+// publisher's acknowledgements wait in a queue of their own, so that they
+// delay nothing else.
+type gate struct {
+	bytes []byte
+	marks []mark
+}
+
+// A mark says that the bytes from offset on wait for ticket.
+type mark struct {
+	offset int
+	ticket uint64
+}
+
+var gates = sync.Pool{New: func() any { return new(gate) }}
+
+// output returns the buffer to append packets to; wrote takes it back.
+func (c *conn) output() []byte {
+	if c.gate != nil {
+		return c.gate.bytes
+	}
+	return c.socket.Output()
+}
+
+func (c *conn) wrote(output []byte) {
+	if c.gate == nil {
+		c.socket.Wrote(output)
+		return
+	}
+	if c.gate.bytes = output; len(output) >= gateBytesMax {
+		c.updateRoom()
+	}
+}
+
+func (c *conn) outputFull() bool {
+	return c.congested || c.gate != nil && len(c.gate.bytes) >= gateBytesMax
+}
+
+// syncFirst holds further output until all that was journaled so far is durable.
+func (c *conn) syncFirst() {
+	ticket := c.hub.journal.Ticket()
+	if c.gate == nil {
+		c.gate = gates.Get().(*gate)
+	}
+	if g := c.gate; len(g.marks) == 0 || g.marks[len(g.marks)-1].ticket != ticket {
+		g.marks = append(g.marks, mark{len(g.bytes), ticket})
+		c.await(ticket)
+	}
+}
+
+func (c *conn) await(ticket uint64) {
+	if ticket > c.awaited {
+		c.awaited = ticket
+		c.hub.loop.AwaitCommit(ticket, c)
+	}
+}
+
+// OnCommit sends what was waiting for the disk.
+func (c *conn) OnCommit() {
+	committed := c.hub.loop.Committed()
+	if c.gate != nil {
+		c.openGate(committed)
+	}
+	if c.session == nil {
+		return
+	}
+	done := 0
+	for ; done < len(c.acks) && c.acks[done].ticket <= committed; done++ {
+		c.sendAck(c.acks[done].Ack, c.acks[done].refusal)
+	}
+	c.acks = slices.Delete(c.acks, 0, done)
+	c.updateReading()
+}
+
+func (c *conn) openGate(committed uint64) {
+	g := c.gate
+	waiting := slices.IndexFunc(g.marks, func(m mark) bool { return m.ticket > committed })
+	end := len(g.bytes)
+	if waiting >= 0 {
+		end = g.marks[waiting].offset
+	}
+	c.socket.Wrote(append(c.socket.Output(), g.bytes[:end]...))
+	g.bytes = slices.Delete(g.bytes, 0, end)
+	if waiting < 0 {
+		g.marks, c.gate = g.marks[:0], nil
+		gates.Put(g)
+	} else {
+		g.marks = slices.Delete(g.marks, 0, waiting)
+		for i := range g.marks {
+			g.marks[i].offset -= end
+		}
+	}
+	switch {
+	case c.session != nil:
+		c.session.resendMore()
+		c.updateRoom()
+	case c.gate == nil:
+		c.socket.Close()
+	}
+}
+
+type pendingAck struct {
+	packet.Ack
+	ticket  uint64
+	refusal *packet.Error
+}
+
+// acknowledge answers a publisher once ticket, which may be 0, is durable and
+// all earlier answers have gone.
+func (c *conn) acknowledge(ack packet.Ack, refusal *packet.Error, ticket uint64) {
+	if ticket == 0 && len(c.acks) == 0 {
+		c.sendAck(ack, refusal)
+		return
+	}
+	c.await(ticket)
+	if c.acks = append(c.acks, pendingAck{ack, ticket, refusal}); len(c.acks) >= pendingAcksMax {
+		c.updateReading()
+	}
+}
+
+func (c *conn) sendAck(ack packet.Ack, refusal *packet.Error) {
+	cause := ""
+	if refusal != nil {
+		ack.Reason, cause = refusal.Reason, refusal.Cause
+	}
+	if (ack.Type != packet.TypePubrec || refusal != nil) && c.unanswered > 0 {
+		c.unanswered--
+	}
+	c.wrote(c.peer.AppendAck(c.output(), ack, cause))
+}
+
+// writePublish sends p, whose payload is that of m.
+func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
+	output := p.AppendHead(c.output(), c.peer.Version)
+	if len(m.Payload) < netpoll.LendMin || c.gate != nil {
+		c.wrote(append(output, m.Payload...))
+		return
+	}
+	c.socket.Wrote(output)
+	l := c.hub.newLoan(m)
+	c.socket.Lend(l.message.Payload, l)
+}
+
+// A loan keeps a large message alive while a socket sends straight from it.
+type loan struct {
+	hub     *Hub
+	message *engine.Message
+}
+
+func (h *Hub) newLoan(m *engine.Message) *loan {
+	last := len(h.loans) - 1
+	if last < 0 {
+		return &loan{h, h.loop.Retain(m)}
+	}
+	l := h.loans[last]
+	h.loans = h.loans[:last]
+	l.message = h.loop.Retain(m)
+	return l
+}
+
+// Return implements netpoll.Lender.
+func (l *loan) Return() {
+	l.hub.loop.Release(l.message)
+	l.message = nil
+	l.hub.loans = append(l.hub.loans, l)
+}

@@ -1,0 +1,90 @@
+package mqtt
+
+import (
+	"encoding/binary"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+)
+
+// What sessions keep in the store; docs/storage.md gives the layouts.
+const (
+	sessionPrefix      = 's' // then the session's ID
+	subscriptionPrefix = 'u' // then the session's ID and the filter
+
+	// A hold's slot is a packet ID: the broker's, or with this bit the client's.
+	inboundSlot = 1 << 16
+
+	recordPersistent  = 1 << 0
+	recordWill        = 1 << 1
+	recordWillExpires = 1 << 2
+	recordUnknown     = 0xff &^ (recordPersistent | recordWill | recordWillExpires)
+
+	subscriptionNoLocal = 1 << 2 // above the QoS
+)
+
+var little = binary.LittleEndian
+
+func (h *Hub) sessionKey(id uint64) []byte {
+	h.key = binary.BigEndian.AppendUint64(append(h.key[:0], sessionPrefix), id)
+	return h.key
+}
+
+func (h *Hub) subscriptionKey(id uint64, filter string) []byte {
+	h.key = append(binary.BigEndian.AppendUint64(append(h.key[:0], subscriptionPrefix), id), filter...)
+	return h.key
+}
+
+// save journals the session and its will, if the store has them.
+func (s *session) save() {
+	if s.id == 0 {
+		return
+	}
+	h := s.hub
+	record := append(h.record[:0], 0)
+	if s.persistent {
+		record[0] |= recordPersistent
+	}
+	record = little.AppendUint64(little.AppendUint32(record, s.expiry), uint64(s.leftAt))
+	record = append(little.AppendUint16(record, uint16(len(s.clientID))), s.clientID...)
+	var payload []byte
+	if w := s.will; w != nil {
+		if record[0] |= recordWill; w.Expires {
+			record[0] |= recordWillExpires
+		}
+		record = little.AppendUint32(little.AppendUint32(record, w.delay), w.Expiry)
+		m := engine.Message{Topic: w.Topic, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
+		record, payload = m.AppendHead(record), w.Payload
+	}
+	h.record = record
+	h.journal.Put(h.sessionKey(s.id), record, payload)
+}
+
+func (s *session) saveSubscription(filter string, member *engine.Member) {
+	if !s.persistent {
+		return
+	}
+	h, options := s.hub, member.Options()
+	flags := options.MaxQoS
+	if options.NoLocal {
+		flags |= subscriptionNoLocal
+	}
+	h.record = little.AppendUint32(little.AppendUint64(append(h.record[:0], flags), member.Queue()), options.Tag)
+	h.journal.Put(h.subscriptionKey(s.id, filter), h.record, nil)
+}
+
+// note packs what it takes to send a flight again into a hold's note.
+func (f *flight) note() uint64 {
+	return uint64(f.sequence)<<32 | uint64(f.awaits-packet.TypePuback)<<30 | uint64(f.tag)
+}
+
+func flightOf(packetID uint16, note uint64, size int) flight {
+	return flight{
+		sequence: uint32(note >> 32),
+		awaits:   packet.TypePuback + packet.Type(note>>30&3),
+		tag:      tag(note & (1<<30 - 1)),
+		packetID: packetID,
+		size:     int32(size),
+		taken:    true,
+	}
+}

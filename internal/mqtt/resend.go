@@ -1,0 +1,100 @@
+package mqtt
+
+import (
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+)
+
+// recallBytesMax bounds what is read from the store ahead of the socket.
+const recallBytesMax = 1 << 20
+
+// A resend is the flights that a resumed session must send again before
+// anything new. Their messages come from the store, so that an offline session
+// keeps none in memory.
+type resend struct {
+	packetIDs []uint16 // not yet asked for, oldest first
+	recalls   int      // asked for and not yet answered
+	bytes     int      // of those
+}
+
+func (s *session) startResend() {
+	r := new(resend)
+	for _, f := range s.flights.inOrder() {
+		if f.awaits == packet.TypePubcomp {
+			s.conn.sendRelease(f.packetID, packet.Success)
+		} else {
+			r.packetIDs = append(r.packetIDs, f.packetID)
+		}
+	}
+	if len(r.packetIDs) > 0 {
+		s.resend = r
+		s.hub.loop.SetRecaller(s.id, s)
+		s.resendMore()
+	}
+}
+
+// resendMore keeps within the new connection's Receive Maximum, which may be
+// less than the old one's.
+func (s *session) resendMore() {
+	r, c := s.resend, s.conn
+	if r == nil {
+		return
+	}
+	for len(r.packetIDs) > 0 && r.bytes < recallBytesMax && !c.outputFull() &&
+		int(s.flights.count)-len(r.packetIDs) < int(c.window) {
+		f := s.flights.find(r.packetIDs[0])
+		r.packetIDs = r.packetIDs[1:]
+		if f == nil || f.awaits == packet.TypePubcomp {
+			continue // the client answered from its own memory
+		}
+		f.recalled = true
+		r.recalls++
+		r.bytes += int(f.size)
+		s.hub.journal.Recall(s.id, uint32(f.packetID))
+	}
+	if len(r.packetIDs) == 0 && r.recalls == 0 {
+		s.endResend()
+	}
+}
+
+func (s *session) endResend() {
+	if s.resend != nil {
+		s.resend = nil
+		s.hub.loop.SetRecaller(s.id, nil)
+	}
+}
+
+func (s *session) endRecall(f *flight) {
+	if f.recalled {
+		f.recalled = false
+		s.resend.recalls--
+		s.resend.bytes -= int(f.size)
+	}
+}
+
+// Recalled implements engine.Recaller.
+func (s *session) Recalled(slot uint32, m *engine.Message) {
+	c := s.conn
+	f := s.flights.find(uint16(slot))
+	if f == nil || !f.recalled {
+		return
+	}
+	s.endRecall(f)
+	qos := uint8(1)
+	if f.awaits == packet.TypePubrec {
+		qos = 2
+	}
+	p := packet.Publish{PacketID: f.packetID, Dup: true}
+	switch {
+	case m == nil:
+		s.hub.loop.CountDrop(f.receipt.Member, engine.DropDeleted)
+		s.land(f)
+	case !c.compose(&p, m, qos, f.tag):
+		s.hub.loop.CountDrop(f.receipt.Member, engine.DropTooLarge)
+		s.land(f)
+	default:
+		c.sendPublish(&p, m)
+	}
+	s.resendMore()
+	c.updateRoom()
+}

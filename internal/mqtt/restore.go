@@ -1,0 +1,140 @@
+package mqtt
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+)
+
+var errRecord = errors.New("stored record is malformed")
+
+// A Restorer rebuilds the sessions from the store, before any loop runs. It
+// takes the objects, then the holds, and ends with Finish.
+type Restorer struct {
+	server        *Server
+	engine        *engine.Restorer
+	sessions      map[uint64]*session
+	subscriptions []storedSubscription
+}
+
+type storedSubscription struct {
+	session, queue uint64
+	filter         string
+	options        engine.MemberOptions
+}
+
+// NewRestorer takes the engine's restorer once that has the queues.
+func (s *Server) NewRestorer(e *engine.Restorer) *Restorer {
+	return &Restorer{server: s, engine: e, sessions: make(map[uint64]*session)}
+}
+
+// Object restores a session or one of its subscriptions.
+func (r *Restorer) Object(key, value []byte) error {
+	const idEnd, subscriptionSize = 9, 13
+	switch {
+	case len(key) == idEnd && key[0] == sessionPrefix:
+		if err := r.session(binary.BigEndian.Uint64(key[1:]), value); err != nil {
+			return fmt.Errorf("session %q: %w", key, err)
+		}
+	case len(key) > idEnd && key[0] == subscriptionPrefix && len(value) == subscriptionSize:
+		r.subscriptions = append(r.subscriptions, storedSubscription{
+			session: binary.BigEndian.Uint64(key[1:]),
+			queue:   little.Uint64(value[1:]),
+			filter:  string(key[idEnd:]),
+			options: engine.MemberOptions{
+				MaxQoS:  value[0] & 3,
+				NoLocal: value[0]&subscriptionNoLocal != 0,
+				Tag:     little.Uint32(value[9:]),
+			},
+		})
+	default:
+		return fmt.Errorf("object %q: %w", key, errRecord)
+	}
+	return nil
+}
+
+func (r *Restorer) session(id uint64, record []byte) error {
+	const fixedSize, willFixedSize = 15, 8
+	if len(record) < fixedSize || record[0]&recordUnknown != 0 {
+		return errRecord
+	}
+	idEnd := fixedSize + int(little.Uint16(record[13:]))
+	if len(record) < idEnd {
+		return errRecord
+	}
+	clientID := string(record[fixedSize:idEnd])
+	h := r.server.hubs[r.server.engine.LoopFor(clientID)]
+	// Only a repair that lost a deletion leaves two; IDs rise, so the newer wins.
+	if other := h.sessions[clientID]; other != nil {
+		h.journal.Delete(h.sessionKey(min(id, other.id)))
+		if other.id > id {
+			return nil
+		}
+		delete(r.sessions, other.id)
+	}
+	s := h.newSession(clientID)
+	r.sessions[id] = s
+	s.id, s.persistent = id, record[0]&recordPersistent != 0
+	s.expiry, s.leftAt = h.capExpiry(little.Uint32(record[1:])), int64(little.Uint64(record[5:]))
+	if record[0]&recordWill == 0 {
+		return nil
+	}
+	stored := record[idEnd:]
+	var m engine.Message
+	if len(stored) < willFixedSize || m.Decode(stored[willFixedSize:]) != nil {
+		return errRecord
+	}
+	w := &will{delay: little.Uint32(stored), Publish: packet.Publish{
+		Topic: m.Topic, Properties: m.Properties, Payload: m.Payload, QoS: m.QoS, Retain: m.Retain,
+		Expiry: little.Uint32(stored[4:]), Expires: record[0]&recordWillExpires != 0,
+	}}
+	w.detach()
+	s.setWill(w)
+	return nil
+}
+
+// Hold restores a packet ID in flight.
+func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, message []byte) {
+	s := r.sessions[owner]
+	switch {
+	case s == nil:
+		r.server.hubs[0].journal.Release(owner, slot)
+	case slot&inboundSlot != 0:
+		if s.unreleased == nil {
+			s.unreleased = make(map[uint16]bool)
+		}
+		s.unreleased[uint16(slot)] = true
+	default:
+		s.flights.restore(flightOf(uint16(slot), note, len(message)))
+		s.consumer.Grant(-1)
+	}
+}
+
+// Finish gives the sessions their subscriptions, and starts their clocks. For
+// those that were connected when the broker died, the clocks start now.
+func (r *Restorer) Finish() {
+	for _, stored := range r.subscriptions {
+		var member *engine.Member
+		s := r.sessions[stored.session]
+		if s != nil {
+			member = r.engine.Member(&s.consumer, stored.queue, stored.options)
+		}
+		if member == nil {
+			h := r.server.hubs[0]
+			h.journal.Delete(h.subscriptionKey(stored.session, stored.filter))
+			continue
+		}
+		s.subscriptions.add(stored.filter, member)
+	}
+	r.engine.Finish()
+	for _, s := range r.sessions {
+		if s.leftAt == 0 {
+			s.goOffline()
+		} else {
+			s.Fire()
+		}
+	}
+}

@@ -1,0 +1,108 @@
+// Package mqtt speaks MQTT 3.1, 3.1.1 and 5 between netpoll and the engine.
+//
+// A client's connections and session all live on the loop that its client ID
+// hashes to. That loop's hub owns them, so nothing here takes a lock after the
+// greeting.
+package mqtt
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/quietlog"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// Options are the protocol's limits.
+type Options struct {
+	MaxPacketSize    int
+	MaxTopicDepth    int
+	MaxSubscriptions int // per client
+	// MaxInflight applies to a client that states no Receive Maximum.
+	MaxInflight      int
+	ReceiveMaximum   int
+	MaxTopicAliases  int
+	MaxKeepAlive     time.Duration // 0 for none
+	MaxSessionExpiry time.Duration // 0 for none
+	Log              *slog.Logger
+}
+
+// A Server is the MQTT side of a broker.
+type Server struct {
+	options Options
+	engine  *engine.Engine
+	store   engine.Store
+	hubs    []*Hub
+	log     *quietlog.Logger // for what clients can cause at will
+	faults  atomic.Uint64
+}
+
+// NewServer returns a server for an engine, with loops in the engine's order.
+func NewServer(options Options, e *engine.Engine, store engine.Store, loops []*netpoll.Loop) *Server {
+	s := &Server{options: options, engine: e, store: store, log: quietlog.New(options.Log)}
+	for i, loop := range loops {
+		s.hubs = append(s.hubs, &Hub{
+			Server:   s,
+			sockets:  loop,
+			loop:     e.Loop(i),
+			journal:  e.Loop(i).Journal(),
+			sessions: make(map[string]*session),
+		})
+	}
+	return s
+}
+
+// Hub returns the hub of the loop with that index.
+func (s *Server) Hub(index int) *Hub { return s.hubs[index] }
+
+// Faults counts the connections that were refused or ended for what they sent.
+func (s *Server) Faults() uint64 { return s.faults.Load() }
+
+// A Hub is the sessions of one loop. Its methods may be called only there.
+type Hub struct {
+	*Server
+	sockets  *netpoll.Loop
+	loop     *engine.Loop
+	journal  engine.Journal
+	sessions map[string]*session
+	clients  int // connected
+	stopping bool
+
+	// The PUBLISH being routed.
+	decoded  packet.Publish
+	incoming engine.Message
+	// verbatim is its bytes, if a subscriber of verbatimFor can take them as they are.
+	verbatim    []byte
+	verbatimFor dialect
+
+	key, record []byte // scratch
+	loans       []*loan
+}
+
+// Counts returns the hub's connected clients and its sessions.
+func (h *Hub) Counts() (clients, sessions int) { return h.clients, len(h.sessions) }
+
+// Settled reports that no client waits for the disk.
+func (h *Hub) Settled() bool {
+	for _, s := range h.sessions {
+		if c := s.conn; c != nil && (c.gate != nil || len(c.acks) > 0) {
+			return false
+		}
+	}
+	return true
+}
+
+// Shutdown disconnects every client. Wills stay in the store for the next start.
+func (h *Hub) Shutdown() {
+	h.stopping = true
+	for _, s := range h.sessions {
+		if s.conn != nil {
+			s.conn.disconnect(errShuttingDown)
+		}
+	}
+}
+
+var errShuttingDown = packet.Errorf(packet.ServerShuttingDown, "the server is shutting down")

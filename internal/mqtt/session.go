@@ -1,0 +1,246 @@
+package mqtt
+
+import (
+	"bytes"
+	"math"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/netpoll"
+)
+
+const (
+	neverExpires = math.MaxUint32
+	// sessionOverhead is what a session costs, for the memory budget.
+	sessionOverhead = 512
+)
+
+var errTakenOver = packet.Errorf(packet.SessionTakenOver, "another connection took over the client ID")
+
+// A session is what MQTT keeps for a client ID, connected or not.
+type session struct {
+	conn     *conn // nil while offline
+	hub      *Hub
+	clientID string
+	consumer engine.Consumer
+
+	// id names the session in the store, and is 0 if nothing of it is there.
+	// A session that is not persistent is there only for its will.
+	id         uint64
+	persistent bool
+	expiry     uint32 // seconds
+	leftAt     int64  // Unix milliseconds; 0 while connected
+	timer      netpoll.Timer
+	will       *will
+
+	subscriptions subscriptionSet
+	flights       flights
+	resend        *resend         // nil unless resuming
+	unreleased    map[uint16]bool // the client's QoS 2 publishes that await PUBREL
+}
+
+type will struct {
+	packet.Publish
+	delay uint32 // seconds
+}
+
+func (h *Hub) newSession(clientID string) *session {
+	s := &session{hub: h, clientID: clientID}
+	s.timer.Target = s
+	h.loop.InitConsumer(&s.consumer, clientID, s)
+	h.sessions[clientID] = s
+	h.engine.ChargeState(sessionOverhead + len(clientID))
+	return s
+}
+
+func (h *Hub) capExpiry(seconds uint32) uint32 {
+	if limit := h.options.MaxSessionExpiry; limit > 0 {
+		return uint32(min(int64(seconds), int64(limit/time.Second)))
+	}
+	return seconds
+}
+
+// attach gives a new connection its session, and sends the CONNACK.
+func (h *Hub) attach(c *conn, connect *packet.Connect, connack packet.Connack) *packet.Error {
+	asked := connect.SessionExpiry
+	if connect.Version < packet.V5 && !connect.CleanStart {
+		asked = neverExpires
+	}
+	s := h.sessions[connect.ClientID]
+	resumes := s != nil && s.persistent && !connect.CleanStart && (s.conn == nil || s.expiry > 0)
+	switch {
+	case h.stopping:
+		return packet.Errorf(packet.ServerUnavailable, "%s", errShuttingDown.Cause)
+	case asked > 0 && !resumes && h.store.Full():
+		return errStoreFull
+	}
+
+	wasPersistent := s != nil && s.persistent
+	if s != nil && s.conn != nil {
+		s.conn.debug("client taken over")
+		s.conn.disconnect(errTakenOver)
+	}
+	if s = h.sessions[connect.ClientID]; s != nil && !resumes {
+		s.end()
+	}
+	if !resumes {
+		s = h.newSession(connect.ClientID)
+		s.persistent = asked > 0
+	}
+	h.sockets.Cancel(&s.timer)
+	s.conn, c.session = c, s
+	c.publisher = engine.Publisher{ClientID: s.clientID, Source: c, Consumer: &s.consumer}
+	s.leftAt, s.expiry = 0, h.capExpiry(asked)
+	s.setWill(newWill(connect))
+	if s.id == 0 && (s.persistent || s.will != nil && !h.store.Full()) {
+		s.id = h.store.NewID()
+	}
+	s.save()
+
+	if s.persistent || wasPersistent {
+		c.syncFirst()
+	}
+	connack.SessionPresent = resumes
+	if s.expiry != asked {
+		connack.SessionExpiry = s.expiry
+	}
+	c.wrote(c.peer.AppendConnack(c.output(), connack))
+	s.consumer.Grant(int(c.window))
+	s.startResend()
+	for _, sub := range s.subscriptions.list {
+		sub.member.Attach(sub.member.Options(), func() {})
+	}
+	c.updateRoom()
+	return nil
+}
+
+// leave stops deliveries to a connection that is closing.
+func (s *session) leave(c *conn) {
+	s.conn = nil
+	s.consumer.SetBlocked(true)
+	s.consumer.Grant(-int(c.window))
+	for _, sub := range s.subscriptions.list {
+		sub.member.Detach()
+	}
+	s.groundFlights(false)
+	s.endResend()
+}
+
+// goOffline starts the clocks of the will and the session.
+func (s *session) goOffline() {
+	s.leftAt = s.hub.nowMilli()
+	s.save()
+	if !s.hub.stopping {
+		s.Fire()
+	}
+}
+
+// Fire publishes the will and ends the session when their times have come.
+func (s *session) Fire() {
+	if s.hub.stopping {
+		return
+	}
+	offline := time.Duration(s.hub.nowMilli()-s.leftAt) * time.Millisecond
+	left := func(seconds uint32) time.Duration { return time.Duration(seconds)*time.Second - max(offline, 0) }
+	if left(s.expiry) <= 0 {
+		s.end()
+		return
+	}
+	if s.will != nil && left(s.will.delay) <= 0 {
+		s.publishWill()
+		s.save()
+	}
+	next := s.expiry
+	if s.will != nil {
+		next = min(next, s.will.delay)
+	}
+	if next != neverExpires {
+		s.hub.sockets.Schedule(&s.timer, left(next))
+	}
+}
+
+// end discards a session that is offline.
+func (s *session) end() {
+	h := s.hub
+	h.sockets.Cancel(&s.timer)
+	s.groundFlights(true)
+	for _, sub := range s.subscriptions.list {
+		s.dropSubscription(sub)
+	}
+	s.subscriptions = subscriptionSet{}
+	for packetID := range s.unreleased {
+		s.release(packetID)
+	}
+	if s.will != nil {
+		s.publishWill()
+	}
+	if s.id != 0 {
+		h.journal.Delete(h.sessionKey(s.id))
+	}
+	delete(h.sessions, s.clientID)
+	h.engine.ChargeState(-sessionOverhead - len(s.clientID))
+}
+
+func newWill(connect *packet.Connect) *will {
+	if connect.Will == nil {
+		return nil
+	}
+	w := &will{Publish: *connect.Will, delay: connect.WillDelay}
+	w.detach()
+	return w
+}
+
+// detach stops the will from borrowing the buffer that it was decoded from.
+func (w *will) detach() {
+	w.Topic, w.Properties, w.Payload = bytes.Clone(w.Topic), bytes.Clone(w.Properties), bytes.Clone(w.Payload)
+}
+
+func (w *will) cost() int {
+	if w == nil {
+		return 0
+	}
+	return 128 + len(w.Topic) + len(w.Properties) + len(w.Payload)
+}
+
+func (s *session) setWill(w *will) {
+	s.hub.engine.ChargeState(w.cost() - s.will.cost())
+	s.will = w
+}
+
+func (s *session) publishWill() {
+	h := s.hub
+	h.verbatimFor = 0
+	h.loop.Announce(s.clientID, h.message(&s.will.Publish))
+	s.setWill(nil)
+}
+
+// ticket returns what an answer about the session's own state must wait for.
+func (s *session) ticket() uint64 {
+	if !s.persistent {
+		return 0
+	}
+	return s.hub.journal.Ticket()
+}
+
+func (s *session) awaitRelease(packetID uint16) {
+	if s.unreleased == nil {
+		s.unreleased = make(map[uint16]bool)
+	}
+	s.unreleased[packetID] = true
+	if s.persistent {
+		s.hub.journal.Hold(s.id, inboundSlot|uint32(packetID), 0, 0)
+	}
+}
+
+// release reports whether the packet ID was awaiting PUBREL.
+func (s *session) release(packetID uint16) bool {
+	if !s.unreleased[packetID] {
+		return false
+	}
+	delete(s.unreleased, packetID)
+	if s.persistent {
+		s.hub.journal.Release(s.id, inboundSlot|uint32(packetID))
+	}
+	return true
+}
