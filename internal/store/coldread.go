@@ -18,6 +18,7 @@ type read struct {
 	parts []readPart
 	ids   []uint64
 	pages []pageRead
+	holds []recall
 
 	blobs [][]byte // the results for the parts, in order
 	data  []byte   // backs all but the large ones
@@ -43,9 +44,10 @@ type pageRead struct {
 // startRead hands the reader the next cold queues and wanted pages, if it is idle.
 func (s *Store) startRead() {
 	r := s.idleRead
-	if r == nil || len(s.cold)+len(s.wantedPages) == 0 {
+	if r == nil || len(s.cold)+len(s.wantedPages)+len(s.recalls) == 0 {
 		return
 	}
+	r.holds = s.takeRecalls()
 	r.pages, s.wantedPages = append(r.pages, s.wantedPages...), s.wantedPages[:0]
 	taken := 0
 	for ; taken < len(s.cold) && len(r.ids) < readMessages && len(r.pages) < 2*readPages; taken++ {
@@ -74,6 +76,9 @@ func (s *Store) fetch(from *reader, r *read) {
 }
 
 func (r *read) fill(from *reader) error {
+	if err := fetchRecalls(from, r.holds); err != nil {
+		return err
+	}
 	for i := range r.pages {
 		packed, err := from.blob(r.pages[i].blob)
 		if err != nil && !errors.Is(err, errAbsent) {
@@ -115,6 +120,7 @@ func (s *Store) finishRead(r *read) error {
 	if r.err != nil {
 		return r.err
 	}
+	s.answerRecalls(r.holds)
 	for _, got := range r.pages {
 		if i := got.q.pageFrom(got.first); i < len(got.q.pages) {
 			if p := &got.q.pages[i]; p.blob == got.blob && p.body == nil {

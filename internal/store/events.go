@@ -19,6 +19,9 @@ type Feed interface {
 	Behind(queue uint64, behind bool)
 	// Rewound says that later Message events belong to the restarted feed.
 	Rewound(queue uint64)
+	// Recalled answers Recall, in the order of the calls. data lives for the
+	// call, and is nil if there is no such hold or it has no message.
+	Recalled(owner uint64, slot uint32, data []byte)
 	// Expired counts unfed messages that were removed for their deadline.
 	Expired(queue uint64, count int64)
 	// Deleted tells the journal that called DeleteQueue how many messages went.
@@ -33,6 +36,7 @@ const (
 	eventCommitted
 	eventBehind
 	eventRewound
+	eventRecalled
 	eventExpired
 	eventDeleted
 )
@@ -110,6 +114,9 @@ func (b *eventBlock) deliver(f Feed) {
 			f.Behind(e.subject, e.amount != 0)
 		case eventRewound:
 			f.Rewound(e.subject)
+		case eventRecalled:
+			f.Recalled(e.subject, uint32(e.amount), large[0])
+			large = large[1:]
 		case eventExpired:
 			f.Expired(e.subject, e.amount)
 		case eventDeleted:

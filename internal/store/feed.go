@@ -12,6 +12,7 @@ type feeds struct {
 	stalled []*queue // wait for their journal to be polled
 	cold    []*queue // wait for the reader
 	clogged []*Journal
+	recalls []recall // wait for the reader
 	recent  recentBatches
 	ids     []uint64
 }
@@ -19,6 +20,10 @@ type feeds struct {
 func (q *queue) canFeed() bool { return q.messages > 0 && q.bytes > 0 && !q.journal.out.clogged }
 
 func (s *Store) control(j *Journal, c control) {
+	if c.recall {
+		s.recalls = append(s.recalls, recall{journal: j, owner: c.queue, slot: c.slot})
+		return
+	}
 	q := s.queues[c.queue]
 	if c.rewind {
 		s.emit(j, eventRewound, c.queue, 0)

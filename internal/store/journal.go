@@ -21,12 +21,14 @@ type batch struct {
 	lent    bool  // an event points into data, which so cannot be reused
 }
 
-// control is a Request or Rewind, and its place among the records.
+// control is a Request, Rewind or Recall, and its place among the records.
 type control struct {
 	at              int
 	queue           uint64
 	messages, bytes int64
 	rewind          bool
+	recall          bool // queue is then the hold's owner
+	slot            uint32
 }
 
 const (

@@ -1,0 +1,206 @@
+// Package broker puts the store, the engine, the event loops and the protocols
+// together, and starts and stops them in order.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/mqtt"
+	"github.com/rotamq/rota/internal/store"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// A Broker is one running node. Its methods are safe for concurrent use.
+type Broker struct {
+	store    *store.Store
+	engine   *engine.Engine
+	mqtt     *mqtt.Server
+	server   *netpoll.Server
+	listener net.Listener
+	loops    []*netpoll.Loop
+	stopped  chan struct{} // closed when the loops run no more tasks
+}
+
+// Start recovers the data directory and begins to serve.
+func Start(settings config.Settings, log *slog.Logger) (*Broker, error) {
+	b := &Broker{stopped: make(chan struct{})}
+	if err := b.start(settings, log); err != nil {
+		// The first error is the one that explains; closing often repeats it.
+		_ = b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
+	// The port comes first, so that a second broker leaves no directory behind.
+	if b.listener, err = netpoll.Listen(settings.MQTT); err != nil {
+		return fmt.Errorf("MQTT port: %w", err)
+	}
+	b.store, err = store.Open(store.Options{
+		Dir:          settings.Data,
+		SyncInterval: time.Duration(settings.Sync),
+		Limit:        int64(settings.StoreLimit),
+		CompressCold: settings.CompressCold,
+		Log:          log,
+	})
+	if err != nil {
+		return err
+	}
+	if err := b.assemble(settings, log); err != nil {
+		return err
+	}
+	if err := b.restore(); err != nil {
+		return fmt.Errorf("store %q: %w", settings.Data, err)
+	}
+	for i, loop := range b.loops {
+		if err := loop.Start(driver{b.engine.Loop(i), loop}); err != nil {
+			return err
+		}
+		loop.Wake()
+	}
+	b.server = netpoll.NewServer(netpoll.ServerOptions{
+		MaxConnections: settings.MaxConnections,
+		GreetTimeout:   settings.ConnectTimeout,
+		Log:            log,
+	})
+	b.server.Serve(b.listener, b.mqtt.Greet)
+	return nil
+}
+
+func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
+	hosts := make([]engine.Host, cmp.Or(settings.Loops, runtime.GOMAXPROCS(0)))
+	for i := range hosts {
+		loop, err := netpoll.NewLoop(netpoll.LoopOptions{
+			InputLimit:   int(settings.Memory) / 8 / len(hosts),
+			InputTimeout: settings.StallTimeout,
+			Log:          log,
+		})
+		if err != nil {
+			return err
+		}
+		b.loops, hosts[i] = append(b.loops, loop), loop
+	}
+	durable := engineStore{b.store}
+	b.engine = engine.New(engine.Options{
+		MaxQueuedMessages: settings.MaxQueuedMessages,
+		MaxQueuedBytes:    int(settings.MaxQueuedBytes),
+		StallTimeout:      settings.StallTimeout,
+		Memory:            int64(settings.Memory),
+		Store:             durable,
+		Log:               log,
+	}, hosts)
+	b.mqtt = mqtt.NewServer(mqtt.Options{
+		MaxPacketSize:    int(settings.MaxPacketSize),
+		MaxTopicDepth:    settings.MaxTopicDepth,
+		MaxSubscriptions: settings.MaxSubscriptions,
+		MaxInflight:      settings.MaxInflight,
+		ReceiveMaximum:   settings.ReceiveMaximum,
+		MaxTopicAliases:  settings.MaxTopicAliases,
+		MaxKeepAlive:     settings.MaxKeepAlive,
+		MaxSessionExpiry: settings.MaxSessionExpiry,
+		Log:              log,
+	}, b.engine, durable, b.loops)
+	return nil
+}
+
+// driver runs an engine loop on an event loop.
+type driver struct {
+	*engine.Loop
+	sockets *netpoll.Loop
+}
+
+func (d driver) Turn() {
+	d.SetOutputBytes(d.sockets.OutputBytes())
+	d.Loop.Turn()
+}
+
+// MQTTAddr is the address that the MQTT listener is bound to.
+func (b *Broker) MQTTAddr() net.Addr { return b.listener.Addr() }
+
+// Failed yields a fault after which the broker must be stopped.
+func (b *Broker) Failed() <-chan error { return b.store.Failed() }
+
+// Stop admits nothing new, gives consumers up to half of ctx's time to take
+// what is only in memory, says goodbye to every client and closes the store.
+func (b *Broker) Stop(ctx context.Context) error {
+	b.server.Stop()
+	b.onEveryLoop(func(i int) { b.engine.Loop(i).Drain() })
+	drainCtx := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		drainCtx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	waitUntil(drainCtx, func() bool {
+		quiet := true
+		b.onEveryLoop(func(i int) { quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() })
+		return quiet
+	})
+	b.onEveryLoop(func(i int) { b.mqtt.Hub(i).Shutdown() })
+	waitUntil(ctx, func() bool { return b.server.Connections() == 0 })
+	// One more turn each, for the mail and records that the last one left.
+	b.onEveryLoop(func(int) {})
+	return b.close()
+}
+
+func (b *Broker) close() (err error) {
+	close(b.stopped)
+	if b.listener != nil {
+		_ = b.listener.Close() // the server may have closed it
+	}
+	for _, loop := range b.loops {
+		err = errors.Join(err, loop.Stop())
+	}
+	if b.store != nil {
+		err = errors.Join(err, b.store.Close())
+	}
+	for _, loop := range b.loops {
+		loop.Close()
+	}
+	return err
+}
+
+// onEveryLoop runs task on one loop after another, and reports false if the
+// broker stopped first.
+func (b *Broker) onEveryLoop(task func(index int)) bool {
+	for i, loop := range b.loops {
+		done := make(chan struct{})
+		select {
+		case <-b.stopped:
+			return false
+		default:
+			loop.Do(func() {
+				task(i)
+				close(done)
+			})
+		}
+		select {
+		case <-done:
+		case <-b.stopped:
+			return false
+		}
+	}
+	return true
+}
+
+func waitUntil(ctx context.Context, condition func() bool) {
+	ticker := time.NewTicker(5 * time.Millisecond)
+	defer ticker.Stop()
+	for !condition() {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

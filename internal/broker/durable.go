@@ -1,0 +1,51 @@
+package broker
+
+import (
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/store"
+)
+
+// engineStore and engineJournal fit the store to the engine's interfaces, so
+// that neither package imports the other.
+type engineStore struct{ *store.Store }
+
+func (s engineStore) NewJournal(wake func()) engine.Journal {
+	return engineJournal{s.Store.NewJournal(wake)}
+}
+
+type engineJournal struct{ *store.Journal }
+
+func (j engineJournal) Poll(feed engine.Feed) { j.Journal.Poll(feed) }
+
+// restore hands each stored thing to the layer that wrote it.
+func (b *Broker) restore() error {
+	core := b.engine.NewRestorer()
+	sessions := b.mqtt.NewRestorer(core)
+	err := b.store.Queues(func(queue uint64, definition []byte, _ int64) error {
+		return core.Queue(queue, definition)
+	})
+	if err != nil {
+		return err
+	}
+	err = b.store.Objects(func(key, value []byte) error {
+		if taken, err := core.Object(key, value); taken {
+			return err
+		}
+		return sessions.Object(key, value)
+	})
+	if err != nil {
+		return err
+	}
+	err = b.store.Holds(func(owner uint64, slot uint32, note uint64, message []byte) error {
+		taken, err := core.Hold(owner, slot, message)
+		if !taken {
+			sessions.Hold(owner, slot, note, message)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	sessions.Finish()
+	return nil
+}
