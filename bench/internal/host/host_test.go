@@ -3,7 +3,6 @@ package host
 import (
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -35,12 +34,16 @@ func TestResidentCountsTouchedPages(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	block := make([]byte, 32<<20)
+	// Mapped afresh: the heap might hand out pages that are resident already.
+	block, err := syscall.Mmap(-1, 0, 32<<20, syscall.PROT_WRITE|syscall.PROT_READ, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = syscall.Munmap(block) }()
 	for i := 0; i < len(block); i += 4096 {
 		block[i] = 1
 	}
 	after, err := Resident(os.Getpid())
-	runtime.KeepAlive(block)
 	if err != nil || after-before < 24<<20 {
 		t.Errorf("grew by %d bytes, %v", after-before, err)
 	}
