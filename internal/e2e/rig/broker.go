@@ -1,0 +1,223 @@
+package rig
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Options say how to run a broker.
+type Options struct {
+	// Flags come after the rig's own, and so override them: free loopback
+	// ports, a temporary data directory and four loops.
+	Flags []string
+	Env   []string // NAME=value
+	// Wrapper is a command that gets rota's command line as further arguments,
+	// and must exec it.
+	Wrapper []string
+}
+
+// A Broker is a rota serve process. A race report or a panic in it fails the
+// test, as does an exit that the test did not ask for.
+type Broker struct {
+	Options            // what the next Restart uses
+	Addr, Admin string // host:port; they change at a restart
+	Dir         string // the data directory
+
+	t   testing.TB
+	run *process
+}
+
+// A process is one run of a Broker.
+type process struct {
+	cmd      *exec.Cmd
+	log      Buffer
+	exited   chan struct{}
+	expected bool // the test has seen it exit
+}
+
+// Start runs a broker until the test ends.
+func Start(t testing.TB, flags ...string) *Broker {
+	t.Helper()
+	return StartWith(t, Options{Flags: flags})
+}
+
+// StartWith is Start with more to say than flags.
+func StartWith(t testing.TB, options Options) *Broker {
+	t.Helper()
+	b := &Broker{Options: options, Dir: filepath.Join(t.TempDir(), "data"), t: t}
+	b.Restart()
+	return b
+}
+
+// OnLoops runs a test against a broker with one loop and a broker with four,
+// in parallel.
+func OnLoops(t *testing.T, test func(*testing.T, *Broker), flags ...string) {
+	for _, loops := range []string{"1", "4"} {
+		t.Run("loops="+loops, func(t *testing.T) {
+			t.Parallel()
+			test(t, Start(t, append([]string{"--loops", loops}, flags...)...))
+		})
+	}
+}
+
+var (
+	readyLine = regexp.MustCompile(`msg"?[=:]"?ready"?[ ,]"?mqtt"?[=:]"?([^\s"]+)"?[ ,]"?admin"?[=:]"?([^\s"]+).*\n`)
+	crashLine = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|goroutine \d+ \[running`)
+)
+
+func crashed(log string) bool { return crashLine.MatchString(log) }
+
+// Restart starts the broker on the same directory and waits until it is ready.
+// If it still runs, it is stopped gracefully first.
+func (b *Broker) Restart() {
+	b.t.Helper()
+	if b.run != nil && !b.run.expected {
+		b.Stop()
+	}
+	args := slices.Concat(b.Wrapper, []string{Binary(b.t), "serve",
+		"--mqtt", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", b.Dir, "--loops", "4"}, b.Flags)
+	p := &process{cmd: isolate(exec.Command(args[0], args[1:]...)), exited: make(chan struct{})}
+	p.cmd.Env = append(p.cmd.Env, b.Env...)
+	p.cmd.Stdout, p.cmd.Stderr = &p.log, &p.log
+	if err := p.cmd.Start(); err != nil {
+		b.t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait() // the status is in ProcessState
+		close(p.exited)
+	}()
+	b.run = p
+	b.t.Cleanup(func() { p.finish(b.t) })
+	Eventually(b.t, "the ready line", func() bool { return p.over() || readyLine.MatchString(b.Log()) })
+	match := readyLine.FindStringSubmatch(b.Log())
+	if match == nil {
+		b.t.Fatal("the broker did not start")
+	}
+	b.Addr, b.Admin = match[1], match[2]
+}
+
+func (p *process) over() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *process) wait(t testing.TB) int {
+	t.Helper()
+	p.expected = true
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		t.Error("the broker did not exit")
+		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // for the stacks
+		defer time.AfterFunc(5*time.Second, func() { _ = p.cmd.Process.Kill() }).Stop()
+		<-p.exited
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+func (p *process) finish(t testing.TB) {
+	switch {
+	case p.expected:
+	case p.over():
+		t.Errorf("the broker exited by itself: %v", p.cmd.ProcessState)
+	default:
+		_ = p.cmd.Process.Signal(syscall.SIGTERM) // the status tells if it was gone
+		if p.wait(t) != 0 {
+			t.Errorf("the broker answered SIGTERM with %v", p.cmd.ProcessState)
+		}
+	}
+	log := p.log.String()
+	if at := crashLine.FindStringIndex(log); at != nil {
+		t.Errorf("the broker crashed or raced:\n%.8000s", log[max(0, at[0]-500):])
+	} else if t.Failed() {
+		t.Logf("the end of the broker's log:\n%s", log[max(0, len(log)-3000):])
+	}
+}
+
+// Signal sends a signal and does not wait.
+func (b *Broker) Signal(signal os.Signal) {
+	b.t.Helper()
+	if err := b.run.cmd.Process.Signal(signal); err != nil {
+		b.t.Fatalf("sending %v to the broker: %v", signal, err)
+	}
+}
+
+// Wait waits for the broker to exit, and returns its status: -1 if a signal ended it.
+func (b *Broker) Wait() int {
+	b.t.Helper()
+	return b.run.wait(b.t)
+}
+
+// Stop sends SIGTERM and requires a clean exit.
+func (b *Broker) Stop() {
+	b.t.Helper()
+	b.Signal(syscall.SIGTERM)
+	if status := b.Wait(); status != 0 {
+		b.t.Fatalf("the broker answered SIGTERM with status %d", status)
+	}
+}
+
+// Kill sends SIGKILL and waits for the exit.
+func (b *Broker) Kill() {
+	b.t.Helper()
+	b.Signal(syscall.SIGKILL)
+	b.Wait()
+}
+
+// PID is the ID of the current process.
+func (b *Broker) PID() int { return b.run.cmd.Process.Pid }
+
+// Log is what the current process has logged.
+func (b *Broker) Log() string { return b.run.log.String() }
+
+// LogLines returns the lines of Log that hold all of parts.
+func (b *Broker) LogLines(parts ...string) (lines []string) {
+	for line := range strings.Lines(b.Log()) {
+		if containsAll(line, parts) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// WaitLog waits for a line that holds all of parts, and returns the first.
+func (b *Broker) WaitLog(parts ...string) string {
+	b.t.Helper()
+	Eventually(b.t, "a log line with "+strings.Join(parts, " and "), func() bool { return len(b.LogLines(parts...)) > 0 })
+	return b.LogLines(parts...)[0]
+}
+
+func containsAll(text string, parts []string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+// A Buffer collects a program's output while a test reads it.
+type Buffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
