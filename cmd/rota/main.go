@@ -23,6 +23,7 @@ type commandLine struct {
 	Bench   benchCommand   `cmd:"" help:"Measure a broker's throughput and latency."`
 	Pub     pubCommand     `cmd:"" help:"Publish MQTT messages."`
 	Sub     subCommand     `cmd:"" help:"Subscribe, and print MQTT messages."`
+	Store   storeCommand   `cmd:"" help:"Verify, inspect, repair, back up or restore a data directory."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

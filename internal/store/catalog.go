@@ -41,7 +41,8 @@ type dataFile struct {
 	viewMu sync.Mutex // held through slow calls, which catalog.mu never is
 	view   *view
 
-	usage usage // the collector's
+	usage   usage // the collector's
+	sealEnd int64 // set by salvage.examine
 }
 
 // view is a mapped file, valid while its file has users.
@@ -136,7 +137,7 @@ func (c *catalog) totals() (files int, bytes int64) {
 func (c *catalog) addSegment(id fileID, size int64) *dataFile {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := &dataFile{fileID: id, size: size}
+	f := &dataFile{fileID: id, size: size, spans: [streams]span{{firstMessageID, firstMessageID}, {firstPageID, firstPageID}}}
 	if n := len(c.files); n > 0 {
 		for stream, last := range c.files[n-1].spans {
 			f.spans[stream] = span{last.end, last.end}
@@ -149,7 +150,7 @@ func (c *catalog) addSegment(id fileID, size int64) *dataFile {
 
 // note records a frame of the last segment. If its IDs were used before, it
 // supersedes an uncommitted tail, and those now resolve to it.
-func (c *catalog) note(f *dataFile, h *frame, offset int64) {
+func (c *catalog) note(f *dataFile, h *frame, offset int64, alwaysMark bool) {
 	if h.count == 0 {
 		return
 	}
@@ -165,7 +166,7 @@ func (c *catalog) note(f *dataFile, h *frame, offset int64) {
 		own.first = h.first
 	}
 	f.spans[stream].end = h.end()
-	f.mark(h, offset, gapOrOverlap)
+	f.mark(h, offset, alwaysMark || gapOrOverlap)
 	f.blobs += int64(h.count)
 	f.blobBytes += h.bodyLen - h.recordsLen - int64(h.count)*sizeBytes
 }
@@ -293,7 +294,7 @@ func (c *catalog) checkHeader(id fileID, data []byte) error {
 	h, err := decodeFileHeader(data)
 	switch {
 	case errors.Is(err, ErrNewerFormat):
-		return fmt.Errorf("store %q: %s has %w", c.path, id.name(), err)
+		return fmt.Errorf("%s has %w", id.name(), err)
 	case err != nil:
 		return c.damage(id, 0, err.Error())
 	case h.fileID != id:

@@ -70,7 +70,7 @@ func (s *Store) stage(f *frame, body *sections) error {
 	if err != nil {
 		return err
 	}
-	s.catalog.note(s.log.segment, f, offset)
+	s.catalog.note(s.log.segment, f, offset, false)
 	s.log.unsyncedSince, s.log.witnessDue = earlier(s.log.unsyncedSince, s.now), 0
 	s.upkeep.logged += f.size()
 	s.upkeep.lastWrite = s.now

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -257,11 +256,8 @@ func (s *Store) fail(err error) {
 	if s.err != nil {
 		return
 	}
-	if !errors.As(err, new(*DamageError)) {
-		err = fmt.Errorf("store %q: %w", s.catalog.path, err)
-	}
-	s.err = err
-	s.failed <- err
+	s.err = inStore(s.catalog.path, err)
+	s.failed <- s.err
 }
 
 // patiently retries a read through a shortage of descriptors or address space.

@@ -4,15 +4,17 @@ import "context"
 
 // Report describes a store as Inspect, Verify or Repair found it.
 type Report struct {
-	Files   []FileInfo
-	Queues  []QueueInfo
-	Objects []ObjectInfo
-	Holds   int
-	Index   uint64 // of the last batch
+	Files       []FileInfo
+	Queues      []QueueInfo
+	Objects     []ObjectInfo // from Inspect only
+	ObjectCount int
+	Holds       int
+	Index       uint64 // of the last batch
 
 	Damage []*DamageError
 	// What the damage takes with it.
 	LostCheckpoint   bool        // and so everything from before the oldest segment
+	LostTail         bool        // an unknown number of the last batches
 	LostBatches      int64       // whose changes are undone
 	LostInBatches    int64       // messages and values that those brought
 	LostMessages     []QueueInfo // Messages counts the lost ones
@@ -52,6 +54,7 @@ type meter struct {
 	progress    Progress // may be nil
 	done, total int64
 	reported    int64
+	passes      int64 // over the files; 0 means one
 }
 
 func (m *meter) add(bytes int64) error {

@@ -62,6 +62,7 @@ func (v *salvage) examine(f *dataFile) error {
 				f.mark(&h, offset, true)
 			}
 			offset += h.size()
+			f.sealEnd = offset
 			if err := v.meter.add(h.size()); err != nil {
 				return err
 			}
@@ -75,7 +76,7 @@ func (v *salvage) skipTo(h *frame) {
 	s := v.store
 	v.report.LostBatches += int64(h.index - s.index - 1)
 	v.report.LostInBatches += int64(h.first - s.nextID)
-	s.index, s.nextID = h.index-1, h.first
+	s.index, s.nextID, v.report.LostTail = h.index-1, h.first, false
 }
 
 func (v *salvage) loseMessages(q *queue, count int64, cause error) {
@@ -88,10 +89,9 @@ func (v *salvage) loseMessages(q *queue, count int64, cause error) {
 	v.lost[q.id].Messages += count
 }
 
-// noteRead is note, but says no more of a file that is known to be damaged.
+// noteRead is note for a failed read, which known damage already explains.
 func (v *salvage) noteRead(err error) error {
-	var damage *DamageError
-	if errors.As(err, &damage) && v.damaged[damage.File] {
+	if errors.As(err, new(*DamageError)) && len(v.report.Damage) > 0 {
 		return nil
 	}
 	return v.note(err)
@@ -184,12 +184,9 @@ func (r *replay) startWithoutCheckpoint() {
 		return
 	}
 	r.salvage.report.LostCheckpoint = true
-	r.from.segment = max(r.lastSegment(), 1)
+	r.from.segment = max(lastSegment(r.names), 1)
 	for _, name := range r.names {
-		id, ok := parseName(name)
-		if ok && id.kind == kindPack {
-			r.collector.nextPack = max(r.collector.nextPack, id.number+1)
-		} else if ok {
+		if id, ok := parseName(name); ok && id.kind == kindLog {
 			r.from.segment = min(r.from.segment, id.number)
 			_ = r.withFile(id, func(data []byte) error { // replay reports what is wrong with it
 				if h, err := decodeFileHeader(data); err == nil {
