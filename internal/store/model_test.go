@@ -31,6 +31,10 @@ type modelHold struct {
 	has, maybe bool // maybe: it was held when nothing else kept it for sure
 }
 
+func (h modelHold) allowedBy(want modelHold) bool {
+	return (h.has == want.has && h.message == want.message) || (want.maybe && !h.has)
+}
+
 // change is one record's effect.
 type change func(*model)
 

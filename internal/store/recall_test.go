@@ -5,9 +5,6 @@ import (
 	"testing"
 )
 
-func (r *rig) Recalled(uint64, uint32, []byte)     { r.Fatal("an answer to no Recall") }
-func (l *simLoop) Recalled(uint64, uint32, []byte) { panic("an answer to no Recall") }
-
 // recalling is a rig that records the answers to Recall.
 type recalling struct {
 	*rig

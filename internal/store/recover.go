@@ -73,7 +73,9 @@ func (s *Store) create() error {
 	}
 	s.beginSnapshot()
 	cy := &cycle{snapshot: &s.upkeep.snapshot}
-	return s.collector.writeCheckpoint(cy, nil)
+	err := s.collector.writeCheckpoint(cy, nil)
+	s.upkeep.checkpointBytes = cy.checkpointBytes
+	return err
 }
 
 // startSegment begins a log that no seal leads to.

@@ -59,6 +59,8 @@ func (r *rig) Behind(queue uint64, behind bool) { r.live[queue] = !behind }
 func (r *rig) Expired(queue uint64, n int64)    { r.expired[queue] += n }
 func (r *rig) Deleted(queue uint64, n int64)    { r.deleted[queue] = n }
 
+func (r *rig) Recalled(uint64, uint32, []byte) { r.Error("an unasked Recalled") }
+
 func (r *rig) Rewound(queue uint64) {
 	r.rewound++
 	r.fed[queue], r.live[queue] = nil, false

@@ -84,6 +84,7 @@ type simulation struct {
 	store  *Store
 	loops  []*simLoop
 	feeds  map[uint64]*simFeed
+	held   map[holdKey][]modelHold // in this run
 	halted bool
 }
 
@@ -159,7 +160,7 @@ func (sim *simulation) failf(format string, args ...any) {
 func (sim *simulation) live(last bool) {
 	s, err := Open(sim.options)
 	if err == nil {
-		sim.store, sim.feeds = s, map[uint64]*simFeed{}
+		sim.store, sim.feeds, sim.held = s, map[uint64]*simFeed{}, map[holdKey][]modelHold{}
 		sim.loops = []*simLoop{newSimLoop(sim), newSimLoop(sim)}
 		sim.checkRecovered()
 		if last || sim.random.IntN(2) == 0 {
@@ -260,7 +261,7 @@ func (sim *simulation) checkRecovered() {
 		sim.failf("objects differ: have %d, want %d", len(objects), len(sim.base.objects))
 	}
 	if !maps.EqualFunc(holds, sim.base.holds, func(have, want modelHold) bool {
-		return have.note == want.note && ((have.has == want.has && have.message == want.message) || (want.maybe && !have.has))
+		return have.note == want.note && have.allowedBy(want)
 	}) {
 		sim.failf("holds differ: have %d, want %d", len(holds), len(sim.base.holds))
 	}

@@ -12,6 +12,7 @@ type simLoop struct {
 	open     []change
 	tickets  map[uint64]int // how many batches each covers
 	lastLive uint64
+	recalls  []holdKey
 }
 
 // simFeed is what a loop knows of a queue's feed.
@@ -111,11 +112,16 @@ func (l *simLoop) randomRecord() {
 	case n < 890:
 		data := l.randomData()
 		j.HoldNew(key.owner, uint32(key.slot), uint64(n), nil, data)
+		held := modelHold{note: uint64(n), message: string(data), has: true}
+		sim.held[key] = append(sim.held[key], held)
 		l.did(func(m *model) {
-			m.holds[key] = modelHold{note: uint64(n), message: string(data), has: true}
+			m.holds[key] = held
 			m.nextID++
 		})
-	case n < 920:
+	case n < 900:
+		j.Recall(key.owner, uint32(key.slot))
+		l.recalls = append(l.recalls, key)
+	case n < 925:
 		j.Release(key.owner, uint32(key.slot))
 		l.did(func(m *model) { delete(m.holds, key) })
 	case n < 980:
@@ -178,6 +184,7 @@ func (l *simLoop) randomAcks(queue uint64, key holdKey) {
 			l.journal.Hold(key.owner, uint32(key.slot), id, id)
 			// After a Rewind, the store may expire it again.
 			held := modelHold{note: id, message: message.data, has: true, maybe: late || message.deadline != 0}
+			sim.held[key] = append(sim.held[key], held)
 			l.did(func(m *model) { m.holds[key] = held })
 		}
 		ack(id)
@@ -250,6 +257,20 @@ func (l *simLoop) Behind(queue uint64, behind bool) {
 func (l *simLoop) Rewound(queue uint64) {
 	f := l.sim.feed(queue)
 	f.rewinds, f.live, f.last, f.fed = f.rewinds-1, false, 0, nil
+}
+
+// Recalled may bring any message that the hold has had in this run.
+func (l *simLoop) Recalled(owner uint64, slot uint32, data []byte) {
+	sim, key := l.sim, holdKey{owner, uint64(slot)}
+	if len(l.recalls) == 0 || l.recalls[0] != key {
+		sim.failf("hold %v was recalled out of turn", key)
+		return
+	}
+	l.recalls = l.recalls[1:]
+	held := modelHold{message: string(data), has: data != nil}
+	if data != nil && !held.allowedBy(sim.base.holds[key]) && !slices.ContainsFunc(sim.held[key], held.allowedBy) {
+		sim.failf("hold %v was recalled with the wrong message", key)
+	}
 }
 
 func (l *simLoop) Expired(uint64, int64) { l.sim.seen["expiry"]++ }

@@ -15,7 +15,8 @@ const (
 
 	largestMessage = 256 << 20
 	sparesMost     = 3
-	spaceEvery     = 100 // ms between looks at the disk, while writing or full
+	sayFullEvery   = 10_000 // ms
+	spaceEvery     = 100    // ms between looks at the disk, while writing or full
 )
 
 // space holds the disk that the store has and does not use: the reserve file,
@@ -105,7 +106,8 @@ func (s *Store) checkSpace() {
 	_, used := s.catalog.totals()
 	checkpoint := s.upkeep.checkpointBytes
 	// The next segment, a pack, a checkpoint and the batches in transit.
-	headroom := 2*t.segmentBytes + checkpoint + s.journals.Load()*s.allowance.Load()
+	journals := max(s.journals.Load(), 1)
+	headroom := 2*t.segmentBytes + checkpoint + journals*t.allowance(journals)
 	reserve := min(max(used/4, min(1<<20, t.segmentBytes)), 2*t.segmentBytes) + checkpoint
 	used += checkpoint + reserve
 
@@ -127,13 +129,15 @@ func (s *Store) checkSpace() {
 			_ = s.space.resizeReserve(reserve) // a failure shows as a full disk soon enough
 		}
 	}
-	if s.full.Swap(full) == full {
-		return
-	}
-	if full {
+	if s.full.Swap(full) != full && full {
 		s.upkeep.freed = true // compaction now settles for less
+	}
+	// A store at its limit can flip many times a second.
+	if full && !s.saidFull && s.now >= s.sayFullAfter {
+		s.saidFull, s.sayFullAfter = true, s.now+sayFullEvery
 		s.logger.Warn("store is full, and refuses new messages until space returns", "dir", s.catalog.path, "cause", cause)
-	} else {
+	} else if !full && s.saidFull {
+		s.saidFull = false
 		s.logger.Info("store has space again", "dir", s.catalog.path)
 	}
 }

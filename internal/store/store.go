@@ -120,21 +120,23 @@ type Store struct {
 	state
 	feeds
 	expiry
-	log      segmentLog
-	upkeep   upkeep
-	reader   reader
-	idleRead *read
-	written  []*batch // in the log, and not yet applied
-	notified []*Journal
-	bulky    []*queue // may have pages to spill
-	nextPage uint64
-	now      int64 // monotonic ms, from 1
-	wallTime int64 // Unix ms
-	spaceDue int64
-	starved  bool // the last write met a shortage
-	counts   Stats
-	err      error
-	salvage  *salvage // during verify and repair
+	log          segmentLog
+	upkeep       upkeep
+	reader       reader
+	idleRead     *read
+	written      []*batch // in the log, and not yet applied
+	notified     []*Journal
+	bulky        []*queue // may have pages to spill
+	nextPage     uint64
+	now          int64 // monotonic ms, from 1
+	wallTime     int64 // Unix ms
+	spaceDue     int64
+	starved      bool // the last write met a shortage
+	saidFull     bool
+	sayFullAfter int64
+	counts       Stats
+	err          error
+	salvage      *salvage // during verify and repair
 
 	// Scratch, also under mu.
 	targets    []*queue

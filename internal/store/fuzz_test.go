@@ -1,0 +1,92 @@
+package store
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/rotamq/rota/internal/store/disk/simdisk"
+)
+
+// resum gives a changed file valid checksums, so that its decoders see the change.
+func resum(id fileID, data []byte) {
+	if len(data) < 2*fileHeaderSize+2*checksumSize {
+		return
+	}
+	le.PutUint64(data[56:], xxhash.Sum64(data[:56]))
+	if id.kind == kindCheckpoint {
+		end := len(data)/2 - checksumSize
+		le.PutUint64(data[end:], xxhash.Sum64(data[:end]))
+		copy(data[len(data)/2:], data[:len(data)/2])
+		return
+	}
+	var previous uint32
+	for offset := int64(fileHeaderSize); offset+frameHeaderSize <= int64(len(data)); {
+		frame := data[offset:]
+		size := le.Uint64(frame[64:])
+		if string(frame[:2]) != frameMagic || size > uint64(len(frame)-frameHeaderSize) {
+			return
+		}
+		le.PutUint64(frame[72:], xxhash.Sum64(frame[frameHeaderSize:][:size]))
+		le.PutUint32(frame[80:], previous)
+		sum := headerSum(frame, id, offset)
+		le.PutUint64(frame[88:], sum)
+		previous, offset = uint32(sum), offset+frameHeaderSize+int64(size)
+	}
+}
+
+// FuzzDecoders patches a file of the golden store behind its checksums. Opening
+// and reading it may fail, but must not panic or hang.
+func FuzzDecoders(f *testing.F) {
+	golden := readFiles(f, goldenDir)
+	var names []string
+	for name := range golden {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	random := seeded()
+	for range 300 {
+		file := random.IntN(len(names))
+		offset := random.IntN(len(strings.TrimRight(golden[names[file]], "\x00")))
+		f.Add(uint8(file), uint16(offset), []byte{byte(random.Uint32())})
+	}
+	header, err := decodeFileHeader([]byte(golden[checkpointName]))
+	must(f, err)
+	f.Fuzz(func(t *testing.T, file uint8, offset uint16, patch []byte) {
+		d := simdisk.New(1 << 30)
+		for i, name := range names {
+			data := []byte(golden[name])
+			if i == int(file)%len(names) {
+				id, ok := parseName(name)
+				if id.store = header.store; !ok {
+					id.kind = kindCheckpoint
+				}
+				copy(data[int(offset)%len(data):], patch)
+				resum(id, data)
+			}
+			must(t, writeFile(d, name, [][]byte{data}))
+		}
+		stored, err := d.List()
+		must(t, err)
+		r := &replay{Store: newStore(Options{Disk: d}), names: stored}
+		_, _ = r.verify(&meter{ctx: t.Context()})
+
+		opened, err := Open(Options{Disk: d, manual: true})
+		if err != nil {
+			return
+		}
+		s := &script{T: t, Store: opened}
+		j := s.NewJournal(func() {})
+		_ = s.Objects(func(_, _ []byte) error { return nil })
+		_ = s.Holds(func(uint64, uint32, uint64, []byte) error { return nil })
+		_ = s.Queues(func(queue uint64, _ []byte, _ int64) error {
+			j.Request(queue, plenty, plenty)
+			return nil
+		})
+		j.Submit()
+		s.settle()
+		_ = s.Close()
+	})
+}
