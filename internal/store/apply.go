@@ -11,7 +11,7 @@ type state struct {
 	position
 	queues      map[uint64]*queue
 	queueList   []*queue
-	holds       map[holdKey]holdValue
+	holds       holdTable
 	objects     []object
 	objectSlots map[string]int
 	backlog     int64
@@ -24,18 +24,10 @@ type position struct {
 	highestUsed uint64 // among queues, owners and results of NewID
 }
 
-type (
-	holdKey   struct{ owner, slot uint64 }
-	holdValue struct{ note, message uint64 }
-	hold      struct {
-		holdKey
-		holdValue
-	}
-	object struct {
-		key   string
-		value uint64
-	}
-)
+type object struct {
+	key   string
+	value uint64
+}
 
 // application is the progress of one batch through apply.
 type application struct {
@@ -103,7 +95,7 @@ func (s *Store) applyRecords(a *application) {
 			id, _ := a.blob()
 			s.setHold(key, holdValue{note, id})
 		case opRelease:
-			delete(s.holds, holdKey{a.number(), a.number()})
+			s.holds.delete(holdKey{a.number(), a.number()})
 			s.upkeep.freed = true
 		case opPut:
 			key := a.bytes()
@@ -192,7 +184,7 @@ func (s *Store) applyAck(a *application) {
 }
 
 func (s *Store) setHold(key holdKey, value holdValue) {
-	s.holds[key] = value
+	s.holds.set(key, value)
 	s.highestUsed = max(s.highestUsed, key.owner)
 	s.upkeep.freed = true // it may have replaced one
 }

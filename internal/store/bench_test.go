@@ -15,6 +15,7 @@ type pump struct {
 	body           []byte
 	holds          bool
 	workers        [pumpWorkers][]uint64 // in flight
+	batch          int                   // messages per commit
 	sent, received int
 	slot           uint32
 }
@@ -22,11 +23,10 @@ type pump struct {
 const (
 	pumpWorkers  = 8
 	pumpInFlight = 8192 // per worker
-	pumpBatch    = 1024
 )
 
 func newPump(tb testing.TB, o Options, holds bool) *pump {
-	p := &pump{rig: openRig(tb, o), queues: []uint64{1}, body: payload(1, 100), holds: holds}
+	p := &pump{rig: openRig(tb, o), queues: []uint64{1}, body: payload(1, 100), holds: holds, batch: 1024}
 	p.CreateQueue(1, nil)
 	p.Request(1, pumpWorkers*pumpInFlight, plenty)
 	p.onMessage = func(_ []uint64, id uint64, _ []byte) {
@@ -38,10 +38,10 @@ func newPump(tb testing.TB, o Options, holds bool) *pump {
 
 func (p *pump) run(messages int) {
 	for end := p.sent + messages; p.sent < end; {
-		for range pumpBatch {
+		for range p.batch {
 			p.Append(p.queues, 0, p.body[:20], p.body[20:])
 		}
-		p.sent += pumpBatch
+		p.sent += p.batch
 		ticket := p.Ticket()
 		// Each worker lags by its own amount, so acks come far out of order.
 		for i, ids := range p.workers {
@@ -85,10 +85,15 @@ func BenchmarkDurablePath(b *testing.B) {
 		name     string
 		interval time.Duration
 		holds    bool
-	}{{"synced", 0, false}, {"synced+holds", 0, true}, {"interval", 100 * time.Millisecond, false}} {
+		batch    int
+	}{
+		{"synced/1024", 0, false, 1024}, {"synced/8192", 0, false, 8192},
+		{"holds/1024", 0, true, 1024}, {"interval/1024", 100 * time.Millisecond, false, 1024},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			p := newPump(b, Options{Dir: b.TempDir(), SyncInterval: c.interval}, c.holds)
-			p.run(1 << 20)
+			p.batch = c.batch
+			p.run(1 << 21)
 			user, system := cpuTime()
 			b.ResetTimer()
 			p.run(b.N)

@@ -54,12 +54,9 @@ func (s *Store) beginSnapshot() {
 		nextPage:   s.nextPage,
 		position:   s.position,
 		queues:     snap.queues[:0],
-		holds:      snap.holds[:0],
+		holds:      s.holds.appendTo(snap.holds[:0]),
 		objects:    append(snap.objects[:0], s.objects...),
 		unsaved:    append(snap.unsaved[:0], s.queueList...),
-	}
-	for key, value := range s.holds {
-		snap.holds = append(snap.holds, hold{key, value})
 	}
 }
 
@@ -224,7 +221,7 @@ func (s *Store) restoreState(d *decoder) error {
 		case entryQueue:
 			s.restoreQueue(d)
 		case entryHold:
-			s.holds[holdKey{d.number(), d.number()}] = holdValue{d.number(), d.number()}
+			s.holds.set(holdKey{d.number(), d.number()}, holdValue{d.number(), d.number()})
 		case entryObject:
 			value := d.number()
 			s.putObject(d.bytes(), value)

@@ -129,7 +129,7 @@ func (s *Store) expire(q *queue, after, through uint64, now int64) {
 			unfed += p.expire(after, through, now, q.cursor)
 			if !inUse {
 				s.packPage(p)
-				s.markBulky(q)
+				s.markBulky(q, p)
 			}
 		}
 		q.backlog -= int64(before - p.count)

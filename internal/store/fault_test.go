@@ -187,7 +187,7 @@ func TestFailedSyncIsNeverASuccess(t *testing.T) {
 			s.expect(j)
 			s.pass(3 * time.Second)
 		}
-		if err := <-s.Store.Failed(); !errors.Is(err, cause) || !errors.Is(s.Close(), cause) || syncs != 1 {
+		if err := <-s.Failed(); !errors.Is(err, cause) || !errors.Is(s.Close(), cause) || syncs != 1 {
 			t.Fatalf("%v, after %d syncs", err, syncs)
 		}
 
@@ -210,7 +210,7 @@ func TestFailedWriteStopsTheStore(t *testing.T) {
 	s.disk.SetFault(func(string, string) error { return syscall.EIO })
 	j.Put(nil, nil, nil)
 	j.Ticket()
-	if s.expect(j); !errors.Is(<-s.Store.Failed(), syscall.EIO) {
+	if s.expect(j); !errors.Is(<-s.Failed(), syscall.EIO) {
 		t.Error("the failure does not name its cause")
 	}
 }

@@ -153,7 +153,10 @@ func (s *Store) write() error {
 		}
 	}
 	err := s.commit()
-	if err == nil && len(s.bulky) > 0 {
+	if err == nil && s.log.next != nil { // a roll that met a shortage, and that no batch has resumed
+		err = s.roll(0, 0)
+	}
+	for frames := 0; err == nil && len(s.bulky) > 0 && frames < spillFrames; frames++ {
 		err = s.spill()
 	}
 	if err != nil && !passing(err) {

@@ -14,10 +14,10 @@ type queue struct {
 	backlog    int64
 
 	// Housekeeping.
-	slot    int    // in Store.queueList
-	saved   uint64 // the last snapshot that has, or need not have, this queue
-	soonest int64  // no unfed message is due before this; 0 = never
-	bulky   bool   // in Store.bulky
+	slot      int    // in Store.queueList
+	saved     uint64 // the last snapshot that has, or need not have, this queue
+	soonest   int64  // no unfed message is due before this; 0 = never
+	spillFrom uint64 // pages from this ID on may need spilling; 0 = not in Store.bulky
 
 	// The feed.
 	live            bool // caught up, as the journal was told
@@ -54,7 +54,7 @@ func (s *Store) add(q *queue, id uint64, deadline int64) bool {
 			q.backlog++
 			return true
 		}
-		s.markBulky(q)
+		s.markBulky(q, p)
 	}
 	body := new(pageBody)
 	if n := len(q.pages); n > 0 && q.pages[n-1].body != nil {
@@ -104,9 +104,17 @@ func (s *Store) extend(p *page, id uint64, deadline int64) bool {
 }
 
 // pageWords is the size of a full page. Each queue keeps its last page in
-// memory, so pages shrink as queues multiply.
+// memory, and unpacks those it feeds from, so pages shrink as queues multiply.
 func (s *Store) pageWords() int {
-	return max(s.tuning.pageWords>>min(3, bits.Len(uint(len(s.queueList)>>12))), 2)
+	switch n := len(s.queueList); {
+	case n < 512:
+		return s.tuning.pageWords
+	case n < 4096:
+		return s.tuning.pageWords / 2
+	case n < 32768:
+		return s.tuning.pageWords / 4
+	}
+	return s.tuning.pageWords / 8
 }
 
 // remove takes id out of the queue, if it is there.

@@ -32,7 +32,7 @@ func (s *Store) takeRecalls() []recall {
 		s.recalls = nil
 	}
 	for i := range taken {
-		taken[i].message = s.holds[holdKey{taken[i].owner, uint64(taken[i].slot)}].message
+		taken[i].message = s.holds.get(holdKey{taken[i].owner, uint64(taken[i].slot)}).message
 	}
 	return taken
 }

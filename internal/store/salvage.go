@@ -141,7 +141,7 @@ func (v *salvage) prune() error {
 		if h.message == 0 || check(h.message) == nil {
 			continue
 		}
-		s.holds[h.holdKey] = holdValue{note: h.note}
+		s.holds.set(h.holdKey, holdValue{note: h.note})
 		if len(v.report.Damage) > 0 { // otherwise it was held too late
 			v.report.LostHeldMessages++
 		}

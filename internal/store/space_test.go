@@ -136,7 +136,13 @@ func TestMemoryDoesNotGrow(t *testing.T) {
 					r.commit()
 				}
 			}
-			heap[i] = liveHeap()
+			r.eventually("a moment between cycles", func() bool {
+				r.store.mu.Lock()
+				defer r.store.mu.Unlock()
+				idle := r.store.upkeep.cycle == nil
+				heap[i] = liveHeap()
+				return idle
+			})
 		}
 		if grown := heap[1] - heap[0]; grown > round {
 			t.Errorf("stalled=%v: %d more bytes for %d more messages", stalled, grown, round)

@@ -3,14 +3,17 @@ package store
 // This file keeps the queues' indexes out of memory: it packs pages that are
 // not in use, and writes those that await their feed to the log.
 
-// spillBytes is the size at which a frame of pages is cut.
-const spillBytes = 64 << 10
+const (
+	spillBytes  = 64 << 10 // at which a frame of pages is cut
+	spillFrames = 64       // in one turn, at most
+)
 
-func (s *Store) markBulky(q *queue) {
-	if !q.bulky && len(q.pages) > 0 {
-		q.bulky = true
+func (s *Store) markBulky(q *queue, p *page) {
+	if q.spillFrom == 0 {
+		q.spillFrom = p.first
 		s.bulky = append(s.bulky, q)
 	}
+	q.spillFrom = min(q.spillFrom, p.first)
 }
 
 func (s *Store) packPage(p *page) {
@@ -43,11 +46,11 @@ func (s *Store) cool(q *queue) {
 		default:
 			s.packPage(&p)
 			if n := len(kept); n > 0 && s.merge(&kept[n-1], &p) {
-				s.markBulky(q)
+				s.markBulky(q, &kept[n-1])
 				continue
 			}
 			if s.spillable(q, &p) {
-				s.markBulky(q)
+				s.markBulky(q, &p)
 			}
 		}
 		kept = append(kept, p)
@@ -80,7 +83,7 @@ func (s *Store) spill() error {
 	for len(left) > 0 && len(body.data) < spillBytes {
 		q := left[len(left)-1]
 		s.save(q)
-		i := q.pageFrom(q.cursor + 1)
+		i := q.pageFrom(max(q.cursor+1, q.spillFrom))
 		for ; i < len(q.pages)-1 && len(body.data) < spillBytes; i++ {
 			if p := &q.pages[i]; s.spillable(q, p) {
 				s.scratch = p.body.appendTo(s.scratch[:0])
@@ -88,8 +91,10 @@ func (s *Store) spill() error {
 				chosen = append(chosen, p)
 			}
 		}
-		if i >= len(q.pages)-1 {
-			q.bulky, left = false, left[:len(left)-1]
+		if i < len(q.pages)-1 {
+			q.spillFrom = q.pages[i].first
+		} else {
+			q.spillFrom, left = 0, left[:len(left)-1]
 		}
 	}
 	clear(s.bulky[len(left):])

@@ -196,7 +196,7 @@ func newStore(o Options) *Store {
 		idleRead: new(read), nextPage: firstPageID,
 		state: state{
 			position: position{term: 1, nextID: firstMessageID},
-			queues:   map[uint64]*queue{}, holds: map[holdKey]holdValue{}, objectSlots: map[string]int{},
+			queues:   map[uint64]*queue{}, objectSlots: map[string]int{},
 		},
 	}
 	if s.clock == nil {
@@ -283,10 +283,7 @@ func (s *Store) objectsByValue() []object {
 }
 
 func (s *Store) holdsByMessage() []hold {
-	holds := make([]hold, 0, len(s.holds))
-	for key, value := range s.holds {
-		holds = append(holds, hold{key, value})
-	}
+	holds := s.holds.appendTo(make([]hold, 0, s.holds.count))
 	slices.SortFunc(holds, func(a, b hold) int { return cmp.Compare(a.message, b.message) })
 	return holds
 }
@@ -314,7 +311,7 @@ func (s *Store) publishStats() {
 	c := &s.counts
 	c.DiskBytes = bytes + s.upkeep.checkpointBytes + s.space.reserve.Load() + s.space.spareBytes.Load()
 	c.Segments, c.Queues, c.Backlog = int64(files), int64(len(s.queueList)), s.backlog
-	c.Holds, c.Objects = int64(len(s.holds)), int64(len(s.objects))
+	c.Holds, c.Objects = int64(s.holds.count), int64(len(s.objects))
 	s.statsMu.Lock()
 	s.stats = *c
 	s.statsMu.Unlock()

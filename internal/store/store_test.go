@@ -100,7 +100,7 @@ func TestFeed(t *testing.T) {
 	add(other, 0, "one", 1, 2, 99)
 	add(other, 0, "two", 2, 1)
 	add(other, 0, "three", 1, 2)
-	if other.Ticket() != 1 || other.Ticket() != 1 {
+	if first, again := other.Ticket(), other.Ticket(); first != 1 || again != 1 {
 		t.Fatal("a batch has one ticket, from 1")
 	}
 	s.expect(other, "committed 1")

@@ -74,5 +74,5 @@ func (s *Store) describe(report *Report) {
 		report.Queues = append(report.Queues, QueueInfo{q.id, string(q.definition), q.backlog})
 	}
 	slices.SortFunc(report.Queues, func(a, b QueueInfo) int { return cmp.Compare(a.ID, b.ID) })
-	report.Holds, report.ObjectCount, report.Index = len(s.holds), len(s.objects), s.index
+	report.Holds, report.ObjectCount, report.Index = s.holds.count, len(s.objects), s.index
 }
