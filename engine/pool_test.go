@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+)
+
+func TestSizeClassesAreTheSmallestThatFit(t *testing.T) {
+	largest := classSize(sizeClasses - 1)
+	for size := 0; size <= largest; size++ {
+		class := classOf(size)
+		if class >= sizeClasses || classSize(class) < size || class > 0 && classSize(class-1) >= size {
+			t.Fatalf("%d bytes go in class %d, of %d", size, class, classSize(class))
+		}
+		if size > smallestClass && 2*classSize(class) > 3*size {
+			t.Fatalf("%d bytes take %d", size, classSize(class))
+		}
+	}
+	if classOf(largest+1) != unpooled || classOf(256<<20) != unpooled {
+		t.Error("a message past the largest class is pooled")
+	}
+}
+
+// keep returns a pooled copy, as a sink would get it.
+func keep(l *Loop, payload []byte) *Message {
+	defer l.endRouting()
+	return l.Retain(&Message{Topic: []byte("t"), Properties: []byte("pp"), Payload: payload})
+}
+
+func TestPooledMessagesLiveUntilReleased(t *testing.T) {
+	e := new(Engine)
+	loops, random := []*Loop{{engine: e}, {engine: e}}, rand.New(rand.NewPCG(1, 1))
+	var held [3000]struct {
+		message *Message
+		payload []byte
+	}
+	release := func(i int) {
+		h := held[i]
+		if h.message == nil {
+			return
+		}
+		if string(h.message.Topic) != "t" || string(h.message.Properties) != "pp" || !bytes.Equal(h.message.Payload, h.payload) {
+			t.Fatalf("a message of %d bytes changed while it was held", len(h.payload))
+		}
+		loops[random.IntN(2)].Release(h.message)
+	}
+	for n := range 50000 {
+		i, l, size := random.IntN(len(held)), loops[random.IntN(2)], random.IntN(300)
+		if n%10000 == 0 {
+			size = 2 << 20
+		}
+		release(i)
+		held[i].payload = bytes.Repeat([]byte{byte(n)}, size)
+		held[i].message = keep(l, held[i].payload)
+		if n%3 == 0 {
+			l.Release(l.Retain(held[i].message))
+		}
+		if n%100 == 0 {
+			l.trimPools()
+		}
+	}
+	for i := range held {
+		release(i)
+	}
+	if left := loops[0].messageBytes + loops[1].messageBytes; left != 0 {
+		t.Errorf("%d bytes are still counted", left)
+	}
+}
+
+func TestOneOldMessageDoesNotStopReuse(t *testing.T) {
+	l, distinct := &Loop{engine: new(Engine)}, map[*Message]bool{}
+	old := keep(l, nil)
+	for range 100000 {
+		m := keep(l, nil)
+		distinct[m] = true
+		l.Release(m)
+	}
+	if len(distinct) > 1000 || distinct[old] {
+		t.Errorf("%d messages were used; the held one among them: %v", len(distinct), distinct[old])
+	}
+}
+
+func TestReleasedMessageIsPoisoned(t *testing.T) {
+	if !poison {
+		t.Skip("needs the poison tag")
+	}
+	l := &Loop{engine: new(Engine)}
+	m := keep(l, []byte{1, 2})
+	payload := m.Payload
+	if l.Release(m); !bytes.Equal(payload, []byte{poisonByte, poisonByte}) {
+		t.Errorf("the payload is still %x", payload)
+	}
+}

@@ -1,0 +1,129 @@
+package engine_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+)
+
+func (c *client) retain(topic string) int {
+	return c.send(message{topic: topic, qos: 1, size: 8, retain: true}).number
+}
+
+func (c *client) replay(filter string, shared bool) *member {
+	spec := engine.Spec{Key: engine.Key{Owner: c.id, Name: filter}, Filter: filter, Shared: shared, Replay: true}
+	return c.join(spec, engine.MemberOptions{MaxQoS: 1})
+}
+
+func TestReplayIsOutsideTheQueueLimit(t *testing.T) {
+	const count = 5000
+	for _, shared := range []bool{false, true} {
+		w := newWorld(t, 2, queueLimit(8))
+		c, publisher := w.newClient(0, false, 3), w.newClient(1, false, 0)
+		for n := range count {
+			publisher.retain(fmt.Sprint("r/", n))
+			publisher.retain(fmt.Sprint("other/", n))
+		}
+		c.replay("r/#", shared)
+		w.settle()
+		live := publisher.send(message{topic: "r/live", qos: 1, size: 8})
+		w.expect(live.status == engine.Routed && w.stats().Queued == 3, "status %d, with %d queued", live.status, w.stats().Queued)
+		w.drain(c)
+		distinct := slices.Compact(slices.Sorted(slices.Values(c.numbers())))
+		w.expect(len(c.got) == count+1 && len(distinct) == count+1, "got %d, %d of them distinct", len(c.got), len(distinct))
+		for i, d := range c.got {
+			w.expect(d.topic[0] == 'r' && d.replayed == (i < count), "delivery %d is on %s; replayed: %v", i, d.topic, d.replayed)
+		}
+		w.end()
+	}
+}
+
+func TestReplayNeverFollowsANewerMessage(t *testing.T) {
+	for _, persistent := range []bool{false, true} {
+		w := newWorld(t, 2)
+		c, publisher := w.newClient(0, persistent, 1), w.newClient(1, false, 0)
+		newest := map[string]int{}
+		update := func(n int) { newest[fmt.Sprint("r/", n)] = publisher.retain(fmt.Sprint("r/", n)) }
+		for n := range 100 {
+			update(n)
+		}
+		c.replay("r/#", false)
+		for range 80 {
+			update(w.random.IntN(120))
+			if w.step(); len(c.unacked) > 0 {
+				c.answer(0, engine.Accepted)
+			}
+		}
+		w.drain(c)
+		last := map[string]int{}
+		for _, d := range c.got {
+			before, seen := last[d.topic]
+			w.expect(!seen || d.number > before, "%s got message %d after %d", d.topic, d.number, before)
+			last[d.topic] = d.number
+		}
+		for topic, number := range newest {
+			got, seen := last[topic]
+			w.expect(seen && got == number, "%s ends on message %d, want %d", topic, got, number)
+		}
+		w.end()
+	}
+}
+
+func TestReplayOfOneAmongManyNeedsNoTick(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		w := newWorld(t, 1)
+		c := w.newClient(0, false, 1)
+		for n := range 10000 {
+			c.retain(fmt.Sprint("r/", n, "/hay"))
+		}
+		needle := c.retain("r/9999/needle")
+		c.replay("r/+/needle", shared)
+		w.drain(c)
+		w.expect(slices.Equal(c.numbers(), []int{needle}), "got %v", c.numbers())
+		w.end()
+	}
+}
+
+func TestReplayOnlyWhenAsked(t *testing.T) {
+	w := newWorld(t, 1)
+	c, other := w.newClient(0, false, 1), w.newClient(0, false, 0)
+	c.retain("r/own")
+	theirs := other.retain("r/theirs")
+	m := c.join(engine.Spec{Filter: "r/#"}, engine.MemberOptions{MaxQoS: 1, NoLocal: true})
+	w.drain(c)
+	w.expect(len(c.got) == 0, "got %v unasked", c.numbers())
+	c.host.Wake()
+	m.Replay()
+	w.drain(c)
+	w.expect(slices.Equal(c.numbers(), []int{theirs}), "got %v", c.numbers())
+
+	other.replay("r/#", false) // and leaves in the middle of it
+	w.settle()
+	w.end()
+}
+
+func TestRetainedMessagesEndAndSurviveARestart(t *testing.T) {
+	w := newWorld(t, 2)
+	first, second := w.newClient(0, false, 1), w.newClient(1, false, 1)
+	first.retain("r/cleared")
+	first.retain("r/replaced")
+	first.send(message{topic: "r/expires", qos: 1, size: 8, retain: true, expiresAt: w.now.Add(time.Second).UnixMilli()})
+	second.send(message{topic: "r/cleared", qos: 1, retain: true})
+	kept := second.retain("r/replaced")
+	// The later changes reach the store first.
+	second.host.turn()
+	w.pass(2 * time.Second)
+	w.expect(w.Usage().RetainedMessages == 1 && len(w.store.objects) == 1, "%+v, and %d stored", w.Usage(), len(w.store.objects))
+
+	w.restart()
+	first.connect(1)
+	first.replay("r/#", false)
+	w.drain(first)
+	w.expect(slices.Equal(first.numbers(), []int{kept}), "got %v", first.numbers())
+	first.unsubscribeAll()
+	first.send(message{topic: "r/replaced", qos: 1, retain: true})
+	w.end()
+}
