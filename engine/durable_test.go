@@ -138,3 +138,77 @@ func TestRestartEndsAGroupWithNoPersistentSharer(t *testing.T) {
 	w.end()
 	w.expect(w.stats().Dropped[engine.DropDeleted] == 5, "the drops are %v", w.stats().Dropped)
 }
+
+func TestFeedKeepsUpWithAConsumerThatDoesNotAcknowledge(t *testing.T) {
+	for _, join := range []func(*client, string) *member{(*client).share, (*client).subscribe} {
+		w := newWorld(t, 1)
+		c := w.newClient(0, true, 0)
+		m := join(c, "t")
+		c.publish(500, "t", 1)
+		w.settle()
+		c.setWindow(500)
+		w.settle()
+		w.expect(len(c.got) == 500, "shared: %v; got %d with room for all 500", m.Shared(), len(c.got))
+		w.end()
+	}
+}
+
+type commitFunc func()
+
+func (f commitFunc) OnCommit() { f() }
+
+func TestWaitersHearOnlyAfterTheirCommit(t *testing.T) {
+	w := newWorld(t, 1)
+	c := w.newClient(0, true, 0)
+	queue := c.subscribe("t").Queue()
+	w.settle()
+	var storedWhenTold []int
+	for range 3 {
+		m := c.send(message{topic: "t", qos: 1, size: 8})
+		c.host.AwaitCommit(m.ticket, commitFunc(func() { storedWhenTold = append(storedWhenTold, len(w.store.queues[queue].backlog)) }))
+		c.host.turn()
+	}
+	for w.store.step() {
+		c.host.turn()
+	}
+	w.expect(slices.Equal(storedWhenTold, []int{1, 2, 3}), "waiters were told with %v stored", storedWhenTold)
+	w.end()
+}
+
+type recallFunc func(uint32, *engine.Message)
+
+func (f recallFunc) Recalled(slot uint32, m *engine.Message) { f(slot, m) }
+
+func TestTakenMessagesCanBeRecalled(t *testing.T) {
+	w := newWorld(t, 1)
+	c := w.newClient(0, true, 5)
+	c.takes = true
+	c.retain("t")
+	queue := c.replay("t", false).Queue()
+	c.publish(1, "t", 1)
+	w.settle()
+	w.expect(len(w.store.queues[queue].backlog) == 0 && w.Usage().MessageBytes == 0, "taken messages stay in the subscription")
+	var recalled []int
+	c.host.SetRecaller(c.owner, recallFunc(func(_ uint32, m *engine.Message) {
+		if recalled = append(recalled, -1); m != nil {
+			recalled[len(recalled)-1] = numberOf(m)
+		}
+	}))
+	for slot := range uint32(3) {
+		c.host.Journal().Recall(c.owner, slot+1)
+	}
+	c.host.Wake()
+	w.settle()
+	w.expect(slices.Equal(recalled, []int{0, 1, -1}), "recalled %v", recalled)
+	w.end()
+}
+
+func TestExpiryInTheStoreIsCountedOnAnyLoop(t *testing.T) {
+	w := newWorld(t, 2)
+	m := w.newClient(0, true, 0).subscribe("t")
+	w.hosts[1].Journal().(*memoryJournal).emit(func(f engine.Feed) { f.Expired(m.Queue(), 7) })
+	w.settle()
+	want := []engine.DropCount{{Key: m.sub.spec.Key, Reason: engine.DropExpired, Count: 7}}
+	w.expect(slices.Equal(w.Drops(), want) && w.stats().Dropped[engine.DropExpired] == 7, "the drops are %v", w.Drops())
+	w.end()
+}

@@ -22,8 +22,8 @@ func TestSizeClassesAreTheSmallestThatFit(t *testing.T) {
 	}
 }
 
-// keep returns a pooled copy, as a sink would get it.
-func keep(l *Loop, payload []byte) *Message {
+// keep leases a payload, as a sink would.
+func keep(l *Loop, payload []byte) Lease {
 	defer l.endRouting()
 	return l.Retain(&Message{Topic: []byte("t"), Properties: []byte("pp"), Payload: payload})
 }
@@ -32,18 +32,19 @@ func TestPooledMessagesLiveUntilReleased(t *testing.T) {
 	e := new(Engine)
 	loops, random := []*Loop{{engine: e}, {engine: e}}, rand.New(rand.NewPCG(1, 1))
 	var held [3000]struct {
-		message *Message
+		lease   Lease
 		payload []byte
 	}
 	release := func(i int) {
 		h := held[i]
-		if h.message == nil {
+		if h.payload == nil {
 			return
 		}
-		if string(h.message.Topic) != "t" || string(h.message.Properties) != "pp" || !bytes.Equal(h.message.Payload, h.payload) {
+		m := h.lease.ref.open(new(Message))
+		if string(m.Topic) != "t" || string(m.Properties) != "pp" || !bytes.Equal(h.lease.Payload, h.payload) {
 			t.Fatalf("a message of %d bytes changed while it was held", len(h.payload))
 		}
-		loops[random.IntN(2)].Release(h.message)
+		loops[random.IntN(2)].Release(h.lease)
 	}
 	for n := range 50000 {
 		i, l, size := random.IntN(len(held)), loops[random.IntN(2)], random.IntN(300)
@@ -52,9 +53,9 @@ func TestPooledMessagesLiveUntilReleased(t *testing.T) {
 		}
 		release(i)
 		held[i].payload = bytes.Repeat([]byte{byte(n)}, size)
-		held[i].message = keep(l, held[i].payload)
+		held[i].lease = keep(l, held[i].payload)
 		if n%3 == 0 {
-			l.Release(l.Retain(held[i].message))
+			l.Release(l.Retain(held[i].lease.ref.open(new(Message))))
 		}
 		if n%100 == 0 {
 			l.trimPools()
@@ -69,15 +70,15 @@ func TestPooledMessagesLiveUntilReleased(t *testing.T) {
 }
 
 func TestOneOldMessageDoesNotStopReuse(t *testing.T) {
-	l, distinct := &Loop{engine: new(Engine)}, map[*Message]bool{}
+	l, distinct := &Loop{engine: new(Engine)}, map[*int32]bool{}
 	old := keep(l, nil)
 	for range 100000 {
-		m := keep(l, nil)
-		distinct[m] = true
-		l.Release(m)
+		lease := keep(l, nil)
+		distinct[lease.ref.count()] = true
+		l.Release(lease)
 	}
-	if len(distinct) > 1000 || distinct[old] {
-		t.Errorf("%d messages were used; the held one among them: %v", len(distinct), distinct[old])
+	if len(distinct) > 1000 || distinct[old.ref.count()] {
+		t.Errorf("%d messages were used; the held one among them: %v", len(distinct), distinct[old.ref.count()])
 	}
 }
 
@@ -86,9 +87,8 @@ func TestReleasedMessageIsPoisoned(t *testing.T) {
 		t.Skip("needs the poison tag")
 	}
 	l := &Loop{engine: new(Engine)}
-	m := keep(l, []byte{1, 2})
-	payload := m.Payload
-	if l.Release(m); !bytes.Equal(payload, []byte{poisonByte, poisonByte}) {
-		t.Errorf("the payload is still %x", payload)
+	lease := keep(l, []byte{1, 2})
+	if l.Release(lease); !bytes.Equal(lease.Payload, []byte{poisonByte, poisonByte}) {
+		t.Errorf("the payload is still %x", lease.Payload)
 	}
 }

@@ -216,3 +216,34 @@ func TestStateLeavesRoomForMessagesAndConnections(t *testing.T) {
 	w.expect(retain("new", 100<<10) == engine.Unmatched, "clearing one makes no room")
 	w.end()
 }
+
+func TestWithdrawnPublisherHoldsNobodyToAccount(t *testing.T) {
+	w, consumer, publisher := jam(t, (*client).subscribe)
+	publisher.host.Withdraw(&publisher.publisher)
+	w.pass(2 * stallTimeout)
+	w.drain(consumer)
+	w.expect(consumer.evicted == nil && len(consumer.got) == 8, "got %v; evicted: %v", consumer.numbers(), consumer.evicted)
+	w.end()
+}
+
+func TestWillPassesAFullSubscriptionsLimit(t *testing.T) {
+	w, consumer, publisher := jam(t, (*client).subscribe)
+	will := &message{number: len(w.messages), topic: "t", qos: 1, size: 8}
+	w.messages, consumer.members[0].sub.copies[will.number] = append(w.messages, will), new(progress)
+	publisher.host.Announce("gone", &engine.Message{Topic: []byte(will.topic), Payload: will.payload(), QoS: will.qos})
+	publisher.host.Wake()
+	w.drain(consumer)
+	w.expect(len(consumer.got) == 10 && consumer.got[8].message == will, "got %v", consumer.numbers())
+	w.end()
+}
+
+func TestDrainAdmitsNothingAndDeliversTheRest(t *testing.T) {
+	w, consumer, publisher := jam(t, (*client).subscribe)
+	for _, h := range w.hosts {
+		h.Drain()
+	}
+	w.expect(!consumer.host.Drained(), "drained with a backlog")
+	w.drain(consumer)
+	w.pass(time.Second)
+	w.expect(consumer.host.Drained() && len(consumer.got) == 8 && len(publisher.held) == 1, "got %v", consumer.numbers())
+}
