@@ -32,10 +32,13 @@ type Consumer struct {
 	unsettled atomic.Int64 // bytes
 	transit   atomic.Int64 // bytes
 
-	// Its own loop. Freed room is made public once per turn.
+	// Its own loop. Freed room is made public once per turn, and only if a
+	// group on another loop could use it: an atomic write waits for all the
+	// writes before it, which costs far more than the operation itself.
 	due          bool // in loop.dueConsumers
 	yielding     bool // a group on another loop has first refusal
 	freedCredit  int32
+	remoteGroups int32
 	starved      int32 // unshared subscriptions whose next message is still in the store
 	turn         uint32
 	freedBytes   int64
@@ -56,7 +59,8 @@ func (l *Loop) InitConsumer(c *Consumer, clientID string, sink Sink) {
 // Grant changes the number of deliveries above QoS 0 that may be sent.
 func (c *Consumer) Grant(credit int) {
 	if credit < 0 {
-		c.credit.Add(int32(credit))
+		c.credit.Add(c.freedCredit + int32(credit))
+		c.freedCredit = 0
 		return
 	}
 	c.freedCredit += int32(credit)
@@ -92,21 +96,54 @@ func (c *Consumer) idle() bool {
 
 func transitCost(m *Message) int { return m.size() + 16 }
 
-// reserve takes room for m, if there is any. Any loop may call it.
-func (c *Consumer) reserve(m *Message, maxQoS uint8, remote bool) bool {
-	if c.blocked.Load() || remote && c.transit.Load() >= transitBytesMax {
+// reserve takes room for m, if there is any, on behalf of any loop.
+func (c *Consumer) reserve(from *Loop, m *Message, qos uint8) bool {
+	settles := qos > 0
+	switch {
+	case c.blocked.Load():
+		return false
+	case from != c.loop:
+		return c.reserveFromAfar(m, settles)
+	case !settles:
+		return true
+	case c.unsettledBytes() >= unsettledBytesMax:
+		return false
+	case c.freedCredit > 0 && c.freedCredit+c.credit.Load() > 0:
+		c.freedCredit--
+	case !c.takeCredit():
 		return false
 	}
-	if min(m.QoS, maxQoS) > 0 {
+	c.freedBytes -= int64(m.size())
+	return true
+}
+
+func (c *Consumer) reserveFromAfar(m *Message, settles bool) bool {
+	if c.transit.Load() >= transitBytesMax {
+		return false
+	}
+	if settles {
 		if c.unsettled.Load() >= unsettledBytesMax || !c.takeCredit() {
 			return false
 		}
 		c.unsettled.Add(int64(m.size()))
 	}
-	if remote {
-		c.transit.Add(int64(transitCost(m)))
-	}
+	c.transit.Add(int64(transitCost(m)))
 	return true
+}
+
+func (c *Consumer) unsettledBytes() int64 { return c.unsettled.Load() - c.freedBytes }
+
+func (c *Consumer) publishRoom() {
+	if c.freedCredit != 0 {
+		c.credit.Add(c.freedCredit)
+	}
+	if c.freedBytes != 0 {
+		c.unsettled.Add(-c.freedBytes)
+	}
+	if c.freedTransit != 0 {
+		c.transit.Add(-c.freedTransit)
+	}
+	c.freedCredit, c.freedBytes, c.freedTransit = 0, 0, 0
 }
 
 func (c *Consumer) takeCredit() bool {
@@ -124,16 +161,9 @@ func (c *Consumer) takeCredit() bool {
 // serve offers the consumer's room to its subscriptions.
 func (c *Consumer) serve() {
 	c.due = false
-	if c.freedCredit != 0 {
-		c.credit.Add(c.freedCredit)
+	if c.remoteGroups > 0 {
+		c.publishRoom()
 	}
-	if c.freedBytes != 0 {
-		c.unsettled.Add(-c.freedBytes)
-	}
-	if c.freedTransit != 0 {
-		c.transit.Add(-c.freedTransit)
-	}
-	c.freedCredit, c.freedBytes, c.freedTransit = 0, 0, 0
 	if len(c.members) > 1 && !c.yielding && c.wanted.Load() && !c.blocked.Load() {
 		c.offerFirstRefusal()
 	}
@@ -157,7 +187,7 @@ func (c *Consumer) offerFirstRefusal() {
 			s.dispatch()
 		} else {
 			c.yielding = true
-			c.loop.post(s.loop, op{kind: opFirstRefusal, delivery: Delivery{Member: member}})
+			c.loop.post(s.loop, op{kind: opFirstRefusal, member: member})
 		}
 		return
 	}
@@ -182,7 +212,7 @@ func (c *Consumer) serveAll() {
 		if s := member.sub; s.loop == c.loop {
 			s.unpark(member)
 		} else {
-			c.loop.post(s.loop, op{kind: opRoom, delivery: Delivery{Member: member}})
+			c.loop.post(s.loop, op{kind: opRoom, member: member})
 		}
 	}
 }
@@ -247,7 +277,7 @@ func (c *Consumer) dropReplay(s *subscription) {
 // drainsFullSubscription reports whether a full subscription is waiting for
 // this consumer's acknowledgements.
 func (c *Consumer) drainsFullSubscription() bool {
-	return c.unsettled.Load() > 0 &&
+	return c.unsettledBytes() > 0 &&
 		slices.ContainsFunc(c.members, func(member *Member) bool { return member.sub.full.Load() })
 }
 

@@ -12,6 +12,10 @@ const (
 	Taken
 	// Released: it goes back, ahead of newer messages.
 	Released
+	// Failed: likewise, and it counts as an attempt.
+	Failed
+	// Unwanted: like Failed, but it never returns to this member.
+	Unwanted
 	// Rejected: the consumer refused it, and it is dropped.
 	Rejected
 	// Abandoned: it could not go back, and ended with its session.
@@ -37,7 +41,11 @@ type Sink interface {
 type Delivery struct {
 	Message *Message
 	Member  *Member
-	QoS     uint8
+	// QoS is the lower of the message's and the member's, and at least 1 for a
+	// member with SettlesAll.
+	QoS uint8
+	// Failures counts the earlier attempts that ended as Failed or Unwanted.
+	Failures uint16
 
 	kind     entryKind
 	position uint64
@@ -68,10 +76,34 @@ func (c *Consumer) Settle(r Receipt, outcome Outcome) {
 
 func (c *Consumer) report(member *Member, position uint64, outcome Outcome) {
 	if s := member.sub; s.loop == c.loop {
-		s.settle(position, outcome)
+		s.settle(member, position, outcome)
 	} else {
-		c.loop.post(s.loop, op{kind: opSettle, outcome: outcome, delivery: Delivery{Member: member, position: position}})
+		c.loop.post(s.loop, op{kind: opSettle, outcome: outcome, member: member, position: position})
 	}
+}
+
+// A Claim is a Receipt that can also be consumed.
+type Claim struct {
+	Receipt
+	id   uint64
+	kind entryKind
+}
+
+// Claim returns what Consumer.Consume needs.
+func (d *Delivery) Claim() Claim { return Claim{d.Receipt(), d.id, d.kind} }
+
+// Consume settles a delivery as accepted, in this loop's open batch, so that a
+// Ticket covers it and it is atomic with the loop's other records. It reports
+// whether it wrote to the store.
+func (c *Consumer) Consume(claim Claim) (stored bool) {
+	stored = claim.kind == inQueue || claim.kind == inHold
+	if !stored {
+		c.Settle(claim.Receipt, Accepted)
+		return false
+	}
+	c.loop.forget(claim.Member.sub, claim.id, claim.kind)
+	c.Settle(claim.Receipt, Taken)
+	return true
 }
 
 // Take moves a message from its subscription into a hold of the store, in one
@@ -105,33 +137,35 @@ func (c *Consumer) deliver(member *Member, m *Message) Outcome {
 	return c.sink.Deliver(&l.direct)
 }
 
-// handOver sends an entry in flight.
-func (c *Consumer) handOver(d *Delivery) {
+// handOver sends an entry in flight, whose message is m.
+func (c *Consumer) handOver(member *Member, position uint64, e *entry, m *Message, qos uint8) {
 	l := c.loop
 	l.stats.Delivered++
-	// Through the loop's own copy, as d would otherwise escape to the heap.
-	l.queued = *d
-	outcome := c.sink.Deliver(&l.queued)
-	switch {
+	// The loop's own, as a local one would escape to the heap.
+	d := &l.queued
+	d.Message, d.Member, d.QoS, d.Failures = m, member, qos, e.failures
+	d.kind, d.position, d.id = e.kind, position, e.id
+	switch outcome := c.sink.Deliver(d); {
 	case outcome == Unsettled:
-	case d.QoS > 0:
+	case qos > 0:
 		c.Settle(d.Receipt(), outcome)
 	default:
-		c.report(d.Member, d.position, outcome)
+		c.report(member, position, outcome)
 	}
 }
 
 // receive takes a delivery from another loop. The member may have left since.
-func (c *Consumer) receive(d *Delivery, epoch uint32) {
-	c.freedTransit += int64(transitCost(d.Message))
+func (c *Consumer) receive(o *op) {
+	m := o.entry.open(&c.loop.opened)
+	c.freedTransit += int64(transitCost(m))
 	c.markDue()
 	switch {
-	case d.Member.attached && d.Member.epoch == epoch:
-		c.handOver(d)
-	case d.QoS > 0:
+	case o.member.attached && o.member.epoch == o.epoch:
+		c.handOver(o.member, o.position, &o.entry, m, o.qos)
+	case o.qos > 0:
 		c.Grant(1)
-		c.Settle(d.Receipt(), Released)
+		c.Settle(Receipt{o.member, o.position, int32(m.size())}, Released)
 	default:
-		c.report(d.Member, d.position, Released)
+		c.report(o.member, o.position, Released)
 	}
 }

@@ -13,9 +13,27 @@ type group struct {
 	members []*Member
 	open    int
 	turn    atomic.Int32 // the next member to try
+	picky   int          // members that do not take every message
+	drains  []pendingDrain
 
-	sharers int // offline ones too; guarded by Engine.mu
+	// Guarded by Engine.mu.
+	sharers int // members, offline ones too
+	pinners int // those of them that joined with Spec.Pinned
+	pinned  bool
+
+	exclusive, volatile bool
 }
+
+// A seat is a member as its subscription's loop knows it.
+type seat struct {
+	minQoS, maxQoS uint8
+	held           bool // parked until its drain has been answered
+	epoch          uint32
+	place          int32  // in group.members plus one, or 0
+	taste          *taste // nil unless the group is picky
+}
+
+func (s *seat) qos(m *Message) uint8 { return max(min(m.QoS, s.maxQoS), s.minQoS) }
 
 // A step is what one attempt to dispatch came to.
 type step uint8
@@ -28,6 +46,10 @@ const (
 
 // dispatch hands out a shared subscription's backlog while members have room.
 func (s *subscription) dispatch() {
+	if s.group.picky > 0 && s.replay == nil {
+		s.dispatchPicky()
+		return
+	}
 	for s.step() == stepped {
 	}
 }
@@ -41,17 +63,18 @@ func (s *subscription) step() step {
 	if e == nil {
 		return nothingReady
 	}
-	if s.loop.expired(e.message) {
-		s.settle(position, Expired)
+	m := e.open(&s.loop.opened)
+	if s.loop.expired(m) {
+		s.settle(nil, position, Expired)
 		return stepped
 	}
-	member := s.reserve(e.message)
+	member := s.reserve(m)
 	if member == nil {
 		return noRoom
 	}
 	first := *e
 	s.backlog.Set(position, ring.InFlight)
-	s.send(member, position, first)
+	s.send(member, position, first, m)
 	return stepped
 }
 
@@ -59,49 +82,54 @@ func (s *subscription) step() step {
 func (s *subscription) reserve(m *Message) *Member {
 	g := s.group
 	if g == nil {
-		if s.sole.consumer.reserve(m, s.sole.seat.maxQoS, false) {
+		if s.sole.consumer.reserve(s.loop, m, s.sole.seat.qos(m)) {
 			return &s.sole
 		}
 		return nil
 	}
 	for g.open > 0 {
-		i := int(g.turn.Load())
-		if i >= g.open {
-			i = 0
-		}
-		member := g.members[i]
-		c := member.consumer
-		remote := c.loop != s.loop
-		ok := c.reserve(m, member.seat.maxQoS, remote)
-		if !ok {
-			// Ask to be told, then look again in case room came in between.
-			member.wanted.Store(true)
-			c.wanted.Store(true)
-			ok = c.reserve(m, member.seat.maxQoS, remote)
-		}
-		if ok {
-			g.turn.Store(int32(i + 1))
+		if member := g.next(); s.reserveOrPark(member, m) {
 			return member
 		}
-		g.park(i)
 	}
 	return nil
 }
 
-// send delivers an entry in flight to a member whose room has been reserved.
-func (s *subscription) send(member *Member, position uint64, e entry) {
-	d := Delivery{
-		Message:  e.message,
-		Member:   member,
-		QoS:      min(e.message.QoS, member.seat.maxQoS),
-		position: position,
-		id:       e.id,
-		kind:     e.kind,
+// next moves the turn on. Some member must be open.
+func (g *group) next() *Member {
+	i := int(g.turn.Load())
+	if i >= g.open {
+		i = 0
 	}
+	g.turn.Store(int32(i + 1))
+	return g.members[i]
+}
+
+// reserveOrPark is for the member whose turn it is.
+func (s *subscription) reserveOrPark(member *Member, m *Message) bool {
+	c, qos := member.consumer, member.seat.qos(m)
+	if c.reserve(s.loop, m, qos) {
+		return true
+	}
+	// Ask to be told, then look again in case room came in between.
+	member.wanted.Store(true)
+	c.wanted.Store(true)
+	if c.reserve(s.loop, m, qos) {
+		return true
+	}
+	s.group.park(member)
+	s.group.turn.Add(-1) // another member has its place now
+	return false
+}
+
+// send delivers an entry in flight, whose message is m, to a member whose room
+// has been reserved.
+func (s *subscription) send(member *Member, position uint64, e entry, m *Message) {
+	qos := member.seat.qos(m)
 	if c := member.consumer; c.loop != s.loop {
-		s.loop.post(c.loop, op{kind: opDeliver, epoch: member.seat.epoch, delivery: d})
+		s.loop.post(c.loop, op{kind: opDeliver, member: member, epoch: member.seat.epoch, qos: qos, position: position, entry: e})
 	} else {
-		c.handOver(&d)
+		c.handOver(member, position, &e, m, qos)
 	}
 }
 
@@ -110,14 +138,20 @@ func (g *group) swap(i, j int) {
 	g.members[i].seat.place, g.members[j].seat.place = int32(i+1), int32(j+1)
 }
 
-func (g *group) park(i int) {
-	g.open--
-	g.swap(i, g.open)
+func (g *group) isOpen(member *Member) bool {
+	return member.seat.place != 0 && int(member.seat.place) <= g.open
+}
+
+func (g *group) park(member *Member) {
+	if g.isOpen(member) {
+		g.open--
+		g.swap(int(member.seat.place)-1, g.open)
+	}
 }
 
 func (s *subscription) unpark(member *Member) {
 	g := s.group
-	if i := int(member.seat.place) - 1; i >= g.open {
+	if i := int(member.seat.place) - 1; i >= g.open && !member.seat.held {
 		g.swap(i, g.open)
 		g.open++
 	}
@@ -125,25 +159,32 @@ func (s *subscription) unpark(member *Member) {
 }
 
 // seatMember puts a member in the rotation, or updates it there.
-func (s *subscription) seatMember(member *Member, maxQoS uint8, epoch uint32) {
-	member.seat.maxQoS, member.seat.epoch = maxQoS, epoch
+func (s *subscription) seatMember(member *Member, options MemberOptions, epoch uint32) {
+	member.seat.choose(options)
+	member.seat.epoch = epoch
 	if member.seat.place == 0 {
 		s.group.members = append(s.group.members, member)
 		member.seat.place = int32(len(s.group.members))
+		s.seatTaste(member, options)
 	}
 	s.unpark(member)
 }
 
+func (s *seat) choose(options MemberOptions) {
+	if s.minQoS, s.maxQoS = 0, options.MaxQoS; options.SettlesAll {
+		s.minQoS = 1
+	}
+}
+
 func (s *subscription) unseatMember(member *Member) {
 	g := s.group
-	if i := int(member.seat.place) - 1; i < g.open {
-		g.park(i)
-	}
+	g.park(member)
 	last := len(g.members) - 1
 	g.swap(int(member.seat.place)-1, last)
 	g.members[last] = nil
 	g.members = g.members[:last]
 	member.seat.place = 0
+	s.unseatTaste(member)
 	s.markDue()
 }
 

@@ -1,10 +1,5 @@
 package engine
 
-import (
-	"fmt"
-	"slices"
-)
-
 // A durable subscription's backlog is only a cache of its queue in the store.
 // The cache starts small and doubles while the consumers keep up.
 const (
@@ -21,6 +16,13 @@ type feed struct {
 	rewinds         int  // not yet answered; until then events are stale
 	requested       bool // since the last rewind
 	behind          bool
+	// skipped is set once messages that no member wanted were let go from the
+	// cache, to make way for later ones.
+	skipped bool
+	// After a rewind: the messages that were in flight, which come again, and
+	// the failures of those that were let go.
+	stillOut map[uint64]bool
+	failures map[uint64]uint16
 
 	// A group that became durable keeps what it had until then in holds.
 	holds       uint32
@@ -72,12 +74,14 @@ func (l *Loop) submit() {
 	l.journal.Submit()
 }
 
-// createQueue logs the queue before any other loop can learn of it.
-func (l *Loop) createQueue(s *subscription) {
-	queue := l.engine.options.Store.NewID()
-	l.journal.CreateQueue(queue, appendDefinition(nil, s))
-	l.submit()
-	s.queue.Store(queue)
+// define logs a subscription's definition, before any other loop can learn of
+// its queue or change it again. With queue 0 there is nothing to log.
+func (l *Loop) define(s *subscription, queue uint64) {
+	if queue != 0 {
+		l.journal.CreateQueue(queue, appendDefinition(nil, s.spec()))
+		l.submit()
+		s.queue.Store(queue)
+	}
 }
 
 func (s *subscription) openFeed() {
@@ -94,7 +98,7 @@ func (s *subscription) becomeDurable() {
 	}
 	s.openFeed()
 	for position, e, _ := s.backlog.Next(0); e != nil; position, e, _ = s.backlog.Next(position + 1) {
-		e.id, e.kind = s.hold(e.message), inHold
+		e.id, e.kind = s.hold(e.open(&s.loop.opened)), inHold
 	}
 	s.admitAgain()
 	s.feed.settlingIn = true
@@ -138,14 +142,18 @@ func (s *subscription) refill() {
 	if s.closed.Load() || f.settlingIn {
 		return
 	}
-	ready := s.backlog.ReadyLen()
 	if !s.connected() {
-		if f.requested && ready == s.backlog.Len() {
+		if f.requested && s.backlog.ReadyLen()+s.delays.len() == s.backlog.Len() {
 			s.rewind()
 		}
 		return
 	}
-	if f.requested && ready == 0 && (f.messages <= f.window/2 || f.bytes <= f.window*feedEntryBytes/2) {
+	before := f.window
+	hungry := s.backlog.ReadyLen() == 0 || s.group != nil && s.group.picky > 0 && s.somebodyWaits()
+	if hungry && f.requested && (f.messages <= f.window/2 || f.bytes <= f.window*feedEntryBytes/2) {
+		if f.window == feedWindowMax || l.memoryTight {
+			s.skipUnwanted()
+		}
 		f.window = min(2*f.window, feedWindowMax)
 	}
 	if l.memoryTight {
@@ -153,112 +161,67 @@ func (s *subscription) refill() {
 	}
 	// Entries in flight are bounded by their consumers, so only ready ones
 	// count here; their bytes are taken to be average.
+	ready := s.backlog.ReadyLen()
 	messages := f.window - ready - f.messages
 	bytes := f.window*feedEntryBytes - s.bytes*ready/max(s.backlog.Len(), 1) - f.bytes
-	if messages < f.window/2 && bytes < f.window*feedEntryBytes/2 {
-		return
-	}
 	messages, bytes = max(messages, 0), max(bytes, 0)
-	f.messages += messages
-	f.bytes += bytes
-	f.requested = true
-	l.journal.Request(s.queue.Load(), messages, bytes)
+	if messages >= f.window/2 || bytes >= f.window*feedEntryBytes/2 || hungry && f.dry() && messages+bytes > 0 {
+		f.messages += messages
+		f.bytes += bytes
+		f.requested = true
+		l.journal.Request(s.queue.Load(), messages, bytes)
+	}
+	if hungry && f.dry() && f.window != before {
+		s.markDue() // a wider window may yet reach past what nobody wants
+	}
 }
 
-// rewind leaves the backlog to the store alone. Nothing may be in flight.
+// dry reports that the store can send nothing until it gets more credit.
+func (f *feed) dry() bool { return f.messages <= 0 || f.bytes <= 0 }
+
+// letGo reports whether the store has e, which then leaves the cache.
+func (f *feed) letGo(e *entry) bool {
+	if e.kind == inQueue && e.failures > 0 {
+		if f.failures == nil {
+			f.failures = make(map[uint64]uint16)
+		}
+		f.failures[e.id] = e.failures
+	}
+	return e.kind == inQueue
+}
+
+// rewind empties the cache, and starts the feed again from the oldest message.
 func (s *subscription) rewind() {
+	f := s.feed
+	s.removeIf(func(_ uint64, e *entry) bool { return f.letGo(e) })
+	f.stillOut = nil
 	for position, e, _ := s.backlog.Next(0); e != nil; position, e, _ = s.backlog.Next(position + 1) {
 		if e.kind == inQueue {
-			s.remove(position, e.message)
+			if f.stillOut == nil {
+				f.stillOut = make(map[uint64]bool)
+			}
+			f.stillOut[e.id] = true
 		}
 	}
-	f := s.feed
 	f.window, f.messages, f.bytes = feedWindowMin, 0, 0
-	f.requested, f.behind = false, true
+	f.requested, f.behind, f.skipped = false, true, false
 	f.rewinds++
 	s.loop.journal.Rewind(s.queue.Load())
-}
-
-// feedEvents is a Loop as its journal sees it.
-type feedEvents Loop
-
-func (events *feedEvents) Committed(ticket uint64) {
-	l := (*Loop)(events)
-	l.committed = ticket
-	l.retryPublishers = true
-	done := 0
-	for ; done < len(l.commitWaiters) && l.commitWaiters[done].ticket <= ticket; done++ {
-		l.commitWaiters[done].waiter.OnCommit()
-	}
-	l.commitWaiters = slices.Delete(l.commitWaiters, 0, done)
-}
-
-// decode can fail only by a fault of Rota's own, since records have checksums.
-func (l *Loop) decode(data []byte) *Message {
-	if err := l.view.Decode(data); err != nil {
-		panic(fmt.Sprintf("engine: message from the store: %v", err))
-	}
-	return &l.view
-}
-
-func (events *feedEvents) Message(queues []uint64, id uint64, data []byte) {
-	l := (*Loop)(events)
-	m := l.decode(data)
-	for _, queue := range queues {
-		s := l.feeds[queue]
-		if s == nil || s.feed.rewinds > 0 {
-			continue
-		}
-		s.feed.messages--
-		s.feed.bytes -= len(data)
-		s.markDue()
-		s.accept(m, id, inQueue)
-	}
-	l.endRouting()
-}
-
-func (events *feedEvents) Behind(queue uint64, behind bool) {
-	if s := events.feeds[queue]; s != nil && s.feed.rewinds == 0 {
-		s.feed.behind = behind
+	if s.connected() {
 		s.reschedule()
+		s.markDue()
 	}
 }
 
-func (events *feedEvents) Rewound(queue uint64) {
-	if s := events.feeds[queue]; s != nil {
-		s.feed.rewinds--
+// fed takes the queue's next message.
+func (s *subscription) fed(m *Message, id uint64) {
+	f, e := s.feed, entry{id: id, kind: inQueue}
+	if f.stillOut[id] {
+		return
 	}
-}
-
-func (events *feedEvents) Recalled(owner uint64, slot uint32, data []byte) {
-	l := (*Loop)(events)
-	switch r := l.recalls[owner]; {
-	case r == nil:
-	case data == nil:
-		r.Recalled(slot, nil)
-	default:
-		r.Recalled(slot, l.decode(data))
-		l.endRouting()
+	if len(f.failures) > 0 {
+		e.failures = f.failures[id]
+		delete(f.failures, id)
 	}
-}
-
-// Expired may come to any loop, so each is asked whether the queue is its own.
-func (events *feedEvents) Expired(queue uint64, count int64) {
-	l := (*Loop)(events)
-	l.stats.Dropped[DropExpired] += uint64(count)
-	for _, peer := range l.engine.loops {
-		l.call(peer, func() {
-			if s := peer.feeds[queue]; s != nil {
-				s.countDrops(DropExpired, uint64(count))
-			}
-		})
-	}
-}
-
-func (events *feedEvents) Deleted(queue uint64, backlog int64) {
-	l := (*Loop)(events)
-	if s := l.deleting[queue]; s != nil {
-		delete(l.deleting, queue)
-		l.reportEnded(s, backlog)
-	}
+	s.accept(m, e)
 }

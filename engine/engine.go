@@ -30,7 +30,9 @@ type Options struct {
 	// Memory is the budget of the whole process, in bytes.
 	Memory int64
 	Store  Store
-	Log    *slog.Logger
+	// CompileSelector rebuilds the selectors of stored subscriptions.
+	CompileSelector func(text string) (Selector, error)
+	Log             *slog.Logger
 }
 
 // A Host is the event loop that runs a Loop.
@@ -47,7 +49,7 @@ type Engine struct {
 	loops    []*Loop
 	routes   *trie.Trie[*subscription]
 	retained retainedSet
-	messages [sizeClasses]sync.Pool // chains of free messages
+	slabs    [sizeClasses]sync.Pool // empty ones that no loop wants
 
 	messageBytes atomic.Int64 // queued messages and unsent output
 	stateBytes   atomic.Int64 // sessions, subscriptions and retained messages
@@ -57,7 +59,7 @@ type Engine struct {
 	// mu guards shared and each group's sharers. It is taken before
 	// retained.mu, and never for a message.
 	mu     sync.Mutex
-	shared map[Key]*subscription
+	shared map[sharedKey]*subscription
 }
 
 // New returns an engine with one loop for each host.
@@ -65,7 +67,7 @@ func New(options Options, hosts []Host) *Engine {
 	e := &Engine{
 		options: options,
 		routes:  trie.New[*subscription](),
-		shared:  make(map[Key]*subscription),
+		shared:  make(map[sharedKey]*subscription),
 	}
 	for index, host := range hosts {
 		e.loops = append(e.loops, newLoop(e, index, host))

@@ -19,10 +19,10 @@ type Loop struct {
 	outboxes []outbox   // by the receiver's index
 	inboxes  []*mailbox // by the sender's index
 
-	free         [sizeClasses]freeList
-	routed       *Message // the pooled copy of the borrowed message being routed
-	messageBytes int64    // not yet added to the engine's count
-	outputBytes  int      // as last reported
+	pools        [sizeClasses]pool
+	routed       ref   // the pooled copy of the borrowed message being routed
+	messageBytes int64 // not yet added to the engine's count
+	outputBytes  int   // as last reported
 
 	// Work for the next Turn.
 	dueConsumers     []*Consumer
@@ -33,6 +33,7 @@ type Loop struct {
 	throttled   bool         // no publish is admitted
 	overBudget  bool
 	memoryTight bool // caches should stay small
+	awaitsStore bool // a publisher was paused because the journal was busy
 	draining    bool
 	backed      []*subscription // those whose backlog holds memory
 
@@ -46,12 +47,14 @@ type Loop struct {
 	arrivals      uint64        // numbers the messages that come to this loop's backlogs
 	clock         time.Duration // advances by ticks
 	lastTick      time.Time
+	ticks         int
 	pressureTicks int
 	largestStall  atomic.Int64 // read by the other loops
 
 	recipients     []uint64 // scratch
 	head, key      []byte   // scratch
-	view           Message  // scratch
+	view           Message  // scratch, for the store's and retained messages
+	opened         Message  // scratch, for pooled messages
 	direct, queued Delivery // scratch
 
 	stats Stats
@@ -79,6 +82,9 @@ func (l *Loop) Turn() {
 	drain(&l.dueConsumers, (*Consumer).serve)
 	drain(&l.dueSubscriptions, (*subscription).serve)
 	l.updateThrottle()
+	if l.awaitsStore && !l.journal.Busy() {
+		l.awaitsStore, l.retryPublishers = false, true
+	}
 	if l.retryPublishers {
 		l.retryPublishers = false
 		l.resumePublishers()
@@ -106,6 +112,7 @@ func (l *Loop) Tick() {
 			l.backed = append(l.backed, s)
 		}
 	})
+	l.trimPools()
 	l.relieveMemory()
 	l.unblockCycles()
 	l.retryPublishers = true

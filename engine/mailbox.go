@@ -17,7 +17,7 @@ const (
 type opKind uint8
 
 const (
-	opOffer        opKind = iota // to the owner: message is for sub
+	opOffer        opKind = iota // to the owner: entry's message is for sub
 	opSettle                     // to the owner: position has outcome
 	opRoom                       // to the owner: member has room again
 	opFirstRefusal               // like opRoom, answered by opDeclined
@@ -31,16 +31,19 @@ const (
 type op struct {
 	kind     opKind
 	outcome  Outcome
+	qos      uint8
 	epoch    uint32
 	sub      *subscription
+	member   *Member
+	position uint64
+	entry    entry // borrowed
 	call     func()
-	delivery Delivery // other kinds use its Message, Member and position
 }
 
 type batch struct {
 	ops []op
 	// The messages of opOffer, with one reference for the whole batch.
-	messages []*Message
+	messages []ref
 }
 
 // A mailbox carries batches from one loop to another, and back when empty.
@@ -87,10 +90,12 @@ func (l *Loop) post(peer *Loop, o op) {
 // postOffer passes the message being routed to the owner of s.
 func (l *Loop) postOffer(s *subscription, m *Message) {
 	b := l.batchFor(s.loop)
-	if n := len(b.messages); n == 0 || b.messages[n-1] != l.routed {
-		b.messages = append(b.messages, l.Retain(m))
+	if n := len(b.messages); n == 0 || !b.messages[n-1].same(l.routed) {
+		r := l.share(m)
+		r.home = false
+		b.messages = append(b.messages, r)
 	}
-	b.ops = append(b.ops, op{kind: opOffer, sub: s, delivery: Delivery{Message: l.routed}})
+	b.ops = append(b.ops, op{kind: opOffer, sub: s, entry: entry{ref: l.routed}})
 	if len(b.ops) > outboxMax {
 		l.throttled = true
 	}
@@ -171,7 +176,7 @@ func (l *Loop) runBatch(b *batch) {
 		l.run(&b.ops[i])
 	}
 	for _, m := range b.messages {
-		l.Release(m)
+		l.release(m)
 	}
 	clear(b.ops)
 	clear(b.messages)
@@ -179,20 +184,20 @@ func (l *Loop) runBatch(b *batch) {
 }
 
 func (l *Loop) run(o *op) {
-	member := o.delivery.Member
+	member := o.member
 	switch o.kind {
 	case opOffer:
-		o.sub.offer(o.delivery.Message)
+		o.sub.offer(o.entry.open(&l.opened))
 	case opSettle:
-		member.sub.settle(o.delivery.position, o.outcome)
+		member.sub.settle(member, o.position, o.outcome)
 	case opRoom:
 		member.sub.unpark(member)
 	case opFirstRefusal:
 		member.sub.unpark(member)
 		member.sub.dispatch()
-		l.post(member.consumer.loop, op{kind: opDeclined, delivery: o.delivery})
+		l.post(member.consumer.loop, op{kind: opDeclined, member: member})
 	case opDeliver:
-		member.consumer.receive(&o.delivery, o.epoch)
+		member.consumer.receive(o)
 	case opDeclined:
 		member.consumer.yielding = false
 		member.consumer.serveAll()

@@ -81,7 +81,8 @@ func (l *Loop) relieveMemory() {
 	}
 	var own int64
 	for _, s := range l.backed {
-		own = max(own, s.stalledBytes())
+		// Reported earlier than evicted, so that every loop has heard by then.
+		own = max(own, s.stalledBytes(memoryStallTime/2))
 	}
 	l.largestStall.Store(own)
 	// The first ticks give every loop time to report.
@@ -94,15 +95,15 @@ func (l *Loop) relieveMemory() {
 	}
 	threshold := max(largest>>min(l.pressureTicks/20, 62), 1)
 	for _, s := range l.backed {
-		if s.stalledBytes() >= threshold {
+		if s.stalledBytes(memoryStallTime) >= threshold {
 			s.evictStalled(memoryStallTime, errMemory)
 		}
 	}
 }
 
-// stalledBytes is the size of a backlog that has not moved lately.
-func (s *subscription) stalledBytes() int64 {
-	if s.loop.clock-s.movedAt < memoryStallTime || !s.connected() {
+// stalledBytes is the size of a backlog that has not moved for that long.
+func (s *subscription) stalledBytes(age time.Duration) int64 {
+	if s.loop.clock-s.movedAt < age || !s.connected() {
 		return 0
 	}
 	return int64(s.bytes + s.backlog.Len()*messageOverhead)

@@ -1,6 +1,19 @@
 package engine
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+	"sync/atomic"
+)
+
+// Messages live in slabs, in their stored form. A slab has one size class and
+// one loop, which goes round its slabs and takes the next place whose count is
+// zero, so freeing is one subtraction on any loop.
+//
+// Free lists were measured first. Consumers acknowledge out of order, which
+// shuffled the lists, and three cache misses a message then took more than
+// half of the broker's time. Slabs are written in address order, and their
+// counts lie together where the cache keeps them.
 
 const (
 	// Size classes go 64, 96, 128, 192 … 1.5 MiB. Larger messages are left to
@@ -9,12 +22,14 @@ const (
 	smallestClass = 64
 	unpooled      = sizeClasses
 
-	// messageOverhead is what a Message and its backlog entry cost.
-	messageOverhead = 160
+	slabBytes    = 32 << 10
+	slabMessages = 256
 
-	// Free messages move between loops in chains of about this size, since a
-	// message is often freed on another loop than the one that made it.
-	chainBytes = 32 << 10
+	// messageOverhead is what a message's count and backlog entry cost.
+	messageOverhead = 80
+
+	// trimTicks is how long slabs must have been spare to be given up.
+	trimTicks = 20
 
 	poisonByte = 0xDB
 )
@@ -30,99 +45,110 @@ func classOf(size int) int {
 
 func classSize(class int) int { return (2 + class&1) << (class/2 + 5) }
 
-// A freeList is a loop's free messages of one class. Keeping a full chain in
-// reserve stops a loop at the boundary from trading on every message.
-type freeList struct {
-	head    *Message
-	bytes   int // of head
-	reserve *Message
+// footprint is what a message of that size counts for in the memory budget.
+func footprint(size int) int64 {
+	if class := classOf(size); class != unpooled {
+		size = classSize(class)
+	}
+	return int64(size + messageOverhead)
 }
 
-func (l *Loop) allocate(size int) *Message {
+type slab struct {
+	counts []int32 // of references
+	memory []byte
+	stride int
+}
+
+func newSlab(size int) *slab {
+	n := min(max(slabBytes/size, 1), slabMessages)
+	return &slab{counts: make([]int32, n), memory: make([]byte, n*size), stride: size}
+}
+
+func (s *slab) empty() bool {
+	for i := range s.counts {
+		if atomic.LoadInt32(&s.counts[i]) != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// A pool is one loop's slabs of one class.
+type pool struct {
+	current *slab
+	next    int     // in current
+	ahead   []*slab // yet to be tried in this round, from the end
+	behind  []*slab // tried in this round, in order
+	skipped int     // messages found in use lately
+	spare   int     // the fewest empty slabs seen since the last trim
+}
+
+func (l *Loop) allocate(size int) (_ *slab, index int) {
 	class := classOf(size)
 	if class == unpooled {
-		return &Message{class: unpooled, memory: make([]byte, size)}
+		return newSlab(size), 0
 	}
-	free := &l.free[class]
-	if free.head == nil {
-		free.head, free.reserve = free.reserve, nil
-		if free.head == nil {
-			free.head, _ = l.engine.messages[class].Get().(*Message)
+	for p := &l.pools[class]; ; l.nextSlab(p, class) {
+		for s := p.current; s != nil && p.next < len(s.counts); {
+			p.next++
+			if atomic.LoadInt32(&s.counts[p.next-1]) == 0 {
+				p.skipped = max(p.skipped-4, 0)
+				return s, p.next - 1
+			}
+			p.skipped++
 		}
-		if free.head == nil {
-			free.bytes = 0
-			return &Message{class: uint8(class), memory: make([]byte, classSize(class))}
-		}
-		free.bytes = chainBytes
-	}
-	m := free.head
-	free.head = m.next
-	free.bytes -= len(m.memory)
-	return m
-}
-
-func (l *Loop) recycle(m *Message) {
-	if poison {
-		for i := range m.memory {
-			m.memory[i] = poisonByte
-		}
-	}
-	l.messageBytes -= int64(len(m.memory) + messageOverhead)
-	if m.class == unpooled {
-		return
-	}
-	free := &l.free[m.class]
-	if free.bytes >= chainBytes {
-		if free.reserve != nil {
-			l.engine.messages[m.class].Put(free.reserve)
-		}
-		free.reserve, free.head, free.bytes = free.head, nil, 0
-	}
-	m.next, free.head = free.head, m
-	free.bytes += len(m.memory)
-}
-
-// copyMessage returns a pooled copy of m with that many references.
-func (l *Loop) copyMessage(m *Message, refs int32) *Message {
-	c := l.allocate(m.size())
-	l.messageBytes += int64(len(c.memory) + messageOverhead)
-	topicEnd := copy(c.memory, m.Topic)
-	propertiesEnd := topicEnd + copy(c.memory[topicEnd:], m.Properties)
-	end := propertiesEnd + copy(c.memory[propertiesEnd:], m.Payload)
-	c.Topic, c.Properties, c.Payload = c.memory[:topicEnd], c.memory[topicEnd:propertiesEnd], c.memory[propertiesEnd:end]
-	c.ExpiresAt, c.QoS, c.Retain, c.Format = m.ExpiresAt, m.QoS, m.Retain, m.Format
-	c.refs.Store(refs)
-	return c
-}
-
-// Retain returns a version of a delivered message that lives until Release.
-func (l *Loop) Retain(m *Message) *Message {
-	if m.memory == nil {
-		if l.routed == nil {
-			// One copy serves all recipients; endRouting drops the extra reference.
-			l.routed = l.copyMessage(m, 2)
-			return l.routed
-		}
-		m = l.routed
-	}
-	m.refs.Add(1)
-	return m
-}
-
-// Release undoes Retain.
-func (l *Loop) Release(m *Message) {
-	switch refs := m.refs.Add(-1); {
-	case refs == 0:
-		l.recycle(m)
-	case refs < 0:
-		panic("engine: message released twice")
 	}
 }
 
-// endRouting follows the last use of a borrowed message.
-func (l *Loop) endRouting() {
-	if l.routed != nil {
-		l.Release(l.routed)
-		l.routed = nil
+// nextSlab adds a slab rather than search on through ones that are nearly full.
+func (l *Loop) nextSlab(p *pool, class int) {
+	p.next = 0
+	if p.current != nil {
+		p.behind = append(p.behind, p.current)
+		if p.skipped < 4*len(p.current.counts) {
+			if len(p.ahead) == 0 {
+				slices.Reverse(p.behind)
+				p.ahead, p.behind = p.behind, p.ahead
+			}
+			last := len(p.ahead) - 1
+			p.current, p.ahead[last] = p.ahead[last], nil
+			p.ahead = p.ahead[:last]
+			return
+		}
+	}
+	p.skipped = 0
+	if p.current, _ = l.engine.slabs[class].Get().(*slab); p.current == nil {
+		p.current = newSlab(classSize(class))
+	}
+}
+
+// trimPools passes slabs that stay empty to the engine's pools, from which
+// other loops or the garbage collector take them.
+func (l *Loop) trimPools() {
+	l.ticks++
+	for class := range l.pools {
+		p := &l.pools[class]
+		if l.ticks%trimTicks != 0 && p.spare == 0 {
+			continue
+		}
+		surplus := 0
+		if l.ticks%trimTicks == 0 {
+			surplus, p.spare = (p.spare+1)/2, len(p.ahead)+len(p.behind)
+		}
+		empty := 0
+		trim := func(s *slab) bool {
+			switch {
+			case !s.empty():
+			case surplus > 0:
+				surplus--
+				l.engine.slabs[class].Put(s)
+				return true
+			default:
+				empty++
+			}
+			return false
+		}
+		p.ahead, p.behind = slices.DeleteFunc(p.ahead, trim), slices.DeleteFunc(p.behind, trim)
+		p.spare = min(p.spare, empty)
 	}
 }

@@ -1,6 +1,9 @@
 package engine
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // A Status says what became of a publish.
 type Status uint8
@@ -29,8 +32,9 @@ type Source interface {
 type Publisher struct {
 	ClientID string
 	Source   Source
-	// Consumer is the same client's receiving side, if it has one. The engine
-	// needs it to see when pausing the client would stop a queue from draining.
+	// Consumer is the same client's receiving side, if it has one; a Source
+	// with several may have a method Consumers() iter.Seq[*Consumer] instead.
+	// The engine needs them to see when pausing the client would stop a queue from draining.
 	Consumer *Consumer
 
 	blockedOn *subscription // nil if paused for the loop or the store
@@ -42,11 +46,8 @@ type Publisher struct {
 // Publish admits and routes m. If the ticket is not 0, the publisher may be
 // acknowledged only once Committed reaches it.
 func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint64) {
-	if l.throttled || from.stored && l.journal.Busy() {
-		return l.pause(from, nil), 0
-	}
 	matches := l.matcher.Match(m.Topic)
-	if m.QoS > 0 {
+	if l.throttled || from.stored || m.QoS > 0 {
 		if status := l.admit(from, m, matches); status != Routed {
 			return status, 0
 		}
@@ -66,6 +67,20 @@ func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint6
 	return Routed, ticket
 }
 
+// Admit is the first half of Publish, for messages that must go all or none:
+// admit each, and if all gave Routed, Route each before anything else is done
+// on the loop. They are then in one batch, which is atomic across a crash.
+func (l *Loop) Admit(from *Publisher, m *Message) Status {
+	return l.admit(from, m, l.matcher.Match(m.Topic))
+}
+
+// Route is the second half of Publish, for a message that is not to be
+// retained. It reports whether the message went to the store.
+func (l *Loop) Route(from *Publisher, m *Message) (stored bool) {
+	from.stored = l.route(from.ClientID, m, l.matcher.Match(m.Topic), m.QoS > 0)
+	return from.stored
+}
+
 // Announce publishes a message that has nobody to pause or refuse, such as a
 // will. It may overshoot a subscription's limit; a full store drops it.
 func (l *Loop) Announce(clientID string, m *Message) {
@@ -75,16 +90,22 @@ func (l *Loop) Announce(clientID string, m *Message) {
 	l.route(clientID, m, l.matcher.Match(m.Topic), false)
 }
 
-// admit decides, from the last known fullness, on a message that will be
-// acknowledged. Once admitted it is never refused.
+// admit decides from the last known fullness. A message above QoS 0 that it
+// admits is never refused later.
 func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Status {
+	if l.throttled || from.stored && l.storeBusy() {
+		return l.pause(from, nil)
+	}
+	if m.QoS == 0 {
+		return Routed
+	}
 	stores := m.Retain && len(m.Payload) > 0
 	overshoots := false
 	for _, s := range matches {
 		switch {
 		case s.queue.Load() != 0:
-			stores = stores || !l.excludes(s, from.ClientID)
-		case !s.full.Load() || l.excludes(s, from.ClientID):
+			stores = stores || !l.excludes(s, from.ClientID, m)
+		case !s.full.Load() || l.excludes(s, from.ClientID, m):
 		case from.overshoot <= 0:
 			return l.pause(from, s)
 		default:
@@ -102,15 +123,23 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 	case m.Retain && !l.engine.canRetain(m):
 		l.stats.Refused++
 		return RetainedFull
-	case l.journal.Busy():
+	case l.storeBusy():
 		return l.pause(from, nil)
 	}
 	return Routed
 }
 
-// excludes applies no-local. A client's own subscriptions are on its loop.
-func (l *Loop) excludes(s *subscription, clientID string) bool {
-	return s.loop == l && s.sole.options.NoLocal && s.sole.consumer.clientID == clientID
+// excludes applies no-local and selectors.
+func (l *Loop) excludes(s *subscription, clientID string, m *Message) bool {
+	// A client's unshared subscriptions are on its own loop.
+	return (s.sieve != nil || s.loop == l && s.sole.options.NoLocal) && l.sifts(s, clientID, m)
+}
+
+func (l *Loop) sifts(s *subscription, clientID string, m *Message) bool {
+	if (s.sieve == nil || s.sieve.noLocal) && s.key.Owner == clientID {
+		return true
+	}
+	return s.sieve != nil && s.sieve.selector != nil && !s.sieve.selector.Selects(l.index, m)
 }
 
 // route reports whether the message went to the store.
@@ -119,7 +148,7 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, admit
 	l.recipients = l.recipients[:0]
 	for _, s := range matches {
 		switch queue := s.queue.Load(); {
-		case l.excludes(s, clientID):
+		case l.excludes(s, clientID, m):
 		case queue != 0 && !admitted && l.engine.options.Store.Full():
 			l.drop(s, DropStoreFull, 1)
 		case queue != 0:
@@ -142,6 +171,13 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, admit
 	l.head = m.AppendHead(l.head[:0])
 	l.journal.Append(l.recipients, m.ExpiresAt, l.head, m.Payload)
 	return true
+}
+
+// storeBusy notes a yes, so that Turn looks again when the store wakes the loop.
+func (l *Loop) storeBusy() bool {
+	busy := l.journal.Busy()
+	l.awaitsStore = l.awaitsStore || busy
+	return busy
 }
 
 func (l *Loop) pause(p *Publisher, blockedOn *subscription) Status {
@@ -198,7 +234,7 @@ func (l *Loop) stillBlocked(p *Publisher) bool {
 	case l.throttled:
 		return true
 	case p.blockedOn == nil:
-		return l.journal.Busy()
+		return l.storeBusy()
 	case p.overshoot > 0 || !p.blockedOn.full.Load():
 		return false
 	}
@@ -212,9 +248,19 @@ func (l *Loop) stillBlocked(p *Publisher) bool {
 // client may pass the limit by a little each time its subscription sticks.
 func (l *Loop) unblockCycles() {
 	for _, p := range l.paused {
-		if p.Source != nil && p.blockedOn != nil && p.blockedOn.stuck.Load() &&
-			p.Consumer != nil && p.Consumer.drainsFullSubscription() {
+		if p.Source != nil && p.blockedOn != nil && p.blockedOn.stuck.Load() && p.drainsFullSubscription() {
 			p.overshoot = overshootBytes
 		}
 	}
+}
+
+func (p *Publisher) drainsFullSubscription() bool {
+	if source, ok := p.Source.(interface{ Consumers() iter.Seq[*Consumer] }); ok {
+		for c := range source.Consumers() {
+			if c.drainsFullSubscription() {
+				return true
+			}
+		}
+	}
+	return p.Consumer != nil && p.Consumer.drainsFullSubscription()
 }

@@ -8,32 +8,50 @@ import (
 	"github.com/rotamq/rota/ring"
 )
 
-// A stored definition is a byte of flags, then the owner, name and filter,
-// each after its length. Fields to come will follow, announced by a flag.
-const definitionShared = 1
+// A stored definition is a byte of these flags, then the owner, name, filter
+// and selector, each after its length. Fields to come will follow, announced
+// by a flag.
+const (
+	definitionShared = 1 << iota
+	definitionPinned
+	definitionExclusive
+	definitionNoLocal
+	definitionUnknown
+)
 
-func appendDefinition(dst []byte, s *subscription) []byte {
+func appendDefinition(dst []byte, spec Spec) []byte {
 	var flags byte
-	if s.group != nil {
-		flags = definitionShared
+	for bit, set := range []bool{spec.Shared, spec.Pinned, spec.Exclusive, spec.NoLocal} {
+		if set {
+			flags |= 1 << bit
+		}
 	}
-	return appendField(appendField(appendField(append(dst, flags), s.key.Owner), s.key.Name), s.filter)
+	dst = append(dst, flags)
+	for _, text := range []string{spec.Key.Owner, spec.Key.Name, spec.Filter, selectorText(spec.Selector)} {
+		dst = appendField(dst, text)
+	}
+	return dst
 }
 
-func decodeDefinition(data []byte) (Spec, error) {
-	if len(data) == 0 || data[0]&^definitionShared != 0 {
-		return Spec{}, errStoredRecord
+func (e *Engine) decodeDefinition(data []byte) (spec Spec, err error) {
+	if len(data) == 0 || data[0] >= definitionUnknown {
+		return spec, errStoredRecord
 	}
-	spec := Spec{Shared: data[0]&definitionShared != 0, Durable: true}
-	data = data[1:]
-	for _, text := range []*string{&spec.Key.Owner, &spec.Key.Name, &spec.Filter} {
+	flags, data := data[0], data[1:]
+	spec.Shared, spec.Pinned = flags&definitionShared != 0, flags&definitionPinned != 0
+	spec.Exclusive, spec.NoLocal = flags&definitionExclusive != 0, flags&definitionNoLocal != 0
+	var selector string
+	for _, text := range []*string{&spec.Key.Owner, &spec.Key.Name, &spec.Filter, &selector} {
 		field, rest, ok := cutField(data)
 		if !ok {
-			return Spec{}, errStoredRecord
+			return spec, errStoredRecord
 		}
 		*text, data = string(field), rest
 	}
-	return spec, nil
+	if selector != "" {
+		spec.Selector, err = e.options.CompileSelector(selector)
+	}
+	return spec, err
 }
 
 // A Restorer rebuilds an engine from the store, before any loop runs. It takes
@@ -51,7 +69,7 @@ func (e *Engine) NewRestorer() *Restorer {
 
 // Queue restores a durable subscription, as yet without sharers.
 func (r *Restorer) Queue(queue uint64, definition []byte) error {
-	spec, err := decodeDefinition(definition)
+	spec, err := r.engine.decodeDefinition(definition)
 	if err != nil {
 		return fmt.Errorf("subscription %d: %w", queue, err)
 	}
@@ -64,6 +82,9 @@ func (r *Restorer) Queue(queue uint64, definition []byte) error {
 	s.openFeed()
 	r.engine.routes.Insert(s.filter, s)
 	r.queues[queue] = s
+	if spec.Pinned {
+		r.engine.shared[s.sharedKey()] = s
+	}
 	return nil
 }
 
@@ -88,7 +109,7 @@ func (r *Restorer) Hold(owner uint64, slot uint32, message []byte) (bool, error)
 	if err := m.Decode(message); err != nil {
 		return true, fmt.Errorf("backlog of %q: %w", s.key.Name, err)
 	}
-	r.held[s] = append(r.held[s], entry{s.loop.copyMessage(&m, 1), uint64(slot), inHold})
+	r.held[s] = append(r.held[s], entry{ref: s.loop.copyMessage(&m), id: uint64(slot), kind: inHold})
 	return true, nil
 }
 
@@ -100,7 +121,7 @@ func (r *Restorer) Member(c *Consumer, queue uint64, options MemberOptions) *Mem
 		return nil
 	}
 	if s.group != nil {
-		r.engine.shared[s.key] = s
+		r.engine.shared[s.sharedKey()] = s
 	}
 	return c.join(s, options)
 }
@@ -116,7 +137,7 @@ func (r *Restorer) Finish() {
 		}
 	}
 	for _, s := range r.queues {
-		if s.sole.consumer == nil && (s.group == nil || s.group.sharers == 0) {
+		if s.sole.consumer == nil && (s.group == nil || s.group.sharers == 0 && !s.group.pinned) {
 			s.loop.end(s)
 		}
 	}

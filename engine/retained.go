@@ -169,7 +169,7 @@ func (l *Loop) sweepRetained() {
 type replay struct {
 	cursor  *topicindex.Cursor // nil at the end
 	version uint64             // anything newer reaches the subscription live
-	next    *Message
+	next    ref                // fetched, and waiting for room
 }
 
 // newReplay needs the lock, and returns nil if there is nothing to replay.
@@ -182,27 +182,29 @@ func (set *retainedSet) newReplay(filter string) *replay {
 
 func (s *subscription) stepReplay() step {
 	r := s.replay
-	if r.next == nil && r.cursor != nil {
+	if r.next.slab == nil && r.cursor != nil {
 		s.fetchRetained()
 	}
 	switch {
-	case r.next == nil && r.cursor == nil:
+	case r.next.slab == nil && r.cursor == nil:
 		s.endReplay()
 		return stepped
-	case r.next == nil:
+	case r.next.slab == nil:
 		return nothingReady
-	case s.loop.expired(r.next):
-		s.loop.Release(r.next)
-		r.next = nil
+	}
+	m := r.next.open(&s.loop.opened)
+	if s.loop.expired(m) {
+		s.loop.release(r.next)
+		r.next = ref{}
 		return stepped
 	}
-	member := s.reserve(r.next)
+	member := s.reserve(m)
 	if member == nil {
 		return noRoom
 	}
-	e := entry{message: r.next, kind: replayed}
-	r.next = nil
-	s.send(member, s.push(e, ring.InFlight), e)
+	e := entry{ref: r.next, kind: replayed}
+	r.next = ref{}
+	s.send(member, s.push(e, ring.InFlight), e, m)
 	return stepped
 }
 
@@ -220,7 +222,7 @@ func (s *subscription) fetchRetained() {
 		if s.sole.options.NoLocal && string(publisher) == s.sole.consumer.clientID {
 			return true
 		}
-		r.next = l.copyMessage(&l.view, 1)
+		r.next = l.copyMessage(&l.view)
 		return false
 	})
 	if done {
@@ -232,8 +234,8 @@ func (s *subscription) endReplay() {
 	if s.replay == nil {
 		return
 	}
-	if s.replay.next != nil {
-		s.loop.Release(s.replay.next)
+	if s.replay.next.slab != nil {
+		s.loop.release(s.replay.next)
 	}
 	s.replay = nil
 	if s.group == nil {

@@ -44,7 +44,7 @@ type stall struct {
 // noteWaiting is called on a paused publisher's loop, at least once a tick.
 func (s *subscription) noteWaiting(p *Publisher) {
 	flags := wantsRetry | wasHeld
-	if s.group != nil || s.key.Owner != p.ClientID {
+	if s.key.Owner != p.ClientID {
 		flags |= othersAreHeld
 	}
 	if s.waiting.Load()&flags != flags {
@@ -68,12 +68,15 @@ func (s *subscription) tick(elapsed time.Duration) bool {
 	if s.stall != nil {
 		s.watchStall(flags, elapsed)
 	}
+	if s.delays != nil {
+		s.releaseDelayed()
+	}
 	still := s.loop.clock - s.movedAt
 	s.stuck.Store(s.full.Load() && still > stuckTime)
 	if still > shrinkTime {
 		s.backlog.Shrink()
 	}
-	s.backed = s.backlog.Cap() > 0 || s.backlog.Len() > 0 || s.stall != nil
+	s.backed = s.backlog.Cap() > 0 || s.backlog.Len() > 0 || s.stall != nil || s.delays != nil
 	return s.backed
 }
 
@@ -99,9 +102,9 @@ func (s *subscription) watchStall(flags uint32, elapsed time.Duration) {
 		s.stall = nil
 	case !st.holding:
 		st.unbroken = 0
-	case s.group == nil && total >= timeout:
+	case (s.group == nil || s.group.exclusive) && total >= timeout:
 		s.stall = nil
-		s.sole.consumer.evict(errTooSlow)
+		s.evictIf(errTooSlow, func(*Consumer) bool { return true })
 	default:
 		if st.unbroken += elapsed; st.unbroken >= timeout {
 			s.evictStalled(timeout, errNoProgress)
@@ -111,9 +114,14 @@ func (s *subscription) watchStall(flags uint32, elapsed time.Duration) {
 
 // evictStalled disconnects the members that have made no progress for that long.
 func (s *subscription) evictStalled(idle time.Duration, cause error) {
+	s.evictIf(cause, func(c *Consumer) bool { return c.stalledFor(idle) })
+}
+
+// evictIf asks of each connected member, on its own loop.
+func (s *subscription) evictIf(cause error, guilty func(*Consumer) bool) {
 	check := func(member *Member) {
 		s.loop.call(member.consumer.loop, func() {
-			if c := member.consumer; member.attached && c.stalledFor(idle) {
+			if c := member.consumer; member.attached && guilty(c) {
 				c.evict(cause)
 			}
 		})
@@ -129,7 +137,7 @@ func (s *subscription) evictStalled(idle time.Duration, cause error) {
 }
 
 func (c *Consumer) stalledFor(idle time.Duration) bool {
-	return c.idleFor() >= idle && (c.blocked.Load() || c.unsettled.Load() > 0 || c.credit.Load() <= 0)
+	return c.idleFor() >= idle && (c.blocked.Load() || c.unsettledBytes() > 0 || c.credit.Load()+c.freedCredit <= 0)
 }
 
 func (c *Consumer) evict(cause error) {

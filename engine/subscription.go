@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -13,11 +14,12 @@ type Key struct{ Owner, Name string }
 
 // An entry is one message in one subscription's backlog. It owns a reference.
 type entry struct {
-	message *Message
+	ref
 	// The message's ID in the store, or its slot if held, or else its place in
 	// the loop's arrivals. IDs and places order a consumer's subscriptions.
-	id   uint64
-	kind entryKind
+	id       uint64
+	kind     entryKind
+	failures uint16
 }
 
 type entryKind uint8
@@ -27,6 +29,7 @@ const (
 	inQueue            // in the store's queue
 	inHold             // in a hold of the store: it arrived before the queue existed
 	replayed           // a retained message, in memory only
+	browsed            // a second reference, for a member that only looks
 )
 
 // A subscription is a filter, a backlog and the members that consume it.
@@ -37,6 +40,7 @@ type subscription struct {
 	full   atomic.Bool
 	closed atomic.Bool
 	group  *group // nil if unshared
+	sieve  *sieve // nil if the filter alone decides
 
 	// The owner's alone.
 	due     bool // in loop.dueSubscriptions
@@ -50,6 +54,7 @@ type subscription struct {
 	bytes   int
 	movedAt time.Duration // on the loop's clock: when an entry last left, or the first came
 	stall   *stall
+	delays  *delays // nil unless an entry is delayed
 
 	waiting atomic.Uint32 // waitingFlags, set by the loops of paused publishers
 	stuck   atomic.Bool
@@ -61,7 +66,7 @@ type subscription struct {
 // offer takes a message that is not in the store.
 func (s *subscription) offer(m *Message) {
 	l := s.loop
-	if c := s.sole.consumer; m.QoS == 0 && c != nil && c.idle() && s.sole.attached {
+	if c := s.sole.consumer; m.QoS == 0 && c != nil && c.idle() && s.sole.attached && m.NotBefore == 0 {
 		// The commonest case of all needs neither a copy nor an entry.
 		if outcome := c.deliver(&s.sole, m); outcome != Accepted {
 			s.countOutcome(outcome)
@@ -75,10 +80,10 @@ func (s *subscription) offer(m *Message) {
 		l.drop(s, DropQueueFull, 1)
 	case s.queue.Load() != 0:
 		s.becomeDurable()
-		s.accept(m, s.hold(m), inHold)
+		s.accept(m, entry{id: s.hold(m), kind: inHold})
 	default:
 		l.arrivals++
-		s.accept(m, l.arrivals, inMemory)
+		s.accept(m, entry{id: l.arrivals})
 	}
 }
 
@@ -95,18 +100,22 @@ func (s *subscription) above(divisor int) bool {
 }
 
 // accept delivers m at once if nothing is ahead of it, and else queues it.
-func (s *subscription) accept(m *Message, id uint64, kind entryKind) {
+func (s *subscription) accept(m *Message, e entry) {
+	if m.NotBefore != 0 && m.NotBefore > s.loop.nowMilli() {
+		s.delay(m, e)
+		return
+	}
 	var member *Member
 	if s.nothingAhead() && !s.loop.expired(m) {
 		member = s.reserve(m)
 	}
-	e := entry{s.loop.Retain(m), id, kind}
+	e.ref = s.loop.share(m)
 	if member != nil {
-		s.send(member, s.push(e, ring.InFlight), e)
+		s.send(member, s.push(e, ring.InFlight), e, m)
 		return
 	}
 	s.push(e, ring.Ready)
-	if s.backlog.ReadyLen() == 1 {
+	if s.group != nil || s.backlog.ReadyLen() == 1 {
 		s.reschedule()
 	}
 }
@@ -115,12 +124,12 @@ func (s *subscription) nothingAhead() bool {
 	if s.group == nil {
 		return s.sole.attached && s.sole.consumer.idle()
 	}
-	return s.backlog.ReadyLen() == 0 && s.replay == nil
+	return s.backlog.ReadyLen() == 0 && s.replay == nil && s.group.picky == 0
 }
 
 func (s *subscription) push(e entry, state ring.State) uint64 {
 	position := s.backlog.Push(e, state)
-	s.bytes += e.message.size()
+	s.bytes += int(e.size)
 	s.loop.stats.Queued++
 	if s.backlog.Len() == 1 {
 		s.movedAt = s.loop.clock
@@ -136,12 +145,12 @@ func (s *subscription) push(e entry, state ring.State) uint64 {
 }
 
 // remove takes an entry out of memory, and leaves the store as it is.
-func (s *subscription) remove(position uint64, m *Message) {
-	s.bytes -= m.size()
+func (s *subscription) remove(position uint64, r ref) {
+	s.bytes -= int(r.size)
 	s.backlog.Set(position, ring.Done)
 	s.movedAt = s.loop.clock
 	s.loop.stats.Queued--
-	s.loop.Release(m)
+	s.loop.release(r)
 	if s.full.Load() && !s.above(1) {
 		s.admitAgain()
 	}
@@ -155,25 +164,49 @@ func (s *subscription) admitAgain() {
 	}
 }
 
-// settle ends an entry's flight, or drops an entry that never left.
-func (s *subscription) settle(position uint64, outcome Outcome) {
+// settle ends an entry's flight, or with no member drops one that never left.
+func (s *subscription) settle(member *Member, position uint64, outcome Outcome) {
 	e, _ := s.backlog.At(position)
-	if outcome == Released && !s.closed.Load() {
-		s.backlog.Set(position, ring.Ready)
-		s.loop.stats.Requeued++
-		s.reschedule()
-		return
-	}
-	if outcome != Taken {
+	returns := outcome >= Released && outcome <= Unwanted
+	switch {
+	case outcome == Taken || e.kind == browsed:
+	case outcome == Accepted:
 		s.loop.forget(s, e.id, e.kind)
-	}
-	if outcome > Taken && (outcome != Released || e.kind != inQueue) {
+	case outcome == Unwanted && (s.group == nil || s.group.exclusive && s.feed == nil):
+		s.loop.forget(s, e.id, e.kind)
+		s.countOutcome(Rejected) // nobody else will ever come
+	case returns && !s.closed.Load():
+		s.requeue(member, position, e, outcome)
+		return
+	case returns && e.kind == inQueue:
+		// The store counted it when the queue went.
+	default:
+		s.loop.forget(s, e.id, e.kind)
 		s.countOutcome(outcome)
 	}
-	s.remove(position, e.message)
+	s.remove(position, e.ref)
 	if s.feed != nil {
 		s.markDue()
 	}
+}
+
+func (s *subscription) requeue(member *Member, position uint64, e *entry, outcome Outcome) {
+	if outcome != Released && e.failures < math.MaxUint16 {
+		e.failures++
+	}
+	if outcome == Unwanted {
+		s.refuse(member, e.id)
+	}
+	s.loop.stats.Requeued++
+	s.makeReady(position)
+}
+
+func (s *subscription) makeReady(position uint64) {
+	s.backlog.Set(position, ring.Ready)
+	if s.group != nil && s.group.picky > 0 {
+		s.group.rescanFrom(position)
+	}
+	s.reschedule()
 }
 
 // reschedule follows any change in what s has ready.
@@ -194,23 +227,34 @@ func (s *subscription) markDue() {
 }
 
 func (s *subscription) serve() {
-	if s.group != nil {
+	g := s.group
+	if g != nil {
 		s.dispatch()
 	}
 	s.due = false
 	if s.feed != nil {
 		s.refill()
 	}
-	if s.group != nil && s.replay != nil && s.replay.next == nil && s.group.open > 0 {
-		s.markDue()
+	if g == nil {
+		return
+	}
+	if len(g.drains) > 0 {
+		s.finishDrains()
+	}
+	if s.replay != nil && s.replay.next.slab == nil && g.open > 0 {
+		s.markDue() // the search for retained messages goes on
 	}
 }
 
-// removeReady empties the backlog but for what is in flight.
-func (s *subscription) removeReady(each func(*entry)) {
-	for position, e := s.backlog.FirstReady(); e != nil; position, e = s.backlog.FirstReady() {
-		each(e)
-		s.remove(position, e.message)
+// removeIf takes out of memory the entries not in flight that f picks.
+func (s *subscription) removeIf(f func(position uint64, e *entry) bool) {
+	for position, e, state := s.backlog.Next(0); e != nil; position, e, state = s.backlog.Next(position + 1) {
+		if state != ring.InFlight && f(position, e) {
+			if state == ring.Delayed {
+				s.delays.forget(e)
+			}
+			s.remove(position, e.ref)
+		}
 	}
 }
 
@@ -220,12 +264,13 @@ func (s *subscription) close() {
 	s.closed.Store(true)
 	s.endReplay()
 	var lost int64
-	s.removeReady(func(e *entry) {
+	s.removeIf(func(_ uint64, e *entry) bool {
 		// The store counts what was in its queue.
 		if e.kind != inQueue {
 			l.forget(s, e.id, e.kind)
 			lost++
 		}
+		return true
 	})
 	l.reportEnded(s, lost)
 	s.admitAgain()

@@ -32,6 +32,7 @@ type Conn struct {
 	out  *buffer // nil while there is nothing to send
 
 	touched bool // in loop.touched
+	pushed  bool // all of its output came of reading other connections
 	full    bool // waiting for the socket to drain
 	broken  bool // output goes nowhere
 	closed  bool // the socket is gone, and fd may be someone else's

@@ -42,7 +42,7 @@ func (d *doorbell) ring() {
 	}
 	// At most one byte is unread, so this neither blocks nor fails while the
 	// loop runs.
-	_, _ = unix.Write(d.fd, chime)
+	_, _ = writeNow(d.fd, chime)
 }
 
 // reset comes before the loop looks for work, so that no ring is missed.

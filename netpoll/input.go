@@ -75,12 +75,18 @@ func (c *Conn) receive(input []byte) {
 		return
 	}
 	if c.pauses != 0 {
-		// Most pauses end before more input comes, so the system call that
-		// stops reading is put off until now.
 		c.keepInput(input)
-		c.applyPause()
-		return
+	} else {
+		c.consume(input)
 	}
+	// Most pauses end before more input comes, so the system call that stops
+	// reading is put off until there is input that a hang-up would destroy.
+	if c.in != nil {
+		c.applyPause()
+	}
+}
+
+func (c *Conn) consume(input []byte) {
 	if c.in == nil {
 		if rest := input[c.offer(input):]; len(rest) > 0 {
 			c.keepInput(rest)
@@ -103,12 +109,15 @@ func (c *Conn) receive(input []byte) {
 }
 
 func (c *Conn) offer(input []byte) int {
-	if !c.full {
-		return c.handler.Receive(input)
-	}
-	before := len(c.out.B)
+	wasFull, before := c.full, c.unsent()
+	c.loop.reading = c
 	consumed := c.handler.Receive(input)
-	if c.full {
+	c.loop.reading = nil
+	if c.unsent() == before {
+		return consumed
+	}
+	c.pushed = false
+	if wasFull && c.full {
 		c.stall.replies += len(c.out.B) - before
 		if c.stall.replies > repliesMax && c.handler != nil {
 			c.pauses |= pausedByReplies
@@ -153,9 +162,8 @@ func (f *largeFrames) admit(c *Conn) {
 	if !slices.Contains(f.conns, c) {
 		f.conns = append(f.conns, c)
 	}
-	if c.loop.InputFull() && f.conns[0] != c {
+	if c.loop.InputFull() && f.conns[0] != c && c.handler != nil {
 		c.pauses |= pausedByMemory
-		c.applyPause()
 		if f.waiting.IsZero() {
 			f.waiting = c.loop.now
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,21 @@ const TickInterval = 100 * time.Millisecond
 // nothing to batch. Putting a turn off costs three system calls, which a lone
 // request and reply would pay every time.
 const eagerReads = 31
+
+// A loop that finds gatherReads sockets ready in one round is saturated. It then
+// lets less than gatherBytes of pushed output wait up to gatherTime for more,
+// as a write costs about the same whatever its size. Replies never wait, and
+// the first quieter round sends everything.
+const (
+	gatherReads = 8
+	gatherBytes = 32 << 10
+	gatherTime  = time.Millisecond
+)
+
+// yieldInterval keeps a busy loop under the 10 ms at which Go's monitor thread
+// takes its processor away. Each time it does, the monitor wakes every 20 µs
+// for a while, which cost a loop on one core an eighth of its time.
+const yieldInterval = 4 * time.Millisecond
 
 // A Driver is the work that a loop does between reading and writing.
 type Driver interface {
@@ -59,6 +75,7 @@ type Loop struct {
 	driver      Driver
 	pollFD      int // gnet's poller
 	now         time.Time
+	yielded     time.Time
 	timers      timerHeap
 	touched     []*Conn       // have output to write this turn
 	spillAt     int           // output size at which a socket is written mid-turn
@@ -70,8 +87,11 @@ type Loop struct {
 	outBuffers  bufferCache
 	inputBytes  int
 	outputBytes int
-	reads       int // since the last turn
-	eager       int // reads left to answer without waiting for others
+	reading     *Conn // whose Receive is running
+	gathering   bool
+	flushed     time.Time // when a turn last left nothing to gather
+	reads       int       // since the last turn
+	eager       int       // reads left to answer without waiting for others
 }
 
 // NewLoop returns a loop that does nothing until Start.
@@ -184,6 +204,9 @@ func (l *Loop) onBell() {
 	if l.reads == 1 {
 		l.eager = eagerReads
 	}
+	if l.gathering = l.reads >= gatherReads && l.now.Sub(l.flushed) < gatherTime; !l.gathering {
+		l.flushed = l.now
+	}
 	l.reads = 0
 	if l.hasTasks.Load() {
 		l.runTasks()
@@ -223,6 +246,10 @@ func (l *Loop) turn() {
 	visit(&l.closing, (*Conn).closeSocket)
 	if len(l.resumed)+len(l.touched)+len(l.closing) > 0 || l.driver.Pending() {
 		l.Wake()
+	}
+	if l.now.Sub(l.yielded) > yieldInterval {
+		l.yielded = l.now
+		runtime.Gosched()
 	}
 }
 

@@ -52,8 +52,16 @@ func (c *Conn) Output() []byte {
 	return c.out.B
 }
 
+func (c *Conn) unsent() int {
+	if c.out == nil {
+		return 0
+	}
+	return len(c.out.B)
+}
+
 func (c *Conn) openOutput() {
 	c.out = c.loop.outBuffers.get()
+	c.pushed = c.loop.reading != nil && c.loop.reading != c
 	c.touch()
 }
 
@@ -90,6 +98,10 @@ func (c *Conn) touch() {
 // flush ends the connection's turn.
 func (c *Conn) flush() {
 	c.touched = false
+	if c.pushed && c.loop.gathering && c.handler != nil && c.out != nil && len(c.out.B) < gatherBytes {
+		c.touch()
+		return
+	}
 	if c.out != nil {
 		c.write()
 	}
@@ -161,7 +173,7 @@ func writeSocket(fd int, head, tail []byte) (n int, err error) {
 	case len(tail) > 0:
 		n, err = unix.Writev(fd, [][]byte{head, tail})
 	case len(head) > 0:
-		n, err = unix.Write(fd, head)
+		n, err = writeNow(fd, head)
 	}
 	if err == nil && n < len(head)+len(tail) || errors.Is(err, unix.EINTR) {
 		err = unix.EAGAIN

@@ -14,20 +14,14 @@ const (
 	optionPrefix             = "rota_"
 )
 
-// The owners of shared subscriptions.
-const (
-	ownerGroups           = "__SharedM"
-	ownerSharedDurable    = "__Shared"
-	ownerSharedNonDurable = "__SharedND"
-)
-
 // specFor says which subscription a filter stands for in this session.
 func (s *session) specFor(f packet.Filter) (engine.Spec, *packet.Error) {
 	spec := engine.Spec{
-		Key:     engine.Key{Owner: s.clientID, Name: f.Text},
-		Filter:  f.Text,
-		Durable: s.persistent,
-		Replay:  f.RetainHandling != packet.SendNoRetained,
+		Key:         engine.Key{Owner: s.clientID, Name: f.Text},
+		Filter:      f.Text,
+		Durable:     s.persistent,
+		AnySelector: true,
+		Replay:      f.RetainHandling != packet.SendNoRetained,
 	}
 	rest, group := strings.CutPrefix(f.Text, sharePrefix)
 	if !group {
@@ -43,11 +37,11 @@ func (s *session) specFor(f packet.Filter) (engine.Spec, *packet.Error) {
 		case f.NoLocal:
 			return spec, packet.Errorf(packet.ImplementationSpecific, "a shared subscription cannot have No Local")
 		case group:
-			spec.Key, spec.Replay = engine.Key{Owner: ownerGroups, Name: "/" + rest}, false
+			spec.Key, spec.Replay = engine.Key{Owner: engine.OwnerGroups, Name: "/" + rest}, false
 		case s.persistent:
-			spec.Key = engine.Key{Owner: ownerSharedDurable, Name: name}
+			spec.Key = engine.Key{Owner: engine.OwnerSharedDurable, Name: name}
 		default:
-			spec.Key = engine.Key{Owner: ownerSharedNonDurable, Name: name}
+			spec.Key = engine.Key{Owner: engine.OwnerSharedNonDurable, Name: name}
 		}
 		spec.Filter = filter
 	}

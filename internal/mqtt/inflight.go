@@ -20,13 +20,14 @@ type flight struct {
 	recalled bool        // it is on its way from the store
 }
 
-// flights is a table by packet ID. IDs go round in order and skip any whose
-// slot is in use, so that a lookup is one index.
+// flights is a table by packet ID: an ID's low bits are its slot. The slot
+// freed last is used next, while it is still in the cache, but under its next
+// ID, so that a repeated acknowledgement does not land on a new message.
 type flights struct {
-	slots    []flight
+	slots    []flight // a free one keeps its last ID
+	free     []uint16 // a stack of slots; empty if it must be rebuilt
 	count    int32
 	sequence uint32
-	lastID   uint16
 }
 
 const (
@@ -36,27 +37,41 @@ const (
 
 // add returns a new flight. Fewer than 65,535 may exist.
 func (t *flights) add(awaits packet.Type) *flight {
-	if 2*int(t.count) >= len(t.slots) && len(t.slots) < flightSlotsMax {
-		t.grow()
+	if len(t.free) == 0 {
+		t.findFree()
 	}
-	for t.lastID++; t.lastID == 0 || t.slot(t.lastID).awaits != 0; {
-		t.lastID++
+	last := len(t.free) - 1
+	f := &t.slots[t.free[last]]
+	t.free = t.free[:last]
+	if f.packetID += uint16(len(t.slots)); f.packetID == 0 {
+		f.packetID = uint16(len(t.slots))
 	}
 	t.count++
 	t.sequence++
-	f := t.slot(t.lastID)
-	f.packetID, f.awaits, f.sequence = t.lastID, awaits, t.sequence
+	f.awaits, f.sequence = awaits, t.sequence
 	return f
 }
 
-// restore puts back a stored flight.
+func (t *flights) findFree() {
+	if int(t.count) == len(t.slots) {
+		t.grow()
+	}
+	// In the largest table the first slot has only the ID 0, which is not allowed.
+	for i := len(t.slots) - 1; i >= len(t.slots)/flightSlotsMax; i-- {
+		if t.slots[i].awaits == 0 {
+			t.free = append(t.free, uint16(i))
+		}
+	}
+}
+
+// restore puts back a stored flight, before any add.
 func (t *flights) restore(f flight) {
 	for len(t.slots) == 0 || t.slot(f.packetID).awaits != 0 {
 		t.grow()
 	}
 	*t.slot(f.packetID) = f
 	if t.count++; t.count == 1 || int32(f.sequence-t.sequence) > 0 {
-		t.sequence, t.lastID = f.sequence, f.packetID
+		t.sequence = f.sequence
 	}
 }
 
@@ -65,6 +80,9 @@ func (t *flights) slot(packetID uint16) *flight { return &t.slots[int(packetID)&
 func (t *flights) grow() {
 	old := t.slots
 	t.slots = make([]flight, max(2*len(old), flightSlotsMin))
+	for i := range t.slots {
+		t.slots[i].packetID = uint16(i - len(t.slots))
+	}
 	for _, f := range old {
 		if f.awaits != 0 {
 			*t.slot(f.packetID) = f
@@ -83,7 +101,8 @@ func (t *flights) find(packetID uint16) *flight {
 }
 
 func (t *flights) remove(f *flight) {
-	*f = flight{}
+	*f = flight{packetID: f.packetID}
+	t.free = append(t.free, f.packetID&uint16(len(t.slots)-1))
 	t.count--
 }
 

@@ -159,14 +159,14 @@ func (s *session) groundFlights(ending bool) {
 		case f.taken && !ending:
 			continue
 		case f.awaits == packet.TypePuback:
-			s.settle(f, engine.Released, engine.DropSessionEnded)
+			s.settle(f, engine.Failed, engine.DropSessionEnded)
 		case f.awaits == packet.TypePubrec:
 			s.settle(f, engine.Abandoned, engine.DropSessionEnded)
 		}
 		s.land(f)
 	}
 	if s.flights.count == 0 {
-		s.flights.slots = nil
+		s.flights = flights{}
 	}
 }
 

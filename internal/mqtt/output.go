@@ -157,29 +157,29 @@ func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
 	}
 	c.socket.Wrote(output)
 	l := c.hub.newLoan(m)
-	c.socket.Lend(l.message.Payload, l)
+	c.socket.Lend(l.Payload, l)
 }
 
 // A loan keeps a large message alive while a socket sends straight from it.
 type loan struct {
-	hub     *Hub
-	message *engine.Message
+	engine.Lease
+	hub *Hub
 }
 
 func (h *Hub) newLoan(m *engine.Message) *loan {
 	last := len(h.loans) - 1
 	if last < 0 {
-		return &loan{h, h.loop.Retain(m)}
+		return &loan{h.loop.Retain(m), h}
 	}
 	l := h.loans[last]
 	h.loans = h.loans[:last]
-	l.message = h.loop.Retain(m)
+	l.Lease = h.loop.Retain(m)
 	return l
 }
 
 // Return implements netpoll.Lender.
 func (l *loan) Return() {
-	l.hub.loop.Release(l.message)
-	l.message = nil
+	l.hub.loop.Release(l.Lease)
+	l.Lease = engine.Lease{}
 	l.hub.loans = append(l.hub.loans, l)
 }

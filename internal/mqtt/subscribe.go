@@ -92,7 +92,7 @@ func (s *session) memberFor(f packet.Filter, options engine.MemberOptions) (*eng
 	}
 	member, err := s.consumer.Subscribe(spec, options)
 	switch {
-	case errors.Is(err, engine.ErrFilterMismatch):
+	case errors.Is(err, engine.ErrFilterMismatch), errors.Is(err, engine.ErrKindMismatch):
 		return nil, packet.Errorf(packet.ImplementationSpecific, "%.64q: %v", f.Text, err)
 	case err != nil:
 		return nil, packet.Errorf(packet.QuotaExceeded, "%v", err)

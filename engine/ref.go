@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"fmt"
+	"sync/atomic"
+)
+
+// A ref is one reference to a pooled message. It can be released without
+// touching the message, which by then has left the cache.
+type ref struct {
+	slab  *slab // nil in the zero ref
+	size  int32
+	index uint16
+	home  bool // held on the loop that owns the slab
+}
+
+func (r ref) count() *int32 { return &r.slab.counts[r.index] }
+
+func (r ref) bytes() []byte { return r.slab.memory[int(r.index)*r.slab.stride:][:r.size] }
+
+func (r ref) same(other ref) bool { return r.slab == other.slab && r.index == other.index }
+
+// open makes view show the message, for as long as a reference is held.
+func (r ref) open(view *Message) *Message {
+	mustDecode(view, r.bytes())
+	view.pooled = r
+	return view
+}
+
+// mustDecode can fail only by a fault of Rota's own, since the store checksums
+// its records.
+func mustDecode(view *Message, data []byte) {
+	if err := view.Decode(data); err != nil {
+		panic(fmt.Sprintf("engine: message: %v", err))
+	}
+}
+
+// copyMessage returns the only reference to a pooled copy of m.
+func (l *Loop) copyMessage(m *Message) ref {
+	size := m.storedSize()
+	s, index := l.allocate(size)
+	r := ref{s, int32(size), uint16(index), true}
+	*r.count() = 1
+	l.messageBytes += footprint(size)
+	data := r.bytes()
+	copy(data[len(m.AppendHead(data[:0])):], m.Payload)
+	return r
+}
+
+// share returns a new reference to m, which is a view of the pool or else the
+// message being routed.
+func (l *Loop) share(m *Message) ref {
+	if r := m.pooled; r.slab != nil {
+		atomic.AddInt32(r.count(), 1)
+		r.home = false
+		return r
+	}
+	// One copy serves all recipients. No other loop sees it before endRouting,
+	// so until then its count needs no atomic operations.
+	if l.routed.slab == nil {
+		l.routed = l.copyMessage(m)
+	}
+	*l.routed.count()++
+	return l.routed
+}
+
+// endRouting follows the last use of a message that is not a view of the pool.
+func (l *Loop) endRouting() {
+	r := l.routed
+	if r.slab == nil {
+		return
+	}
+	l.routed = ref{}
+	if count := r.count(); *count > 1 {
+		*count--
+	} else {
+		l.release(r)
+	}
+}
+
+func (l *Loop) release(r ref) {
+	count := r.count()
+	last := atomic.LoadInt32(count) == 1
+	if poison && last {
+		for data, i := r.bytes(), 0; i < len(data); i++ {
+			data[i] = poisonByte
+		}
+	}
+	if last && r.home {
+		*count = 0 // no other loop can be looking
+	} else if refs := atomic.AddInt32(count, -1); refs > 0 {
+		return
+	} else if refs < 0 {
+		panic("engine: message released twice")
+	}
+	l.messageBytes -= footprint(int(r.size))
+}
+
+// A Lease keeps a payload alive past the call that delivered it.
+type Lease struct {
+	Payload []byte
+	ref     ref
+}
+
+// Retain is for the very message that a Sink or a Recaller is being given.
+func (l *Loop) Retain(m *Message) Lease {
+	r := l.share(m)
+	return Lease{r.bytes()[int(r.size)-len(m.Payload):], r}
+}
+
+// Release ends a lease.
+func (l *Loop) Release(lease Lease) { l.release(lease.ref) }
