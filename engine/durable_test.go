@@ -126,6 +126,20 @@ func TestGroupBecomesDurableWithItsBacklog(t *testing.T) {
 	w.end()
 }
 
+func TestOfferThatFindsItsGroupDurable(t *testing.T) {
+	w := newWorld(t, 2)
+	founder, joiner := w.newClient(0, false, 0), w.newClient(1, true, 0)
+	founder.share("t")
+	founder.publish(2, "t", 1)
+	joiner.publish(1, "t", 1) // reaches the group ahead of the news
+	joiner.share("t")
+	w.settle()
+	founder.setWindow(1)
+	w.drain(founder)
+	w.expect(slices.Equal(founder.numbers(), []int{0, 1, 2}), "got %v", founder.numbers())
+	w.end()
+}
+
 func TestRestartEndsAGroupWithNoPersistentSharer(t *testing.T) {
 	w := newWorld(t, 2)
 	clean, persistent := w.newClient(0, false, 0), w.newClient(1, true, 0)
