@@ -235,6 +235,9 @@ func (c *Consumer) serveUnshared() {
 			return
 		}
 		c.rank(s)
+		if s.feed != nil {
+			s.markDue() // to refill its cache
+		}
 		if result == nothingReady && s.replay != nil {
 			break // a long search for retained messages goes on next turn
 		}
