@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"strings"
 )
 
 // A Condition is the symbol that classifies an Error.
@@ -79,7 +80,7 @@ func (e *Error) Append(dst []byte) []byte {
 	if e.Description == "" {
 		dst = l.add(AppendNull(dst))
 	} else {
-		dst = l.add(AppendString(dst, e.Description))
+		dst = l.add(AppendString(dst, strings.ToValidUTF8(e.Description, "\ufffd")))
 	}
 	dst = l.add(AppendValue(dst, e.Info))
 	return l.end(dst)
