@@ -19,6 +19,7 @@ type message struct {
 	size      int
 	retain    bool
 	expiresAt int64
+	notBefore int64
 	status    engine.Status
 	ticket    uint64
 }
@@ -46,14 +47,27 @@ type subscription struct {
 }
 
 // progress is how far one subscription has come with one message.
-type progress struct{ delivered, inFlight, done bool }
+type progress struct {
+	delivered, inFlight, done bool
+	failures                  uint16
+}
+
+// every selects the messages whose number is a multiple of it.
+type every int
+
+func (n every) Selects(_ int, m *engine.Message) bool { return picks(n, numberOf(m)) }
+func (n every) String() string                        { return fmt.Sprint(int(n)) }
+
+func picks(selector engine.Selector, number int) bool {
+	return selector == nil || number%int(selector.(every)) == 0
+}
 
 func (s *subscription) wants(m *message) bool {
 	if len(s.members) == 0 || s.members[0].Options().NoLocal && s.members[0].client == m.from {
 		return false
 	}
 	prefix, wild := strings.CutSuffix(s.spec.Filter, "#")
-	return m.topic == prefix || wild && strings.HasPrefix(m.topic, prefix)
+	return picks(s.spec.Selector, m.number) && (m.topic == prefix || wild && strings.HasPrefix(m.topic, prefix))
 }
 
 type member struct {
@@ -67,7 +81,7 @@ type delivery struct {
 	*message
 	member   *member
 	replayed bool
-	receipt  engine.Receipt
+	claim    engine.Claim
 	hold     uint32 // if it was taken
 }
 
@@ -78,6 +92,7 @@ type client struct {
 	host       *host
 	persistent bool
 	takes      bool // unshared deliveries, into holds
+	consumes   bool // accepts by Consume
 	owner      uint64
 	holds      uint32
 
@@ -205,6 +220,9 @@ func (c *client) unsubscribeAll() {
 func (c *client) Deliver(d *engine.Delivery) engine.Outcome {
 	got := c.inspect(d)
 	c.got = append(c.got, got)
+	if d.Member.Options().Browses {
+		return engine.Accepted
+	}
 	p := got.member.sub.copies[got.number]
 	if c.fillsIn--; c.fillsIn == 0 {
 		c.setBlocked(true)
@@ -233,12 +251,16 @@ func (c *client) inspect(d *engine.Delivery) delivery {
 	m, s := c.messages[numberOf(d.Message)], c.members[i].sub
 	c.expect(string(d.Message.Topic) == m.topic && bytes.Equal(d.Message.Payload, m.payload()), "message %d is damaged", m.number)
 	c.expect(d.QoS == min(m.qos, d.Member.Options().MaxQoS), "message %d came at QoS %d", m.number, d.QoS)
+	c.expect(picks(d.Member.Options().Selector, m.number), "%s got message %d against its selector", c.id, m.number)
+	c.expect(m.notBefore <= c.now.UnixMilli(), "message %d came before its time", m.number)
 	if d.Replayed() {
 		s.copies[m.number] = &progress{delivered: true}
 	}
 	p := s.copies[m.number]
 	c.expect(p != nil && !p.done && !p.inFlight, "%v delivered message %d in the state %+v", s.spec.Key, m.number, p)
-	key, judged := stream{nil, m.from, m.qos}, !p.delivered
+	// The store keeps no count of failures.
+	c.expect(d.Failures == p.failures || s.queue != 0 && d.Failures < p.failures, "message %d has %d failures of %d", m.number, d.Failures, p.failures)
+	key, judged := stream{nil, m.from, m.qos}, !p.delivered && m.notBefore == 0
 	if s.spec.Shared {
 		key.group, judged = s, judged && !s.leaving && m.number >= s.orderedFrom
 	}
@@ -246,7 +268,7 @@ func (c *client) inspect(d *engine.Delivery) delivery {
 		c.expect(m.number >= c.latest[key], "%v gave %s message %d after %d", s.spec.Key, c.id, m.number, c.latest[key])
 		c.latest[key] = m.number
 	}
-	return delivery{message: m, member: c.members[i], replayed: d.Replayed(), receipt: d.Receipt()}
+	return delivery{message: m, member: c.members[i], replayed: d.Replayed(), claim: d.Claim()}
 }
 
 // answer settles the unacknowledged delivery with that index.
@@ -255,11 +277,17 @@ func (c *client) answer(i int, outcome engine.Outcome) {
 	d := c.unacked[i]
 	c.unacked = slices.Delete(c.unacked, i, i+1)
 	p := d.member.sub.copies[d.number]
-	p.inFlight, p.done = false, p.done || outcome != engine.Released
-	if d.hold != 0 {
+	p.inFlight, p.done = false, p.done || outcome == engine.Accepted || outcome == engine.Rejected
+	if outcome == engine.Failed || outcome == engine.Unwanted {
+		p.failures++
+	}
+	switch {
+	case d.hold != 0:
 		c.host.Journal().Release(c.owner, d.hold)
-	} else {
-		c.consumer.Settle(d.receipt, outcome)
+	case outcome == engine.Accepted && c.consumes:
+		c.consumer.Consume(d.claim)
+	default:
+		c.consumer.Settle(d.claim.Receipt, outcome)
 	}
 	c.consumer.Grant(1)
 }
@@ -302,7 +330,9 @@ func (c *client) offer(m *message) engine.Status {
 			recipients, s.copies[m.number], durable = append(recipients, s), new(progress), durable || s.queue != 0
 		}
 	}
-	borrowed := &engine.Message{Topic: []byte(m.topic), Payload: m.payload(), QoS: m.qos, Retain: m.retain, ExpiresAt: m.expiresAt}
+	borrowed := &engine.Message{
+		Topic: []byte(m.topic), Payload: m.payload(), QoS: m.qos, Retain: m.retain, ExpiresAt: m.expiresAt, NotBefore: m.notBefore,
+	}
 	m.status, m.ticket = c.host.Publish(&c.publisher, borrowed)
 	clear(borrowed.Topic)
 	clear(borrowed.Payload)

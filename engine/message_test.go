@@ -16,7 +16,8 @@ func TestStoredMessageRoundTrip(t *testing.T) {
 		want := engine.Message{
 			Topic: fields.Draw(t, "topic"), Properties: fields.Draw(t, "properties"), Payload: fields.Draw(t, "payload"),
 			ExpiresAt: rapid.Int64Min(0).Draw(t, "expires"), QoS: rapid.Uint8Max(2).Draw(t, "QoS"),
-			Retain: rapid.Bool().Draw(t, "retain"), Format: engine.Format(rapid.Uint8Max(3).Draw(t, "format")),
+			NotBefore: rapid.Int64Min(0).Draw(t, "not before"),
+			Retain:    rapid.Bool().Draw(t, "retain"), Format: engine.Format(rapid.Uint8Max(3).Draw(t, "format")),
 		}
 		head := want.AppendHead(nil)
 		for n := range head {
@@ -27,7 +28,7 @@ func TestStoredMessageRoundTrip(t *testing.T) {
 		err := got.Decode(append(head, want.Payload...))
 		if err != nil || !bytes.Equal(got.Topic, want.Topic) || !bytes.Equal(got.Properties, want.Properties) ||
 			!bytes.Equal(got.Payload, want.Payload) || got.ExpiresAt != want.ExpiresAt || got.QoS != want.QoS ||
-			got.Retain != want.Retain || got.Format != want.Format {
+			got.Retain != want.Retain || got.Format != want.Format || got.NotBefore != want.NotBefore {
 			t.Fatalf("got %+v and %v, want %+v", &got, err, &want)
 		}
 	})

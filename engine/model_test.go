@@ -47,6 +47,7 @@ func TestAgainstModel(t *testing.T) {
 		for i := range 5 {
 			c := w.newClient(i, rapid.Bool().Draw(t, "persistent"), 2)
 			c.takes = c.persistent && rapid.Bool().Draw(t, "takes")
+			c.consumes = rarely.Draw(t, "consumes")
 		}
 		m := &model{world: w}
 		t.Repeat(m.actions())
@@ -105,6 +106,8 @@ func (m *model) subscribe(t *rapid.T, c *client) {
 	options := engine.MemberOptions{MaxQoS: levels.Draw(t, "QoS")}
 	if spec.Key.Name = spec.Filter; !spec.Shared {
 		spec.Key.Owner, options.NoLocal = c.id, rarely.Draw(t, "no local")
+	} else if rarely.Draw(t, "picky") {
+		options.Selector = every(rapid.IntRange(2, 3).Draw(t, "every"))
 	}
 	if i := slices.IndexFunc(c.members, func(m *member) bool { return m.sub.spec.Key == spec.Key }); i >= 0 {
 		c.host.Wake()
@@ -115,7 +118,9 @@ func (m *model) subscribe(t *rapid.T, c *client) {
 }
 
 func (m *model) answer(t *rapid.T, c *client) {
-	outcomes := rapid.SampledFrom([]engine.Outcome{engine.Accepted, engine.Accepted, engine.Accepted, engine.Released, engine.Rejected})
+	outcomes := rapid.SampledFrom([]engine.Outcome{
+		engine.Accepted, engine.Accepted, engine.Accepted, engine.Released, engine.Failed, engine.Rejected,
+	})
 	for range min(rapid.IntRange(1, 8).Draw(t, "count"), len(c.unacked)) {
 		i, outcome := rapid.IntRange(0, len(c.unacked)-1).Draw(t, "delivery"), outcomes.Draw(t, "outcome")
 		if outcome == engine.Rejected && c.unacked[i].hold == 0 {
@@ -148,6 +153,17 @@ func (m *model) backlog(s *subscription) (waiting, inFlight int) {
 	return waiting + waitingAtQoS0, inFlight
 }
 
+// wantsAny leaves QoS 0 out for a picky member, as it cannot tell which were dropped.
+func (m *model) wantsAny(member *member) bool {
+	selector := member.Options().Selector
+	for number, p := range member.sub.copies {
+		if selector == nil || !p.done && !p.inFlight && m.messages[number].qos > 0 && picks(selector, number) {
+			return true
+		}
+	}
+	return false
+}
+
 func (m *model) checkAtRest() {
 	m.settle()
 	var full []*subscription
@@ -166,7 +182,7 @@ func (m *model) checkAtRest() {
 			c := member.client
 			m.expect(member.joining == 0, "%s is not told that %v is in force", c.id, s.spec.Key)
 			room := !c.blocked && (len(c.unacked) < c.window || s.spec.Shared && member.Options().MaxQoS == 0)
-			m.expect(waiting == 0 || !room, "%v has %d waiting while %s has room", s.spec.Key, waiting, c.id)
+			m.expect(waiting == 0 || !room || !m.wantsAny(member), "%v has %d waiting while %s has room", s.spec.Key, waiting, c.id)
 		}
 	}
 	for _, c := range m.clients {
@@ -188,6 +204,12 @@ func (m *model) finish() {
 		}
 		c.setWindow(max(c.window, 1))
 		c.setBlocked(false)
+		for _, member := range slices.Clone(c.members) {
+			if member.Options().Selector != nil {
+				c.join(member.sub.spec, engine.MemberOptions{MaxQoS: 1})
+				member.leave()
+			}
+		}
 	}
 	m.drain(m.clients...)
 	m.checkAtRest()

@@ -31,11 +31,7 @@ func packetIDsOf(table *flights) (ids []uint16) {
 
 func TestFlightsAgainstModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		// Both counters are about to wrap.
-		table := &flights{
-			lastID:   math.MaxUint16 - rapid.Uint16Max(40).Draw(t, "IDs left"),
-			sequence: math.MaxUint32 - rapid.Uint32Max(40).Draw(t, "sequence left"),
-		}
+		table := &flights{sequence: math.MaxUint32 - rapid.Uint32Max(40).Draw(t, "until the sequence wraps")}
 		var order []uint16
 		awaits := map[uint16]packet.Type{}
 		pick := func(t *rapid.T) uint16 {
@@ -62,7 +58,7 @@ func TestFlightsAgainstModel(t *testing.T) {
 					order, awaits[id] = append(order, id), kind
 				}
 			},
-			"come and go": func(t *rapid.T) {
+			"wrap IDs": func(t *rapid.T) {
 				for range rapid.IntRange(1, 70000).Draw(t, "count") {
 					table.remove(add(t, packet.TypePuback))
 				}
@@ -104,7 +100,7 @@ func TestFlightsAgainstModel(t *testing.T) {
 }
 
 func TestFlightsUseEveryPacketID(t *testing.T) {
-	table := &flights{lastID: 40000}
+	table := new(flights)
 	var order []uint16
 	for range math.MaxUint16 {
 		order = append(order, table.add(packet.TypePuback).packetID)
@@ -126,6 +122,18 @@ func TestFlightsUseEveryPacketID(t *testing.T) {
 				t.Errorf("got packet ID %d when only %d was free", got, id)
 			}
 		}
+	}
+}
+
+func TestFreedPacketIDIsNotTheNextOne(t *testing.T) {
+	table, previous := new(flights), uint16(0)
+	for range 2 * math.MaxUint16 {
+		f := table.add(packet.TypePuback)
+		if f.packetID == previous {
+			t.Fatalf("a repeated acknowledgement of %d would land on a new message", previous)
+		}
+		previous = f.packetID
+		table.remove(f)
 	}
 }
 
