@@ -1,0 +1,109 @@
+// Package jms is what JMS adds to AMQP 1.0 messages, as Qpid JMS encodes it:
+// kinds of destination, selectors, and the mapping to and from MQTT.
+package jms
+
+import (
+	"bytes"
+
+	"github.com/rotamq/rota/internal/amqp/wire"
+)
+
+// A Destination is a kind of JMS destination.
+type Destination uint8
+
+// The kinds of destination.
+const (
+	Topic Destination = iota
+	Queue
+	TemporaryTopic
+	TemporaryQueue
+)
+
+// The engine topics of everything but plain topics start with one of these.
+const (
+	QueuePrefix          = "$queue/"
+	TemporaryTopicPrefix = "$temp-topic/"
+	TemporaryQueuePrefix = "$temp-queue/"
+)
+
+// The message annotations of Qpid JMS. Each holds a byte.
+const (
+	// DestinationAnnotation gives the kind of the to address.
+	DestinationAnnotation = "x-opt-jms-dest"
+	replyToAnnotation     = "x-opt-jms-reply-to"
+	typeAnnotation        = "x-opt-jms-msg-type"
+)
+
+var destinationCodes = [...]int8{Queue: 0, Topic: 1, TemporaryQueue: 2, TemporaryTopic: 3}
+
+// Annotated returns the kind that the named annotation gives, or else Topic.
+func Annotated(annotations wire.Map, name string) Destination {
+	if code, ok := annotations.Get(name).Int(); ok {
+		for kind, known := range destinationCodes {
+			if code == int64(known) {
+				return Destination(kind)
+			}
+		}
+	}
+	return Topic
+}
+
+// AppendTopic appends the engine topic of an address. It checks nothing.
+func AppendTopic(dst []byte, kind Destination, address []byte) []byte {
+	if kind != Queue || hasPrefix(address, TemporaryTopicPrefix) || hasPrefix(address, TemporaryQueuePrefix) {
+		return append(dst, address...)
+	}
+	dst = append(dst, QueuePrefix...)
+	for _, b := range address {
+		if b == '%' || b == '+' || b == '#' {
+			dst = append(dst, '%', upperHex[b>>4], upperHex[b&15])
+		} else {
+			dst = append(dst, b)
+		}
+	}
+	return dst
+}
+
+// AppendAddress is the inverse of AppendTopic. A topic under QueuePrefix that
+// no queue has is a plain topic, so that it still maps back to itself.
+func AppendAddress(dst, topic []byte) ([]byte, Destination) {
+	kind := Topic
+	switch {
+	case hasPrefix(topic, TemporaryTopicPrefix):
+		kind = TemporaryTopic
+	case hasPrefix(topic, TemporaryQueuePrefix):
+		kind = TemporaryQueue
+	case hasPrefix(topic, QueuePrefix):
+		if named, ok := appendQueueName(dst, topic[len(QueuePrefix):]); ok {
+			return named, Queue
+		}
+	}
+	return append(dst, topic...), kind
+}
+
+func appendQueueName(dst, escaped []byte) ([]byte, bool) {
+	if len(escaped) == 0 || hasPrefix(escaped, TemporaryTopicPrefix) || hasPrefix(escaped, TemporaryQueuePrefix) {
+		return dst, false
+	}
+	for {
+		plain, rest, found := bytes.Cut(escaped, []byte("%"))
+		dst = append(dst, plain...)
+		switch {
+		case !found:
+			return dst, true
+		case hasPrefix(rest, "25"):
+			dst = append(dst, '%')
+		case hasPrefix(rest, "2B"):
+			dst = append(dst, '+')
+		case hasPrefix(rest, "23"):
+			dst = append(dst, '#')
+		default:
+			return dst, false
+		}
+		escaped = rest[2:]
+	}
+}
+
+func hasPrefix(b []byte, prefix string) bool {
+	return len(b) >= len(prefix) && string(b[:len(prefix)]) == prefix
+}
