@@ -97,8 +97,9 @@ func (s *subscription) becomeDurable() {
 		return
 	}
 	s.openFeed()
+	var view Message // the loop's own may be showing the caller's message
 	for position, e, _ := s.backlog.Next(0); e != nil; position, e, _ = s.backlog.Next(position + 1) {
-		e.id, e.kind = s.hold(e.open(&s.loop.opened)), inHold
+		e.id, e.kind = s.hold(e.open(&view)), inHold
 	}
 	s.admitAgain()
 	s.feed.settlingIn = true

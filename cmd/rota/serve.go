@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -67,6 +68,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	settings, err := c.settings()
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(settings.Memory))
 	}
 	return serve(ctx, settings, newLogger(os.Stderr, settings))
 }

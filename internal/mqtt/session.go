@@ -131,9 +131,10 @@ func (s *session) leave(c *conn) {
 func (s *session) goOffline() {
 	s.leftAt = s.hub.nowMilli()
 	s.save()
-	if !s.hub.stopping {
-		s.Fire()
+	if s.hub.stopping && !s.persistent {
+		s.dropSubscriptions() // which logs what they still held
 	}
+	s.Fire()
 }
 
 // Fire publishes the will and ends the session when their times have come.
@@ -165,10 +166,7 @@ func (s *session) end() {
 	h := s.hub
 	h.sockets.Cancel(&s.timer)
 	s.groundFlights(true)
-	for _, sub := range s.subscriptions.list {
-		s.dropSubscription(sub)
-	}
-	s.subscriptions = subscriptionSet{}
+	s.dropSubscriptions()
 	for packetID := range s.unreleased {
 		s.release(packetID)
 	}

@@ -120,6 +120,13 @@ func (c *conn) unsubscribe(request *packet.Subscribe) {
 	c.wrote(c.peer.AppendSuback(c.output(), packet.TypeUnsuback, request.PacketID, reasons, ""))
 }
 
+func (s *session) dropSubscriptions() {
+	for _, sub := range s.subscriptions.list {
+		s.dropSubscription(sub)
+	}
+	s.subscriptions = subscriptionSet{}
+}
+
 // dropSubscription reports whether it wrote to the store.
 func (s *session) dropSubscription(sub subscription) bool {
 	if s.persistent {
