@@ -49,5 +49,15 @@ bench: build
 compare: build
 	bin/rota bench --compare $(ARGS)
 
+.PHONY: crash backlog
+
+# The long runs of the crash tests: SIGKILL under load, and simulated power cuts.
+crash:
+	ROTA_KILLS=220 $(GO) test -count=1 -timeout 30m -v -run '^TestCrashUnderLoad$$' ./internal/e2e
+	ROTA_SIM_CUTS=10000 $(GO) test -count=1 -timeout 30m -v -run '^TestCrashSimulation$$' ./internal/store
+
+backlog: build
+	$(GO) run ./perf/backlog -rota bin/rota $(ARGS)
+
 profile:
 	$(GO) run ./perf/profile $(ARGS)

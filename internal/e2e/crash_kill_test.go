@@ -61,7 +61,7 @@ type crashRun struct {
 }
 
 func newCrashRun(t *testing.T, seed uint64) *crashRun {
-	r := &crashRun{t: t, b: rig.Start(t, "--max-inflight", "256"), random: rand.New(rand.NewPCG(seed, 0))}
+	r := &crashRun{t: t, b: startDurable(t, "--max-inflight", "256"), random: rand.New(rand.NewPCG(seed, 0))}
 	r.ledgers = []*crashLedger{
 		{filter: "crash/#", qos: 1},
 		{filter: "crash/+/+", qos: 2},

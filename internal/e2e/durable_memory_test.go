@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/rotamq/rota/internal/e2e/rig"
+)
+
+// floodInTurn publishes messages one after another, and yields how it ended.
+func floodInTurn(c *rig.Raw, s series, first, end int) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		for n := first; n < end; n++ {
+			err := c.Write(c.Encode(s.message(n)))
+			var ack rig.Packet
+			if err == nil {
+				ack, err = c.Read()
+			}
+			if err != nil || ack.Type != packets.PUBACK || ack.Reason != 0 {
+				done <- fmt.Errorf("message %d got %v (error: %w)", n, ack, err)
+				return
+			}
+		}
+		done <- nil
+	}()
+	return done
+}
+
+func TestDurableMemoryBudget(t *testing.T) {
+	t.Parallel()
+	const count = 160 // 40 MiB: over the budget, and under a subscription's limit
+	b := startDurable(t, "--memory", "32MiB", "--stall-timeout", "1h")
+	owner, bulk, notes := rig.Persistent(rig.V5, "owner"), seriesOn("bulk", 256<<10), seriesOn("notes", 64)
+	parkSession(b, owner, 1, "bulk")
+	small, publisher := b.Raw("small"), b.Raw("p")
+	small.Subscribe("notes", 1)
+	notes.publish(t, publisher, 0, 100)
+
+	// The broker frees itself within a second, which a busy machine may miss.
+	rounds := 0
+	for refused, paused := false, false; !refused || !paused; rounds++ {
+		if rounds == 5 {
+			t.Fatalf("saw a connection refused: %t, and a publisher paused: %t", refused, paused)
+		}
+		id := fmt.Sprint("large", rounds)
+		b.Raw(id).Subscribe("bulk", 1)
+		done := floodInTurn(publisher, bulk, rounds*count, (rounds+1)*count)
+		for len(done) == 0 {
+			c := b.Try(rig.Connect{ID: "newcomer"})
+			if c.Connack.Reason == reasonQuota {
+				refused, paused = true, paused || b.Metric("rota_publishers_paused") == 1
+			} else if c.Connack.Reason != 0 {
+				t.Fatalf("a newcomer got %v", c.Connack)
+			}
+			_ = c.Conn.Close() // it may be closed already
+			time.Sleep(20 * time.Millisecond)
+		}
+		if err := <-done; err != nil {
+			t.Fatal(err)
+		}
+		b.WaitLog("disconnected a client", "client="+id, "memory budget")
+	}
+	b.WaitMetric(rounds, "rota_consumers_evicted_total")
+	notes.take(t, small, 0, 100)
+	expectTrafficInMemory(b)
+
+	b.Kill()
+	b.Restart()
+	bulk.take(t, b.Connect(owner), 0, rounds*count)
+}
+
+func TestDurableBacklogOutgrowsMemory(t *testing.T) {
+	t.Parallel()
+	const count = 3000 // 94 MiB
+	b := startDurable(t, "--memory", "32MiB", "--max-queued-messages", "100", "--max-queued-bytes", "1MiB")
+	c, jobs := b.Connect(rig.Persistent(rig.V5, "stalled")), seriesOn("jobs", 32<<10)
+	c.Subscribe("jobs", 1)
+	jobs.publish(t, b.Raw("p"), 0, count)
+	expectTrafficInMemory(b)
+	jobs.take(t, c, 0, count)
+	b.WaitMetric(0, "rota_consumers_evicted_total")
+}

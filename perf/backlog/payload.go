@@ -1,0 +1,39 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+)
+
+const (
+	stampBytes = 8
+	payloadMax = 8 << 20
+	variants   = 65521 // a prime
+)
+
+// payloads are a stamp, then random bytes that the stamp chooses.
+type payloads struct {
+	size  int
+	noise []byte
+}
+
+func newPayloads(size int) payloads {
+	p := payloads{size, make([]byte, size+variants)}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(p.noise) // it cannot fail
+	return p
+}
+
+func (p payloads) filler(stamp uint64) []byte { return p.noise[stamp%variants:][:p.size-stampBytes] }
+
+func (p payloads) append(dst []byte, stamp uint64) []byte {
+	return append(big.AppendUint64(dst, stamp), p.filler(stamp)...)
+}
+
+func (p payloads) check(payload []byte) (uint64, error) {
+	stamp := big.Uint64(payload)
+	if !bytes.Equal(payload[stampBytes:], p.filler(stamp)) {
+		return 0, fmt.Errorf("message %d has the wrong contents", stamp)
+	}
+	return stamp, nil
+}
