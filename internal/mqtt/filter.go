@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
 
@@ -49,6 +50,9 @@ func (s *session) specFor(f packet.Filter) (engine.Spec, *packet.Error) {
 		if strings.HasPrefix(spec.Filter, prefix) {
 			return spec, packet.Errorf(packet.TopicFilterInvalid, "a topic filter cannot start with the reserved %s", prefix)
 		}
+	}
+	if strings.HasPrefix(spec.Filter, jms.QueuePrefix) || strings.HasPrefix(spec.Filter, jms.TemporaryQueuePrefix) {
+		return spec, packet.Errorf(packet.TopicFilterInvalid, "%.64q is a JMS queue, which MQTT can only publish to", spec.Filter)
 	}
 	return spec, packet.CheckFilter(spec.Filter, s.hub.options.MaxTopicDepth)
 }

@@ -46,6 +46,9 @@ func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
 
 // compose fills p in, and reports whether the client accepts its size.
 func (c *conn) compose(p *packet.Publish, m *engine.Message, qos uint8, t tag) bool {
+	if m.Format != engine.FormatMQTT {
+		m = c.hub.converter.ToMQTT(m)
+	}
 	p.Topic, p.Properties, p.Payload = m.Topic, m.Properties, m.Payload
 	p.QoS, p.Retain, p.SubscriptionID = qos, t&tagRetain != 0, t.subscriptionID()
 	if m.ExpiresAt != 0 {

@@ -148,16 +148,22 @@ func (c *conn) sendAck(ack packet.Ack, refusal *packet.Error) {
 	c.wrote(c.peer.AppendAck(c.output(), ack, cause))
 }
 
-// writePublish sends p, whose payload is that of m.
+// writePublish sends p, which was composed from m.
 func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
 	output := p.AppendHead(c.output(), c.peer.Version)
-	if len(m.Payload) < netpoll.LendMin || c.gate != nil {
-		c.wrote(append(output, m.Payload...))
+	if len(p.Payload) < netpoll.LendMin || c.gate != nil || !isTail(p.Payload, m.Payload) {
+		c.wrote(append(output, p.Payload...))
 		return
 	}
 	c.socket.Wrote(output)
 	l := c.hub.newLoan(m)
-	c.socket.Lend(l.Payload, l)
+	c.socket.Lend(l.Payload[len(m.Payload)-len(p.Payload):], l)
+}
+
+// isTail reports whether part, which is not empty, is the very memory that
+// whole ends with. A payload converted from AMQP may be elsewhere.
+func isTail(part, whole []byte) bool {
+	return len(part) <= len(whole) && &part[0] == &whole[len(whole)-len(part)]
 }
 
 // A loan keeps a large message alive while a socket sends straight from it.

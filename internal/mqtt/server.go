@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -80,6 +81,7 @@ type Hub struct {
 
 	key, record []byte // scratch
 	loans       []*loan
+	converter   jms.Converter
 }
 
 // Counts returns the hub's connected clients and its sessions.
