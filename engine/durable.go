@@ -151,7 +151,7 @@ func (s *subscription) refill() {
 	}
 	before := f.window
 	hungry := s.backlog.ReadyLen() == 0 || s.group != nil && s.group.picky > 0 && s.somebodyWaits()
-	if hungry && f.requested && (f.messages <= f.window/2 || f.bytes <= f.window*feedEntryBytes/2) {
+	if hungry && (f.requested || s.backlog.ReadyLen() > 0) && (f.messages <= f.window/2 || f.bytes <= f.window*feedEntryBytes/2) {
 		if f.window == feedWindowMax || l.memoryTight {
 			s.skipUnwanted()
 		}
