@@ -101,6 +101,20 @@ func TestSelectorReachesPastALargeUnwantedBacklog(t *testing.T) {
 	w.end()
 }
 
+func TestSelectorReachesPastAHeldBacklog(t *testing.T) {
+	w := newWorld(t, 1)
+	founder, picky := w.newClient(0, false, 0), w.newClient(0, true, 5)
+	founder.share("t")
+	for range 100 {
+		founder.send(message{topic: "t", qos: 1, size: 1000})
+	}
+	picky.join(queueSpec, engine.MemberOptions{MaxQoS: 1, Selector: every(100)})
+	founder.publish(1, "t", 1)
+	w.drain(picky)
+	w.expect(slices.Equal(picky.numbers(), []int{0, 100}), "got %v", picky.numbers())
+	w.end()
+}
+
 func TestPinnedSubscriptionOutlivesItsMembers(t *testing.T) {
 	w := newWorld(t, 2)
 	first, second := w.newClient(0, true, 0), w.newClient(1, true, 5)
