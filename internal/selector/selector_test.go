@@ -168,7 +168,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}
-	for _, keyword := range strings.Fields("NULL TRUE FALSE NOT AND OR BETWEEN LIKE IN IS ESCAPE escape") {
+	for keyword := range strings.FieldsSeq("NULL TRUE FALSE NOT AND OR BETWEEN LIKE IN IS ESCAPE escape") {
 		if _, err := Compile(keyword + " = 0"); err == nil {
 			t.Errorf("%s was taken for a name", keyword)
 		}
