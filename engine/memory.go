@@ -79,7 +79,9 @@ func (l *Loop) relieveMemory() {
 		l.largestStall.Store(0)
 		return
 	}
-	var own int64
+	// A victim's memory comes back only after a while. Its size fades from the
+	// report meanwhile, so that a far smaller one is not taken for the largest.
+	own := l.largestStall.Load() / 4 * 3
 	for _, s := range l.backed {
 		// Reported earlier than evicted, so that every loop has heard by then.
 		own = max(own, s.stalledBytes(memoryStallTime/2))
