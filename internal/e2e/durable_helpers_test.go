@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"sync"
 	"testing"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -107,16 +107,20 @@ type series struct {
 	compressible bool
 }
 
+var seriesNoise = sync.OnceValue(func() []byte {
+	noise := make([]byte, 2<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it cannot fail
+	return noise
+})
+
 func seriesOn(topic string, size int) series { return series{topics: []string{topic}, size: size} }
 
 func (s series) message(n int) rig.Packet {
 	payload := binary.BigEndian.AppendUint64(nil, uint64(n))
 	if s.compressible {
-		payload = append(payload, bytes.Repeat([]byte(strconv.Itoa(n)+" "), s.size)[:s.size-8]...)
+		payload = append(payload, bytes.Repeat(payload, s.size/8-1)...)
 	} else {
-		for random := rand.NewPCG(uint64(n), 0); len(payload) < s.size; {
-			payload = binary.LittleEndian.AppendUint64(payload, random.Uint64())
-		}
+		payload = append(payload, seriesNoise()[n*257%(1<<20):][:s.size-8]...)
 	}
 	// Runs of uneven length, so that taking turns is not the right order.
 	return rig.Packet{Type: packets.PUBLISH, Topic: s.topics[(n*n/7+n/100)%len(s.topics)], QoS: 1, Payload: payload}

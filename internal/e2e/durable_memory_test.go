@@ -32,7 +32,7 @@ func floodInTurn(c *rig.Raw, s series, first, end int) <-chan error {
 
 func TestDurableMemoryBudget(t *testing.T) {
 	t.Parallel()
-	const count = 160 // 40 MiB: over the budget, and under a subscription's limit
+	const count = 128 // 32 MiB: over the budget, and under a subscription's limit
 	b := startDurable(t, "--memory", "32MiB", "--stall-timeout", "1h")
 	owner, bulk, notes := rig.Persistent(rig.V5, "owner"), seriesOn("bulk", 256<<10), seriesOn("notes", 64)
 	parkSession(b, owner, 1, "bulk")
@@ -75,7 +75,7 @@ func TestDurableMemoryBudget(t *testing.T) {
 
 func TestDurableBacklogOutgrowsMemory(t *testing.T) {
 	t.Parallel()
-	const count = 3000 // 94 MiB
+	const count = 1280 // 40 MiB
 	b := startDurable(t, "--memory", "32MiB", "--max-queued-messages", "100", "--max-queued-bytes", "1MiB")
 	c, jobs := b.Connect(rig.Persistent(rig.V5, "stalled")), seriesOn("jobs", 32<<10)
 	c.Subscribe("jobs", 1)

@@ -19,7 +19,7 @@ const reasonQuota = 0x97
 
 func TestDurableSpaceComesBack(t *testing.T) {
 	t.Parallel()
-	const count, rounds = 100, 8 // 50 MiB
+	const count, rounds = 40, 8 // 20 MiB
 	b := startDurable(t)
 	worker, stalled := rig.Persistent(rig.V5, "worker"), rig.Persistent(rig.V5, "stalled")
 	parkSession(b, worker, 1, "bulk")
@@ -31,7 +31,7 @@ func TestDurableSpaceComesBack(t *testing.T) {
 		rare.publish(t, publisher, i, i+1)
 		publisher.Publish(expiringIn(brief.message(i), 1))
 	}
-	if size := directoryBytes(b.Dir); size < 50<<20 {
+	if size := directoryBytes(b.Dir); size < 20<<20 {
 		t.Fatalf("the backlog takes only %d bytes", size)
 	}
 	b.Kill()

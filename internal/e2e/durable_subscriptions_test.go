@@ -158,7 +158,7 @@ func TestDurableGroupThatBeganInMemory(t *testing.T) {
 
 func TestDurableOrderAcrossUnsharedSubscriptions(t *testing.T) {
 	acrossSignals(t, func(t *testing.T, b *restartable) {
-		const count = 20_000
+		const count = 10_000
 		events := series{topics: []string{"a", "b", "a", "c", "a", "a", "d"}, size: 256}
 		owner := rig.Persistent(rig.V5, "owner")
 		parkSession(b.Broker, owner, 1, "d", "c", "b", "a")

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -27,6 +28,7 @@ type broker struct {
 	ready   time.Duration
 	process *exec.Cmd
 	logged  chan struct{} // closed at the end of its log
+	sampler sync.WaitGroup
 	peak    atomic.Int64
 }
 
@@ -59,7 +61,7 @@ func (b *broker) start() error {
 	}
 	log, logged := bufio.NewReader(pipe), make(chan struct{})
 	b.process, b.logged = process, logged
-	go b.sample(process.Process.Pid, logged)
+	b.sampler.Go(func() { b.sample(process.Process.Pid, logged) })
 	defer func() {
 		go func() {
 			defer close(logged)
@@ -86,6 +88,8 @@ func (b *broker) kill() {
 	}
 	_ = b.process.Process.Kill() // it may have ended
 	<-b.logged
+	b.sampler.Wait()
+	b.peak.Store(0)      // or it would count for the next process
 	_ = b.process.Wait() // the status is the signal
 	b.process = nil
 }
