@@ -20,10 +20,9 @@ func TestHoldTableActsAsAMap(t *testing.T) {
 				table.delete(key)
 			}
 		}
-		table.shrink()
 		holds := table.appendTo(nil)
-		if len(holds) != len(want) || table.count != len(want) || len(table.cells) > max(8*len(want), holdCellsLeast) {
-			t.Fatalf("round %d: %d holds in %d cells, want %d", round, len(holds), len(table.cells), len(want))
+		if len(holds) != len(want) || table.count != len(want) || len(table.blocks) > len(want) {
+			t.Fatalf("round %d: %d holds in %d blocks, want %d", round, len(holds), len(table.blocks), len(want))
 		}
 	}
 }

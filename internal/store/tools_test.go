@@ -237,6 +237,19 @@ func TestBackupOutlivesItsFiles(t *testing.T) {
 	wantMessages(t, openRig(t, Options{Dir: dir}).backlog(1), want)
 }
 
+func TestPinnedSegmentsAreNotRecycled(t *testing.T) {
+	r, o, _ := filled(t, 200)
+	before := readFiles(t, o.Dir)["0000000001.log"]
+	pinned, err := pinStore(o.Dir)
+	must(t, err)
+	defer pinned.Close()
+	r.DeleteQueue(1)
+	r.fill([]uint64{1}, 0, 3000, 200)
+	if string(pinned.files["0000000001.log"].Bytes) != before {
+		t.Error("a pinned segment was overwritten")
+	}
+}
+
 func TestBackupAndRestoreRefusals(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "backup.tar.zst")
 	cancelled, cancel := context.WithCancel(t.Context())

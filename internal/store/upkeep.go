@@ -57,7 +57,6 @@ func (s *Store) considerCycle() error {
 	if !quiet && s.now >= u.lastWrite+quietAfter {
 		quiet, due = true, due || s.space.spareBytes.Load() > 0
 		s.recent.trim(0)
-		s.holds.shrink()
 		// A large segment must be sealed before its space can come back.
 		if u.untidy && s.log.segment.size > t.smallSegment() {
 			due = true
