@@ -82,8 +82,10 @@ func (l *Loop) release(r ref) {
 	count := r.count()
 	last := atomic.LoadInt32(count) == 1
 	if poison && last {
-		for data, i := r.bytes(), 0; i < len(data); i++ {
-			data[i] = poisonByte
+		data := r.bytes()
+		data[0] = poisonByte
+		for n := 1; n < len(data); n *= 2 {
+			copy(data[n:], data[:n])
 		}
 	}
 	if last && r.home {
