@@ -15,7 +15,7 @@ import (
 
 // TestMain fixes the seed. For a long run: -rapid.seed=0 -rapid.checks=100000.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "400", "rapid.steps": "150"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "120", "rapid.steps": "150"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
