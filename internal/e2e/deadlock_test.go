@@ -64,9 +64,11 @@ func TestStockClientPipeliningToItselfDoesNotDeadlock(t *testing.T) {
 	onBothKinds(t, func(t *testing.T, b *rig.Broker, prefix string) {
 		c := b.Paho3(rig.V311, "c")
 		c.Sub(prefix+"t", 1)
-		for n := range count {
-			c.Publish("t", 1, false, numberedOn("t", 1, size)(n).Payload)
-		}
+		go func() { // Publish blocks while the socket is full
+			for n := 0; n < count && c.IsConnected(); n++ {
+				c.Publish("t", 1, false, numberedOn("t", 1, size)(n).Payload)
+			}
+		}()
 		for n := range count {
 			if got := numberIn(c.Next().Payload()); got != n {
 				t.Fatalf("want message %d, got %d", n, got)

@@ -135,7 +135,7 @@ func TestDefaultConnectionLimitLeavesDescriptorsOver(t *testing.T) {
 
 func TestRunningOutOfDescriptorsRefusesOnlyNewcomers(t *testing.T) {
 	t.Parallel()
-	b := rig.StartWith(t, withDescriptors(96, "--max-connections", "10000"))
+	b := rig.StartWith(t, withDescriptors(96, "--max-connections", "10000", "--connect-timeout", "1h"))
 	keeper := b.Connect(rig.Persistent(rig.V5, "keeper"))
 	keeper.Subscribe("t", 1)
 	var admitted []*rig.Raw
@@ -161,12 +161,19 @@ func TestRunningOutOfDescriptorsRefusesOnlyNewcomers(t *testing.T) {
 			t.Fatal("the descriptor limit is not in force")
 		}
 	}
+	// Admitting takes a second descriptor for a moment. Silent sockets take that one too.
+	for range 8 {
+		b.Dial(rig.V5)
+	}
+	if admit() {
+		t.Fatal("a descriptor was left")
+	}
 	b.WaitLog("too many open files")
 	for _, c := range admitted {
 		c.Publish(rig.Message("t", 1, "still here"))
 		keeper.Ack(keeper.ExpectMessage("still here"))
 	}
-	for _, c := range admitted[:10] {
+	for _, c := range admitted[:20] {
 		c.Disconnect()
 		c.Conn.Close()
 	}

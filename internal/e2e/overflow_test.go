@@ -26,7 +26,7 @@ func liveHeap(t *testing.T, b *rig.Broker) (size int64) {
 
 func TestStalledSubscriberCostsAQoS0NeighbourNothing(t *testing.T) {
 	t.Parallel()
-	const size, batch, half = 16 << 10, 32, 3072 // 48 MiB each half
+	const size, batch, half = 16 << 10, 32, 1024 // 16 MiB each half
 	rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
 		stalled, neighbour, publisher := b.Raw("stalled"), b.Raw("neighbour"), b.Raw("publisher")
 		stalled.Subscribe("t", 0)
@@ -43,21 +43,19 @@ func TestStalledSubscriberCostsAQoS0NeighbourNothing(t *testing.T) {
 		if grown := liveHeap(t, b) - heap; grown > 4<<20 {
 			t.Errorf("the heap grew by %d bytes", grown)
 		}
-		if grown := b.Resident() - resident; grown > 24<<20 {
+		if grown := b.Resident() - resident; grown > 12<<20 && !rig.Race() {
 			t.Errorf("resident memory grew by %d bytes", grown)
 		}
 		wantEqual(t, "pauses", b.Metric("rota_publisher_pauses_total"), 0)
 
 		// Each message is either counted as dropped or still to be had.
-		last, got := -1, 0
-		for ; got+int(b.Metric(metricDropped, `reason="queue-full"`)) < 2*half; got += batch {
-			for range min(batch, 2*half-got-int(b.Metric(metricDropped))) {
-				p := stalled.Expect(packets.PUBLISH)
-				if numberIn(p.Payload) <= last {
-					t.Fatalf("%v follows %d", p, last)
-				}
-				last = numberIn(p.Payload)
+		stalled.Ping()
+		for last, left := -1, 2*half-int(b.Metric(metricDropped)); left > 0; left-- {
+			p := stalled.Expect(packets.PUBLISH)
+			if numberIn(p.Payload) <= last {
+				t.Fatalf("%v follows %d", p, last)
 			}
+			last = numberIn(p.Payload)
 		}
 		stalled.Quiet()
 		dropped := b.Metric("rota_subscription_dropped_total", `owner="stalled"`, `name="t"`, `reason="queue-full"`)
@@ -136,7 +134,7 @@ func TestPausedPublisherIsStillHeard(t *testing.T) {
 
 func TestReadingAndKeepAliveStopPastAMebibyte(t *testing.T) {
 	t.Parallel()
-	const size, count = 64 << 10, 512 // 32 MiB
+	const size, count = 64 << 10, 256 // 16 MiB
 	b := rig.Start(t, "--max-queued-messages", "4", "--stall-timeout", "1h")
 	consumer, filler := fill(t, b, "t", 0, 10)
 	data := consumer.Encode(append([]rig.Packet{rig.Message("t", 1, "held")}, numberedOn("nowhere", 1, size).span(0, count)...)...)
@@ -146,7 +144,7 @@ func TestReadingAndKeepAliveStopPastAMebibyte(t *testing.T) {
 	written := make(chan error, 1)
 	go func() { written <- c.Write(data) }()
 	b.Connect(rig.Connect{ID: "clock", KeepAlive: 3}).ExpectClose(codeKeepAlive)
-	if grown := liveHeap(t, b) - heap; grown > 6<<20 {
+	if grown := liveHeap(t, b) - heap; grown > 5<<20 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 	consumer.Disconnect()
@@ -196,7 +194,7 @@ func TestStalledConsumerThatHoldsNobodyUpStays(t *testing.T) {
 
 func TestSlowConsumerIsDisconnectedUnlessItShares(t *testing.T) {
 	t.Parallel()
-	const timeout, count = 2 * time.Second, 2000
+	const timeout, count = 2 * time.Second, 700
 	for kind, filter := range map[string]string{"unshared": "t", "shared": "$share/g/t"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()

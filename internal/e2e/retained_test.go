@@ -161,7 +161,7 @@ func TestAHundredThousandRetainedReachASlowSubscriber(t *testing.T) {
 	}, count, 1000).finish(t)
 
 	// Neither reads until the broker has had to stop: one for its socket, one for its window.
-	subscribers := []*rig.Raw{b.Raw("qos0"), b.Connect(withWindow(rig.Connect{ID: "qos1"}, 100))}
+	subscribers := []*rig.Raw{b.Raw("qos0"), b.Connect(withWindow(rig.Connect{ID: "qos1"}, 1000))}
 	for qos, c := range subscribers {
 		c.Subscribe("r/+/#", byte(qos))
 	}
@@ -169,7 +169,7 @@ func TestAHundredThousandRetainedReachASlowSubscriber(t *testing.T) {
 	rig.Eventually(t, "the replay to stall", func() bool {
 		previous := last
 		last = b.Metric("rota_messages_delivered_total")
-		return last > 100 && last == previous
+		return last > 1000 && last == previous
 	})
 	for qos, c := range subscribers {
 		seen := make([]bool, count)
@@ -184,7 +184,7 @@ func TestAHundredThousandRetainedReachASlowSubscriber(t *testing.T) {
 			if qos == 0 {
 				continue
 			}
-			if acks = append(acks, rig.Packet{Type: packets.PUBACK, ID: p.ID}); len(acks) == 50 {
+			if acks = append(acks, rig.Packet{Type: packets.PUBACK, ID: p.ID}); len(acks) == 500 {
 				c.Send(acks...)
 				acks = nil
 			}

@@ -43,7 +43,7 @@ func TestBadStartIsOneLineAndStatusOne(t *testing.T) {
 		"missing file":      {flags: []string{"--config", file + ".gone"}, want: []string{"rota.toml.gone"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			args := append([]string{"serve", "--mqtt", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", t.TempDir()}, test.flags...)
+			args := append([]string{"serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", t.TempDir()}, test.flags...)
 			cmd := rig.Command(t, rig.Binary(t), args...)
 			if test.env != "" {
 				cmd.Env = append(cmd.Env, test.env)
@@ -178,6 +178,7 @@ func TestSecondSignalEndsAtOnce(t *testing.T) {
 	c.Expect(packets.PUBLISH)
 	b.Signal(syscall.SIGINT)
 	b.WaitLog("msg=stopping")
+	c.Quiet()
 	b.Signal(syscall.SIGTERM)
 	if b.Wait() == 0 {
 		t.Error("the exit looks graceful")

@@ -283,7 +283,7 @@ func TestMalformedGroupsAreRefused(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t).Raw("c")
 	for _, prefix := range []string{"$share/", "$SharedSubscription/"} {
-		for _, rest := range strings.Split(",g,g/,/t,+/t,a#/t,g/a/#/b,g/$share/h/t", ",") {
+		for rest := range strings.SplitSeq(",g,g/,/t,+/t,a#/t,g/a/#/b,g/$share/h/t", ",") {
 			wantEqual(t, "the code for "+prefix+rest, c.TrySubscribe(packets.Properties{}, 1, prefix+rest)[0], codeBadFilter)
 		}
 	}

@@ -39,7 +39,7 @@ type Raw struct {
 func (b *Broker) Dial(v Version) *Raw {
 	b.t.Helper()
 	conn := b.dial()
-	return &Raw{Conn: conn, Version: v, t: b.t, input: bufio.NewReader(conn)}
+	return &Raw{Conn: conn, Version: v, t: b.t, input: bufio.NewReader(patientReader{conn})}
 }
 
 func (b *Broker) dial() *net.TCPConn {
@@ -101,9 +101,14 @@ func (c *Raw) Read() (Packet, error) {
 	return c.read()
 }
 
-func (c *Raw) read() (Packet, error) {
-	_ = c.Conn.SetReadDeadline(time.Now().Add(Patience)) // the read reports a closed socket
-	return readPacket(c.input, c.Version)
+func (c *Raw) read() (Packet, error) { return readPacket(c.input, c.Version) }
+
+// A patientReader gives each read of a socket its own deadline.
+type patientReader struct{ net.Conn }
+
+func (r patientReader) Read(p []byte) (int, error) {
+	_ = r.SetReadDeadline(time.Now().Add(Patience)) // the read reports a closed socket
+	return r.Conn.Read(p)
 }
 
 // SendBytes is Write, and requires success.
