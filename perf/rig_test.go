@@ -49,7 +49,7 @@ type rig struct {
 
 func newRig(tb testing.TB, loops int) *rig {
 	settings := config.Default()
-	settings.MQTT, settings.Data, settings.Loops = "127.0.0.1:0", tb.TempDir(), loops
+	settings.MQTT, settings.AMQP, settings.Data, settings.Loops = "127.0.0.1:0", "127.0.0.1:0", tb.TempDir(), loops
 	log := slog.New(slog.NewTextHandler(tb.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	b, err := broker.Start(settings, log)
 	if err != nil {

@@ -48,6 +48,7 @@ func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	t.Setenv("ROTA_MQTT", "127.0.0.1:0")
+	t.Setenv("ROTA_AMQP", "127.0.0.1:0")
 	t.Setenv("ROTA_ADMIN", "127.0.0.1:0")
 	t.Setenv("ROTA_DATA", t.TempDir())
 	for line, want := range map[string]string{

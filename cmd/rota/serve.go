@@ -103,7 +103,11 @@ func serve(ctx context.Context, settings config.Settings, log *slog.Logger) erro
 	fault := adminServer.Register(b.Collector())
 	if fault == nil {
 		adminServer.SetReady(true)
-		log.Info("ready", "mqtt", b.MQTTAddr().String(), "admin", adminServer.Addr().String())
+		addresses := []any{"mqtt", b.MQTTAddr().String(), "admin", adminServer.Addr().String()}
+		if amqp := b.AMQPAddr(); amqp != nil {
+			addresses = append(addresses, "amqp", amqp.String())
+		}
+		log.Info("ready", addresses...)
 		select {
 		case <-ctx.Done():
 		case fault = <-b.Failed():

@@ -37,7 +37,7 @@ func (l logLines) Write(line []byte) (int, error) {
 
 func localSettings(t *testing.T) config.Settings {
 	settings := config.Default()
-	settings.MQTT, settings.Admin = "127.0.0.1:0", "127.0.0.1:0"
+	settings.MQTT, settings.AMQP, settings.Admin = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
 	settings.Data, settings.LogFormat = t.TempDir(), config.LogJSON
 	return settings
 }

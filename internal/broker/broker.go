@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp"
+	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/mqtt"
 	"github.com/rotamq/rota/internal/store"
@@ -21,13 +23,15 @@ import (
 
 // A Broker is one running node. Its methods are safe for concurrent use.
 type Broker struct {
-	store    *store.Store
-	engine   *engine.Engine
-	mqtt     *mqtt.Server
-	server   *netpoll.Server
-	listener net.Listener
-	loops    []*netpoll.Loop
-	stopped  chan struct{} // closed when the loops run no more tasks
+	store        *store.Store
+	engine       *engine.Engine
+	mqtt         *mqtt.Server
+	amqp         *amqp.Server
+	server       *netpoll.Server
+	mqttListener net.Listener
+	amqpListener net.Listener // nil if it is off
+	loops        []*netpoll.Loop
+	stopped      chan struct{} // closed when the loops run no more tasks
 }
 
 // Start recovers the data directory and begins to serve.
@@ -42,9 +46,14 @@ func Start(settings config.Settings, log *slog.Logger) (*Broker, error) {
 }
 
 func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
-	// The port comes first, so that a second broker leaves no directory behind.
-	if b.listener, err = netpoll.Listen(settings.MQTT); err != nil {
+	// The ports come first, so that a second broker leaves no directory behind.
+	if b.mqttListener, err = netpoll.Listen(settings.MQTT); err != nil {
 		return fmt.Errorf("MQTT port: %w", err)
+	}
+	if settings.AMQP != "" {
+		if b.amqpListener, err = netpoll.Listen(settings.AMQP); err != nil {
+			return fmt.Errorf("AMQP port: %w", err)
+		}
 	}
 	b.store, err = store.Open(store.Options{
 		Dir:          settings.Data,
@@ -73,7 +82,10 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
 		GreetTimeout:   settings.ConnectTimeout,
 		Log:            log,
 	})
-	b.server.Serve(b.listener, b.mqtt.Greet)
+	b.server.Serve(b.mqttListener, b.mqtt.Greet)
+	if b.amqpListener != nil {
+		b.server.Serve(b.amqpListener, b.amqp.Greet)
+	}
 	return nil
 }
 
@@ -90,13 +102,14 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		}
 		b.loops, hosts[i] = append(b.loops, loop), loop
 	}
-	durable := engineStore{b.store}
+	durable, selectors := engineStore{b.store}, jms.NewSelectors(len(hosts))
 	b.engine = engine.New(engine.Options{
 		MaxQueuedMessages: settings.MaxQueuedMessages,
 		MaxQueuedBytes:    int(settings.MaxQueuedBytes),
 		StallTimeout:      settings.StallTimeout,
 		Memory:            int64(settings.Memory),
 		Store:             durable,
+		CompileSelector:   selectors.Compile,
 		Log:               log,
 	}, hosts)
 	b.mqtt = mqtt.NewServer(mqtt.Options{
@@ -110,6 +123,16 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		MaxSessionExpiry: settings.MaxSessionExpiry,
 		Log:              log,
 	}, b.engine, durable, b.loops)
+	b.amqp = amqp.NewServer(amqp.Options{
+		MaxMessageSize:   int(settings.MaxPacketSize),
+		MaxTopicDepth:    settings.MaxTopicDepth,
+		MaxSubscriptions: settings.MaxSubscriptions,
+		TransactionBytes: int(max(settings.Memory/8, 4*settings.MaxPacketSize)),
+		MaxIdleTimeout:   settings.MaxKeepAlive,
+		InputTimeout:     settings.StallTimeout,
+		CompileSelector:  selectors.Compile,
+		Log:              log,
+	}, b.engine, b.loops)
 	return nil
 }
 
@@ -125,7 +148,15 @@ func (d driver) Turn() {
 }
 
 // MQTTAddr is the address that the MQTT listener is bound to.
-func (b *Broker) MQTTAddr() net.Addr { return b.listener.Addr() }
+func (b *Broker) MQTTAddr() net.Addr { return b.mqttListener.Addr() }
+
+// AMQPAddr is the address that the AMQP listener is bound to, or nil if it is off.
+func (b *Broker) AMQPAddr() net.Addr {
+	if b.amqpListener == nil {
+		return nil
+	}
+	return b.amqpListener.Addr()
+}
 
 // Failed yields a fault after which the broker must be stopped.
 func (b *Broker) Failed() <-chan error { return b.store.Failed() }
@@ -143,10 +174,15 @@ func (b *Broker) Stop(ctx context.Context) error {
 	}
 	waitUntil(drainCtx, func() bool {
 		quiet := true
-		b.onEveryLoop(func(i int) { quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() })
+		b.onEveryLoop(func(i int) {
+			quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled()
+		})
 		return quiet
 	})
-	b.onEveryLoop(func(i int) { b.mqtt.Hub(i).Shutdown() })
+	b.onEveryLoop(func(i int) {
+		b.mqtt.Hub(i).Shutdown()
+		b.amqp.Hub(i).Shutdown()
+	})
 	waitUntil(ctx, func() bool { return b.server.Connections() == 0 })
 	// One more turn each, for the mail and records that the last one left.
 	b.onEveryLoop(func(int) {})
@@ -155,8 +191,10 @@ func (b *Broker) Stop(ctx context.Context) error {
 
 func (b *Broker) close() (err error) {
 	close(b.stopped)
-	if b.listener != nil {
-		_ = b.listener.Close() // the server may have closed it
+	for _, listener := range []net.Listener{b.mqttListener, b.amqpListener} {
+		if listener != nil {
+			_ = listener.Close() // the server may have closed it
+		}
 	}
 	for _, loop := range b.loops {
 		err = errors.Join(err, loop.Stop())

@@ -39,7 +39,7 @@ func (b *Broker) collect(out chan<- prometheus.Metric) {
 	running := b.onEveryLoop(func(i int) {
 		clients, sessions := b.mqtt.Hub(i).Counts()
 		s.loops = append(s.loops, b.engine.Loop(i).Stats())
-		s.clients, s.sessions = s.clients+clients, s.sessions+sessions
+		s.clients, s.sessions = s.clients+clients+b.amqp.Hub(i).Clients(), s.sessions+sessions
 	})
 	if !running {
 		return
@@ -56,9 +56,9 @@ func (b *Broker) collect(out chan<- prometheus.Metric) {
 	gauge("connections", "Open client sockets.", float64(b.server.Connections()))
 	gauge("connections_limit", "The most client sockets allowed.", float64(b.server.MaxConnections()))
 	counter("connections_refused_total", "Connections refused for the limit or for want of descriptors.", float64(b.server.Refused()))
-	counter("client_faults_total", "Connections, publishes and subscriptions refused or closed with an error.", float64(b.mqtt.Faults()))
+	counter("client_faults_total", "Connections, publishes and subscriptions refused or closed with an error.", float64(b.mqtt.Faults()+b.amqp.Faults()))
 	gauge("clients", "Connected clients.", float64(s.clients))
-	gauge("sessions", "Sessions, connected or not.", float64(s.sessions))
+	gauge("sessions", "MQTT sessions, connected or not.", float64(s.sessions))
 	gauge("subscriptions", "Subscriptions; a group counts once.", sum(s, func(l stats) int64 { return l.Subscriptions }))
 	gauge("retained_messages", "Retained messages.", float64(s.usage.RetainedMessages))
 

@@ -38,8 +38,8 @@ func Load(from Sources) (Settings, error) {
 		}
 		origins[a.setting.Key] = a.origin
 	}
-	if err := settings.checkExposure(); err != nil {
-		return Settings{}, fmt.Errorf("%s: %w", origins["mqtt"], err)
+	if key, err := settings.checkExposure(); err != nil {
+		return Settings{}, fmt.Errorf("%s: %w", origins[key], err)
 	}
 	return settings, nil
 }

@@ -118,7 +118,10 @@ func (s Setting) mustParse(text string) reflect.Value {
 func (s Setting) check(value reflect.Value) error {
 	switch v := value.Interface().(type) {
 	case string:
-		if s.form == "ADDR" {
+		if s.form == "[ADDR]" && v == "" {
+			return nil
+		}
+		if s.form == "ADDR" || s.form == "[ADDR]" {
 			return checkAddress(v)
 		}
 		if v == "" {

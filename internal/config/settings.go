@@ -15,6 +15,7 @@ import (
 // value must be a multiple of, and zero, if present, allows 0 and says what it means.
 type Settings struct {
 	MQTT           string `key:"mqtt" default:"127.0.0.1:1883" form:"ADDR" help:"Address of the MQTT listener."`
+	AMQP           string `key:"amqp" default:"127.0.0.1:5672" form:"[ADDR]" help:"Address of the AMQP 1.0 listener, for JMS. Empty turns it off."`
 	Admin          string `key:"admin" default:"127.0.0.1:9089" form:"ADDR" help:"Address of the HTTP port for health, metrics and profiles."`
 	AllowAnonymous bool   `key:"allow_anonymous" default:"false" help:"Let clients in without a login on an address other than loopback."`
 	Loops          int    `key:"loops" default:"0" zero:"one per core" min:"1" max:"256" help:"Number of event loops."`
@@ -28,13 +29,13 @@ type Settings struct {
 
 	MaxInflight      int           `key:"max_inflight" default:"64" min:"1" max:"65535" help:"Deliveries in flight to a client that states no Receive Maximum."`
 	ReceiveMaximum   int           `key:"receive_maximum" default:"1024" min:"1" max:"65535" help:"Unacknowledged publishes that an MQTT 5 client may send."`
-	MaxPacketSize    Size          `key:"max_packet_size" default:"16MiB" min:"64" max:"256MiB" help:"Largest packet that a client may send."`
+	MaxPacketSize    Size          `key:"max_packet_size" default:"16MiB" min:"64" max:"256MiB" help:"Largest MQTT packet or AMQP message that a client may send."`
 	MaxTopicDepth    int           `key:"max_topic_depth" default:"64" min:"1" max:"1024" help:"Most levels in a topic or filter."`
 	MaxSubscriptions int           `key:"max_subscriptions" default:"10000" min:"1" help:"Most subscriptions per client."`
 	MaxConnections   int           `key:"max_connections" default:"0" zero:"what the descriptor limit allows" min:"1" help:"Most client connections."`
 	MaxTopicAliases  int           `key:"max_topic_aliases" default:"64" min:"0" max:"65535" help:"Topic aliases per connection, each way."`
-	MaxKeepAlive     time.Duration `key:"max_keep_alive" default:"0" zero:"no limit" min:"1s" max:"65535s" step:"1s" help:"Longest keep-alive, imposed on MQTT 5 clients as Server Keep Alive."`
-	ConnectTimeout   time.Duration `key:"connect_timeout" default:"10s" min:"1ms" help:"Time that a new connection has to send CONNECT."`
+	MaxKeepAlive     time.Duration `key:"max_keep_alive" default:"0" zero:"no limit" min:"1s" max:"65535s" step:"1s" help:"Longest keep-alive, imposed on MQTT 5 clients as Server Keep Alive and on AMQP clients as the idle timeout."`
+	ConnectTimeout   time.Duration `key:"connect_timeout" default:"10s" min:"1ms" help:"Time that a new connection has to send CONNECT, or in AMQP to finish SASL or send open."`
 
 	MaxQueuedMessages int           `key:"max_queued_messages" default:"65536" min:"1" help:"Most messages queued per non-durable subscription."`
 	MaxQueuedBytes    Size          `key:"max_queued_bytes" default:"64MiB" min:"1" help:"Most bytes queued per non-durable subscription."`
@@ -62,17 +63,20 @@ func (s Settings) Validate() error {
 			return fmt.Errorf("%s: bad value %q: %w", setting.Key, fmt.Sprint(value), err)
 		}
 	}
-	if err := s.checkExposure(); err != nil {
-		return fmt.Errorf("mqtt: %w", err)
+	if key, err := s.checkExposure(); err != nil {
+		return fmt.Errorf("%s: %w", key, err)
 	}
 	return nil
 }
 
 // checkExposure keeps a broker that has no logins off the network, unless the operator asks.
-func (s Settings) checkExposure() error {
-	if s.AllowAnonymous || IsLoopback(s.MQTT) {
-		return nil
+// With an error it returns the key of the setting at fault.
+func (s Settings) checkExposure() (key string, _ error) {
+	for _, listener := range []struct{ key, address string }{{"mqtt", s.MQTT}, {"amqp", s.AMQP}} {
+		if !s.AllowAnonymous && listener.address != "" && !IsLoopback(listener.address) {
+			return listener.key, fmt.Errorf("%q is not a loopback address, so anyone who reaches it could connect without a login; "+
+				"pass --allow-anonymous to accept that, or listen on 127.0.0.1", listener.address)
+		}
 	}
-	return fmt.Errorf("%q is not a loopback address, so anyone who reaches it could connect without a login; "+
-		"pass --allow-anonymous to accept that, or listen on 127.0.0.1", s.MQTT)
+	return "", nil
 }

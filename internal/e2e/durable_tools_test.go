@@ -34,7 +34,7 @@ func storeArgs(verb, dir string, rest ...string) []string {
 }
 
 func serveArgsFor(dir string) []string {
-	return []string{"serve", "--mqtt", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", dir}
+	return []string{"serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", dir}
 }
 
 // storeFiles reads every file below dir, by relative path.

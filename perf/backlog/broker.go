@@ -40,7 +40,7 @@ func withBroker(ctx context.Context, o options, measure func(*broker, options) e
 		return err
 	}
 	b := &broker{data: data, command: func() *exec.Cmd {
-		return exec.CommandContext(ctx, o.binary, "serve", "--mqtt", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", data,
+		return exec.CommandContext(ctx, o.binary, "serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", data,
 			"--memory", o.memory, "--loops", strconv.Itoa(o.loops), "--sync", "always", "--log-format", "json", "--log-level", "info")
 	}}
 	if err = b.start(); err == nil {

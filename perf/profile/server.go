@@ -24,7 +24,7 @@ type server struct {
 
 func startServer(ctx context.Context, binary, data string) (*server, error) {
 	s := &server{logged: make(chan struct{})}
-	s.process = command(ctx, binary, "serve", "--mqtt", "127.0.0.1:0", "--admin", "127.0.0.1:0",
+	s.process = command(ctx, binary, "serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0",
 		"--data", data, "--loops", strconv.Itoa(*loops), "--log-format", "json", "--log-level", "info")
 	s.process.Stderr = nil
 	pipe, err := s.process.StderrPipe()

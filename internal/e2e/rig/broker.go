@@ -30,6 +30,7 @@ type Options struct {
 type Broker struct {
 	Options            // what the next Restart uses
 	Addr, Admin string // host:port; they change at a restart
+	AMQP        string // likewise, or empty if that listener is off
 	Dir         string // the data directory
 
 	t   testing.TB
@@ -70,7 +71,7 @@ func OnLoops(t *testing.T, test func(*testing.T, *Broker), flags ...string) {
 }
 
 var (
-	readyLine = regexp.MustCompile(`msg"?[=:]"?ready"?[ ,]"?mqtt"?[=:]"?([^\s"]+)"?[ ,]"?admin"?[=:]"?([^\s"]+).*\n`)
+	readyLine = regexp.MustCompile(`msg"?[=:]"?ready"?[ ,]"?mqtt"?[=:]"?([^\s"]+)"?[ ,]"?admin"?[=:]"?([^\s"]+)(?:"?[ ,]"?amqp"?[=:]"?([^\s"]+))?.*\n`)
 	crashLine = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|goroutine \d+ \[running`)
 )
 
@@ -84,7 +85,7 @@ func (b *Broker) Restart() {
 		b.Stop()
 	}
 	args := slices.Concat(b.Wrapper, []string{Binary(b.t), "serve",
-		"--mqtt", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", b.Dir, "--loops", "4"}, b.Flags)
+		"--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", b.Dir, "--loops", "4"}, b.Flags)
 	p := &process{cmd: isolate(exec.Command(args[0], args[1:]...)), exited: make(chan struct{})}
 	p.cmd.Env = append(p.cmd.Env, b.Env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.log, &p.log
@@ -102,7 +103,7 @@ func (b *Broker) Restart() {
 	if match == nil {
 		b.t.Fatal("the broker did not start")
 	}
-	b.Addr, b.Admin = match[1], match[2]
+	b.Addr, b.Admin, b.AMQP = match[1], match[2], match[3]
 }
 
 func (p *process) over() bool {

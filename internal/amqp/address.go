@@ -1,0 +1,169 @@
+package amqp
+
+import (
+	"crypto/rand"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/jms"
+	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/mqtt"
+)
+
+func hasPrefix(address []byte, prefix string) bool {
+	return len(address) >= len(prefix) && string(address[:len(prefix)]) == prefix
+}
+
+func isTemporary(address []byte) bool {
+	return hasPrefix(address, jms.TemporaryTopicPrefix) || hasPrefix(address, jms.TemporaryQueuePrefix)
+}
+
+// kindOf reads a terminus's capabilities. Without any, it is a topic.
+func kindOf(t *wire.Terminus) jms.Destination {
+	switch {
+	case t.Capabilities.Has("queue"):
+		return jms.Queue
+	case t.Capabilities.Has("temporary-queue"):
+		return jms.TemporaryQueue
+	case t.Capabilities.Has("temporary-topic"):
+		return jms.TemporaryTopic
+	}
+	return jms.Topic
+}
+
+// badAddress is what JMS clients report as InvalidDestinationException.
+func badAddress(format string, args ...any) *wire.Error {
+	return wire.Errorf(wire.NotFound, format, args...)
+}
+
+func checkAddress(kind jms.Destination, address []byte) *wire.Error {
+	switch {
+	case len(address) == 0:
+		return badAddress("the address is empty")
+	case len(address) > nameMax:
+		return badAddress("an address of %d bytes is past the limit of %d", len(address), nameMax)
+	case kind == jms.Topic && hasPrefix(address, jms.QueuePrefix):
+		return badAddress("a topic cannot start with the reserved %s", jms.QueuePrefix)
+	}
+	return nil
+}
+
+// A destination is where a producer's messages go.
+type destination struct {
+	topic     []byte
+	temporary *temporary // nil for any other kind
+}
+
+// resolve points d at an address, and creates a queue that it names.
+func (h *Hub) resolve(d *destination, kind jms.Destination, address []byte) (err *wire.Error) {
+	if err := checkAddress(kind, address); err != nil {
+		return err
+	}
+	if kind == jms.TemporaryTopic || kind == jms.TemporaryQueue || isTemporary(address) {
+		if d.temporary == nil || d.temporary.address != string(address) {
+			d.temporary, err = h.temporaries.find(address)
+		}
+		d.topic = append(d.topic[:0], address...)
+		return err
+	}
+	d.topic, d.temporary = jms.AppendTopic(d.topic[:0], kind, address), nil
+	if kind == jms.Queue && h.queues[string(d.topic)] {
+		return nil
+	}
+	if err := mqtt.CheckTopic(d.topic, h.options.MaxTopicDepth); err != nil {
+		return badAddress("%v", err)
+	}
+	if kind != jms.Queue {
+		return nil
+	}
+	spec := queueSpec(string(address), string(d.topic))
+	if err := h.loop.Pin(spec); err != nil {
+		return engineRefusal(spec.Key, err)
+	}
+	h.queues[spec.Filter] = true
+	return nil
+}
+
+// check refuses a temporary destination that has gone since it was resolved.
+func (d *destination) check() *wire.Error {
+	if d.temporary != nil && d.temporary.gone.Load() {
+		return noSuchTemporary(d.topic)
+	}
+	return nil
+}
+
+func queueSpec(name, topic string) engine.Spec {
+	return engine.Spec{Key: engine.Key{Owner: engine.OwnerQueues, Name: name}, Filter: topic, Shared: true, Durable: true, Pinned: true}
+}
+
+// A temporary is a topic or queue that lasts as long as the link that made it.
+type temporary struct {
+	address string
+	queue   bool
+	owner   *conn
+	gone    atomic.Bool
+}
+
+// temporaries are those of all loops.
+type temporaries struct {
+	mu        sync.RWMutex
+	byAddress map[string]*temporary
+}
+
+func (all *temporaries) find(address []byte) (*temporary, *wire.Error) {
+	all.mu.RLock()
+	defer all.mu.RUnlock()
+	if t := all.byAddress[string(address)]; t != nil {
+		return t, nil
+	}
+	return nil, noSuchTemporary(address)
+}
+
+func noSuchTemporary(address []byte) *wire.Error {
+	return badAddress("temporary destination %.64q does not exist", string(address))
+}
+
+// spec is that of a temporary queue's consumers, which must not keep it pinned.
+func (t *temporary) spec() engine.Spec {
+	spec := queueSpec(t.address, t.address)
+	spec.Durable, spec.Pinned = false, false
+	return spec
+}
+
+// createTemporary makes the node of a dynamic terminus, and gives it the address.
+func (c *conn) createTemporary(terminus *wire.Terminus) (*temporary, *wire.Error) {
+	h := c.hub
+	t := &temporary{address: jms.TemporaryTopicPrefix + rand.Text(), owner: c}
+	if !terminus.Capabilities.Has("temporary-topic") && !terminus.Capabilities.Has("topic") {
+		t.address, t.queue = jms.TemporaryQueuePrefix+rand.Text(), true
+		if err := h.loop.Pin(t.spec()); err != nil {
+			return nil, engineRefusal(t.spec().Key, err)
+		}
+	}
+	terminus.Address = []byte(t.address)
+	h.temporaries.mu.Lock()
+	defer h.temporaries.mu.Unlock()
+	h.temporaries.byAddress[t.address] = t
+	return t, nil
+}
+
+// remove ends a temporary destination, which may be nil, and its consumers.
+func (t *temporary) remove() {
+	if t == nil {
+		return
+	}
+	c, h := t.owner, t.owner.hub
+	t.gone.Store(true)
+	h.temporaries.mu.Lock()
+	delete(h.temporaries.byAddress, t.address)
+	h.temporaries.mu.Unlock()
+	if t.queue {
+		_ = h.loop.Unpin(t.spec().Key) // it is pinned, and by none of its members
+	}
+	for l := range c.consumers {
+		if l.reads == t && !l.session.ended() {
+			l.session.endLink(l.handle, wire.Errorf(wire.ResourceDeleted, "temporary destination %q was deleted", t.address))
+		}
+	}
+}

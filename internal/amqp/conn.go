@@ -1,0 +1,274 @@
+package amqp
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"log/slog"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/quietlog"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// idleTimeout is what clients are told. As the standard advises, they get twice that.
+const idleTimeout = 30 * time.Second
+
+// A conn is one connection. It answers on the channel and handle numbers that
+// the client chose, so one number names a session or link both ways.
+type conn struct {
+	peer
+	hub    *Hub
+	socket *netpoll.Conn
+
+	closed    bool
+	congested bool
+	blocked   bool // as its consumers were last told
+	suspended bool // no more frames are taken for now
+	unsynced  bool // it has consumed from the store since its last ticket
+
+	sessions  map[uint16]*session
+	links     int
+	consumers map[*consumer]bool // the attached ones
+	lingering map[*consumer]bool // detached, with deliveries still to settle
+
+	transactions map[uint64]*transaction
+	lastTxn      uint64
+
+	publisher    engine.Publisher
+	held         heldTransfers
+	partialBytes int // of messages whose last frame has not come
+
+	gate    *gate // nil unless output waits for the disk
+	answers []answer
+	awaited uint64 // the newest ticket of which the engine will tell us
+
+	heardAt time.Duration
+	timer   netpoll.Timer
+}
+
+// open starts a connection whose open was in order, or returns nil.
+func (h *Hub) open(socket *netpoll.Conn, p peer) netpoll.Handler {
+	others := h.containers[p.clientID]
+	if others.conns > 0 && (others.sole || p.sole) {
+		err := badClientID("client ID %.64q is in use", p.clientID)
+		h.logFault("refused a connection", p.clientID, socket.RemoteAddr(), err)
+		socket.Wrote(appendRefusal(socket.Output(), err))
+		return nil
+	}
+	c := &conn{
+		peer: p, hub: h, socket: socket, heardAt: h.sockets.Uptime(),
+		sessions:     make(map[uint16]*session),
+		consumers:    make(map[*consumer]bool),
+		lingering:    make(map[*consumer]bool),
+		transactions: make(map[uint64]*transaction),
+	}
+	c.publisher.ClientID, c.publisher.Source = p.clientID, c
+	h.containers[p.clientID] = container{others.conns + 1, p.sole}
+	h.conns[c] = true
+	h.engine.ChargeState(connOverhead)
+
+	open := wire.Open{
+		ContainerID:         []byte(containerID),
+		MaxFrameSize:        wire.Some[uint32](frameSizeMax),
+		ChannelMax:          wire.Some[uint16](sessionsMax - 1),
+		IdleTimeoutMillis:   uint32(h.idleTimeout().Milliseconds()),
+		OfferedCapabilities: capabilities,
+		Properties:          oneEntry("product", wire.AppendString(nil, "Rota")),
+	}
+	c.wrote(open.Append(c.output()))
+	c.timer.Target = c
+	h.sockets.Schedule(&c.timer, c.pulse())
+	c.debug("client connected", "version", "AMQP 1.0")
+	return c
+}
+
+// Receive takes frames until the input ends or the connection is suspended.
+func (c *conn) Receive(input []byte) (consumed int) {
+	c.heardAt = c.hub.sockets.Uptime()
+	for !c.closed && !c.suspended {
+		frame, err := wire.Split(input[consumed:], frameSizeMax)
+		if len(frame.Bytes) > 0 {
+			consumed += len(frame.Bytes)
+			err = c.handle(frame)
+		} else if err == nil {
+			break
+		}
+		if err != nil {
+			c.logFault("closed a connection", err)
+			c.close(err)
+		}
+	}
+	c.sendAnswers(c.hub.loop.Committed())
+	return consumed
+}
+
+// handle returns only the errors that end the connection.
+func (c *conn) handle(frame wire.Frame) *wire.Error {
+	kind, err := frame.Kind()
+	switch {
+	case err != nil || kind == wire.KindNone:
+		return err
+	case kind == wire.KindOpen || frame.IsSASL():
+		return wire.Errorf(wire.IllegalState, "%v is not allowed on an open connection", kind)
+	case kind == wire.KindBegin:
+		return c.onBegin(frame)
+	case kind == wire.KindClose:
+		return c.onClose(frame)
+	}
+	s := c.sessions[frame.Channel()]
+	if s == nil {
+		return wire.Errorf(wire.IllegalState, "%v came on channel %d, which has no session", kind, frame.Channel())
+	}
+	switch kind {
+	case wire.KindTransfer:
+		return s.onTransfer(frame)
+	case wire.KindDisposition:
+		return s.onDisposition(frame)
+	case wire.KindFlow:
+		return s.onFlow(frame)
+	case wire.KindAttach:
+		return s.onAttach(frame)
+	case wire.KindDetach:
+		return s.onDetach(frame)
+	default:
+		return s.onEnd(frame)
+	}
+}
+
+func (c *conn) onClose(frame wire.Frame) *wire.Error {
+	if err := new(wire.Close).Decode(frame); err != nil {
+		return err
+	}
+	c.debug("client disconnected")
+	c.close(nil)
+	return nil
+}
+
+// Congested implements netpoll.Handler.
+func (c *conn) Congested(full bool) {
+	c.congested = full
+	c.updateRoom()
+}
+
+// updateRoom tells the engine whether new messages can be written.
+func (c *conn) updateRoom() {
+	if blocked := c.congested || c.gateFull(); blocked != c.blocked {
+		c.blocked = blocked
+		for l := range c.consumers {
+			l.updateRoom()
+		}
+	}
+}
+
+// updateReading suspends input while anything that it feeds is at its limit.
+func (c *conn) updateReading() {
+	suspend := c.gateFull() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
+	if suspend == c.suspended || c.closed {
+		return
+	}
+	if c.suspended = suspend; suspend {
+		c.socket.Pause()
+		return
+	}
+	c.heardAt = c.hub.sockets.Uptime()
+	c.socket.Resume()
+}
+
+// Consumers lets the engine see that a paused publisher also drains a queue.
+func (c *conn) Consumers() iter.Seq[*engine.Consumer] {
+	return func(yield func(*engine.Consumer) bool) {
+		for _, links := range []map[*consumer]bool{c.consumers, c.lingering} {
+			for l := range links {
+				if !yield(&l.room) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (h *Hub) idleTimeout() time.Duration {
+	return min(cmp.Or(h.options.MaxIdleTimeout, idleTimeout), idleTimeout)
+}
+
+// pulse is the time between calls of Fire. A timer may be a tick late.
+func (c *conn) pulse() time.Duration {
+	own := c.hub.idleTimeout() / 2
+	return min(cmp.Or(c.idleTimeout/3, own), own)
+}
+
+// Fire keeps both idle timeouts.
+func (c *conn) Fire() {
+	loop := c.hub.sockets
+	if c.socket.Paused() {
+		c.heardAt = loop.Uptime()
+	}
+	if limit := 2 * c.hub.idleTimeout(); loop.Uptime()-c.heardAt > limit {
+		c.expel(wire.Errorf(wire.ResourceLimitExceeded, "nothing was heard for %v, twice the idle timeout", limit))
+		return
+	}
+	if c.idleTimeout != 0 && !c.congested {
+		// Past the gate: a slow disk must not look like a dead server.
+		c.socket.Wrote(append(c.socket.Output(), wire.Heartbeat...))
+	}
+	for _, s := range c.sessions {
+		s.unsettled.Shrink()
+	}
+	loop.Schedule(&c.timer, c.pulse())
+}
+
+// Closed implements netpoll.Handler.
+func (c *conn) Closed(cause error) {
+	c.debug("connection lost", "cause", cause)
+	c.close(nil)
+}
+
+// expel ends the connection for something that the client failed to do.
+func (c *conn) expel(err *wire.Error) {
+	c.hub.warn("disconnected a client", c.clientID, c.socket.RemoteAddr(), err)
+	c.close(err)
+}
+
+// close ends the connection; err may be nil. The socket stays until the output
+// that waits for the disk has gone out.
+func (c *conn) close(err *wire.Error) {
+	if c.closed {
+		return
+	}
+	h := c.hub
+	c.closed = true
+	for _, s := range c.sessions {
+		s.release()
+	}
+	h.loop.Withdraw(&c.publisher)
+	c.abandonHeld()
+	h.sockets.Cancel(&c.timer)
+	h.engine.ChargeState(-connOverhead)
+	delete(h.conns, c)
+	if own := h.containers[c.clientID]; own.conns > 1 {
+		h.containers[c.clientID] = container{conns: own.conns - 1}
+	} else {
+		delete(h.containers, c.clientID)
+	}
+
+	c.catchUp()
+	c.wrote((&wire.Close{Error: err}).Append(c.output()))
+	if c.gate == nil {
+		c.socket.Close()
+	} else {
+		c.socket.Pause()
+	}
+}
+
+func (c *conn) logFault(message string, err *wire.Error) {
+	c.hub.logFault(message, c.clientID, c.socket.RemoteAddr(), err)
+}
+
+func (c *conn) debug(message string, args ...any) {
+	if log := c.hub.options.Log; !c.closed && log.Enabled(context.Background(), slog.LevelDebug) {
+		log.Debug(message, append([]any{"client", quietlog.Clip(c.clientID)}, args...)...)
+	}
+}

@@ -1,0 +1,238 @@
+package amqp
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/netpoll"
+)
+
+const (
+	// refusalLinger lets a refused client read why before the socket is reset.
+	refusalLinger = 250 * time.Millisecond
+	// peerTimeoutMin is the shortest idle timeout that a loop's ticks can keep.
+	peerTimeoutMin = 2 * netpoll.TickInterval
+
+	containerID    = "rota"
+	soleConnection = "sole-connection-for-container"
+)
+
+var (
+	mechanisms   = wire.MakeSymbols("PLAIN", "ANONYMOUS")
+	capabilities = wire.MakeSymbols(soleConnection, "DELAYED_DELIVERY", "ANONYMOUS-RELAY", "SHARED-SUBS")
+
+	reservedIDs = []string{engine.OwnerGroups, engine.OwnerSharedDurable, engine.OwnerSharedNonDurable, engine.OwnerQueues}
+
+	// errSilent is a socket that closed without a word, as health checks do.
+	errSilent = wire.Errorf(wire.ConnectionForced, "closed before open")
+)
+
+// A peer is what a client said in its open.
+type peer struct {
+	clientID    string
+	sole        bool
+	frameSize   int
+	idleTimeout time.Duration
+}
+
+// A greeting is the exchange of headers, SASL and the client's open.
+type greeting struct {
+	socket net.Conn
+	input  []byte
+	layer  string // the header that was sent last, or ""
+}
+
+// Greet is the netpoll.Greeter of AMQP: it goes as far as the client's open.
+func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
+	g := greeting{socket: socket}
+	p, err := g.run(full)
+	if err == nil {
+		err = s.checkPeer(p, full)
+	}
+	if err != nil {
+		if err != errSilent {
+			s.logFault("refused a connection", p.clientID, socket.RemoteAddr(), err)
+			g.refuse(err)
+		}
+		return netpoll.Admission{}, false
+	}
+	p.clientID = cmp.Or(p.clientID, "rota-"+rand.Text())
+	h := s.hubs[s.engine.LoopFor(p.clientID)]
+	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, p) }
+	return netpoll.Admission{Loop: h.sockets, Open: open, Input: g.input}, true
+}
+
+func (g *greeting) run(full bool) (peer, *wire.Error) {
+	header, err := g.readHeader()
+	if header == wire.HeaderSASL {
+		if err := g.authenticate(); err != nil {
+			return peer{}, err
+		}
+		if !full {
+			// A JMS client sends its open only when the application first uses
+			// the connection, since until then it may still set a client ID.
+			_ = g.socket.SetDeadline(time.Time{}) // it fails only on a closed socket
+		}
+		header, err = g.readHeader()
+	}
+	if err != nil {
+		return peer{}, err
+	}
+	if header != wire.HeaderAMQP {
+		return peer{}, wire.Errorf(wire.NotImplemented, "protocol header %q is not supported here", header)
+	}
+	g.layer = wire.HeaderAMQP
+	g.write([]byte(g.layer))
+	var open wire.Open
+	if err := g.readFrame(wire.KindOpen, open.Decode); err != nil {
+		return peer{}, err
+	}
+	return peer{
+		clientID:    string(open.ContainerID),
+		sole:        open.DesiredCapabilities.Has(soleConnection),
+		frameSize:   int(min(open.MaxFrameSize.Or(wire.DefaultMaxFrameSize), 1<<30)),
+		idleTimeout: time.Duration(open.IdleTimeoutMillis) * time.Millisecond,
+	}, nil
+}
+
+// authenticate takes any credentials, as there are no logins.
+func (g *greeting) authenticate() *wire.Error {
+	g.layer = wire.HeaderSASL
+	g.write((&wire.SASLMechanisms{Mechanisms: mechanisms}).Append([]byte(g.layer)))
+	var choice wire.SASLInit
+	if err := g.readFrame(wire.KindSASLInit, choice.Decode); err != nil {
+		return err
+	}
+	if !mechanisms.Has(string(choice.Mechanism)) {
+		return wire.Errorf(wire.UnauthorizedAccess, "SASL mechanism %.40q is not supported", choice.Mechanism)
+	}
+	if string(choice.Mechanism) == "PLAIN" {
+		response := wire.SASLResponse{Response: choice.InitialResponse}
+		if len(response.Response) == 0 {
+			g.write(new(wire.SASLChallenge).Append(nil))
+			if err := g.readFrame(wire.KindSASLResponse, response.Decode); err != nil {
+				return err
+			}
+		}
+		if bytes.Count(response.Response, []byte{0}) != 2 {
+			return wire.Errorf(wire.UnauthorizedAccess, "the SASL PLAIN response does not have three fields")
+		}
+	}
+	g.write((&wire.SASLOutcome{Code: wire.SASLOK}).Append(nil))
+	g.layer = ""
+	return nil
+}
+
+// write leaves it to the next read to notice a broken socket.
+func (g *greeting) write(output []byte) { _, _ = g.socket.Write(output) }
+
+func (g *greeting) readMore() *wire.Error {
+	// The buffer follows the bytes that came, whatever length they claim.
+	g.input = slices.Grow(g.input, 256)
+	n, err := g.socket.Read(g.input[len(g.input):cap(g.input)])
+	g.input = g.input[:len(g.input)+n]
+	switch {
+	case n > 0 || err == nil:
+		return nil
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return wire.Errorf(wire.ResourceLimitExceeded, "no open came within the connect timeout")
+	}
+	return errSilent
+}
+
+func (g *greeting) readHeader() (string, *wire.Error) {
+	for {
+		header, err := wire.SplitHeader(g.input)
+		if header == "" && err == nil {
+			err = g.readMore()
+		}
+		if header != "" || err != nil {
+			g.input = g.input[len(header):]
+			return header, err
+		}
+	}
+}
+
+func (g *greeting) readFrame(want wire.Kind, decode func(wire.Frame) *wire.Error) *wire.Error {
+	for {
+		frame, err := wire.Split(g.input, frameSizeMax)
+		kind := wire.KindNone
+		if len(frame.Bytes) > 0 {
+			g.input = g.input[len(frame.Bytes):]
+			kind, err = frame.Kind()
+		} else if err == nil {
+			err = g.readMore()
+		}
+		switch {
+		case err != nil:
+			return err
+		case kind == want:
+			return decode(frame)
+		case kind != wire.KindNone:
+			return wire.Errorf(wire.IllegalState, "%v came in place of %v", kind, want)
+		}
+	}
+}
+
+// refuse says no in the terms of the layer that the client has reached.
+func (g *greeting) refuse(err *wire.Error) {
+	refusal := []byte(wire.HeaderAMQP)
+	switch g.layer {
+	case wire.HeaderSASL:
+		refusal = (&wire.SASLOutcome{Code: wire.SASLBadCredentials}).Append(nil)
+	case wire.HeaderAMQP:
+		refusal = appendRefusal(nil, err)
+	}
+	// The connection is over whatever these calls come to.
+	_ = g.socket.SetDeadline(time.Now().Add(refusalLinger))
+	g.write(refusal)
+	if half, ok := g.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, g.socket)
+	}
+}
+
+func (s *Server) checkPeer(p peer, full bool) *wire.Error {
+	switch {
+	case full:
+		return wire.Errorf(wire.ResourceLimitExceeded, "the server is at its limit of connections")
+	case s.engine.MemoryFull():
+		return wire.Errorf(wire.ResourceLimitExceeded, "the server's memory budget is used up")
+	case len(p.clientID) > nameMax:
+		return badClientID("a client ID of %d bytes is past the limit of %d", len(p.clientID), nameMax)
+	case slices.Contains(reservedIDs, p.clientID):
+		return badClientID("client ID %q is reserved", p.clientID)
+	case p.idleTimeout != 0 && p.idleTimeout < peerTimeoutMin:
+		return wire.Errorf(wire.InvalidField, "an idle-time-out of %v is below the minimum of %v", p.idleTimeout, peerTimeoutMin)
+	}
+	return nil
+}
+
+// badClientID is what JMS clients report as InvalidClientIDException.
+func badClientID(format string, args ...any) *wire.Error {
+	err := wire.Errorf(wire.InvalidField, format, args...)
+	err.Info = oneEntry("invalid-field", wire.AppendSymbol(nil, "container-id"))
+	return err
+}
+
+func oneEntry(key string, value wire.Value) wire.Map {
+	m, mark := wire.BeginMap(nil)
+	return mark.End(append(wire.AppendSymbol(m, key), value...))
+}
+
+// appendRefusal appends an open that says that a close follows, and the close.
+func appendRefusal(dst []byte, err *wire.Error) []byte {
+	open := wire.Open{
+		ContainerID: []byte(containerID),
+		Properties:  oneEntry("amqp:connection-establishment-failed", wire.AppendBool(nil, true)),
+	}
+	return (&wire.Close{Error: err}).Append(open.Append(dst))
+}

@@ -1,0 +1,159 @@
+// Package amqp speaks AMQP 1.0, with its JMS mapping, between netpoll and the
+// engine.
+//
+// A connection lives on the loop that its container ID hashes to. That loop's
+// hub owns it with all its sessions, links and transactions, so the path of a
+// message takes no lock.
+package amqp
+
+import (
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/jms"
+	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/quietlog"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// The limits that no setting changes. Counts are per connection.
+const (
+	frameSizeMax    = 64 << 10
+	sessionsMax     = 4096
+	otherLinksMax   = 10000 // beyond Options.MaxSubscriptions
+	transactionsMax = 2 * sessionsMax
+	// nameMax bounds a container ID, an address and a subscription name.
+	nameMax = 1024
+)
+
+// What each thing costs in all layers, for the memory budget.
+const (
+	connOverhead    = 1536
+	sessionOverhead = 384
+	linkOverhead    = 384
+)
+
+// Options are the protocol's limits.
+type Options struct {
+	MaxMessageSize   int
+	MaxTopicDepth    int
+	MaxSubscriptions int // consuming links per connection
+	// TransactionBytes bounds the sends of all open transactions together.
+	// One of them may hold half.
+	TransactionBytes int
+	// MaxIdleTimeout lowers the idle timeout that clients are told; 0 leaves it.
+	MaxIdleTimeout time.Duration
+	// InputTimeout closes a connection whose unfinished message keeps others waiting.
+	InputTimeout    time.Duration
+	CompileSelector func(text string) (engine.Selector, error)
+	Log             *slog.Logger
+}
+
+// A Server is the AMQP side of a broker.
+type Server struct {
+	options     Options
+	engine      *engine.Engine
+	hubs        []*Hub
+	log         *quietlog.Logger // for what clients can cause at will
+	temporaries temporaries
+
+	faults          atomic.Uint64
+	transactedBytes atomic.Int64
+}
+
+// NewServer returns a server for an engine, with loops in the engine's order.
+func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server {
+	s := &Server{options: options, engine: e, log: quietlog.New(options.Log)}
+	s.temporaries.byAddress = make(map[string]*temporary)
+	for i, loop := range loops {
+		h := &Hub{
+			Server:     s,
+			sockets:    loop,
+			loop:       e.Loop(i),
+			journal:    e.Loop(i).Journal(),
+			conns:      make(map[*conn]bool),
+			containers: make(map[string]container),
+			queues:     make(map[string]bool),
+		}
+		h.assembly.init(h)
+		s.hubs = append(s.hubs, h)
+	}
+	return s
+}
+
+// Hub returns the hub of the loop with that index.
+func (s *Server) Hub(index int) *Hub { return s.hubs[index] }
+
+// Faults counts the connections, links and messages that were refused or ended
+// for what a client sent.
+func (s *Server) Faults() uint64 { return s.faults.Load() }
+
+func (s *Server) logFault(message, clientID string, address net.Addr, err *wire.Error) {
+	s.faults.Add(1)
+	s.warn(message, clientID, address, err)
+}
+
+func (s *Server) warn(message, clientID string, address net.Addr, err *wire.Error) {
+	from := ""
+	if address != nil {
+		from = address.String()
+	}
+	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", from,
+		"reason", string(err.Condition), "cause", err.Description)
+}
+
+// A Hub is the connections of one loop. Its methods may be called only there.
+type Hub struct {
+	*Server
+	sockets    *netpoll.Loop
+	loop       *engine.Loop
+	journal    engine.Journal
+	conns      map[*conn]bool
+	containers map[string]container
+	queues     map[string]bool // the engine topics of queues known to exist
+	assembly   assembly
+	serial     uint64 // makes the names of unshared non-durable subscriptions unique
+
+	// Scratch. A message is delivered while it is being published, so the two
+	// directions share none.
+	flow                 wire.Flow
+	incoming             engine.Message
+	incomingHead         []byte
+	outgoingHeader       []byte
+	converter            jms.Converter
+	tag                  [4]byte
+	txnID                [txnIDSize]byte
+	loans                []*loan
+	finishedTransactions []*transaction
+}
+
+// A container is the connections that have one container ID.
+type container struct {
+	conns int
+	sole  bool
+}
+
+// Clients counts the hub's connections.
+func (h *Hub) Clients() int { return len(h.conns) }
+
+// Settled reports that no client waits for the disk.
+func (h *Hub) Settled() bool {
+	for c := range h.conns {
+		if c.gate != nil || len(c.answers) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Shutdown closes every connection.
+func (h *Hub) Shutdown() {
+	for c := range h.conns {
+		c.close(wire.Errorf(wire.ConnectionForced, "the server is shutting down"))
+	}
+}
+
+func (h *Hub) nowMilli() int64 { return h.sockets.Now().UnixMilli() }
