@@ -153,8 +153,8 @@ func TestDurableMaxSessionExpiry(t *testing.T) {
 		b.flags = []string{"--max-session-expiry", "1s"}
 		b.start()
 		for _, session := range sessions {
-			b.WaitLog("ended with a backlog", "owner="+session.ID, "messages=2\n")
 			c := connectPresent(t, b.Broker, session, false)
+			b.WaitLog("ended with a backlog", "owner="+session.ID, "messages=2\n")
 			if granted := c.Connack.Props.SessionExpiryInterval; session.Version == rig.V5 && (granted == nil || *granted != 1) {
 				t.Errorf("CONNACK has %v", &c.Connack.Props)
 			}
