@@ -91,7 +91,8 @@ func (l *Loop) relieveMemory() {
 	if l.pressureTicks++; l.pressureTicks < 3 || own == 0 {
 		return
 	}
-	largest := own
+	// A small backlog is spared at first, as evicting it could not help.
+	largest := max(own, l.engine.messageBudget()/64)
 	for _, peer := range l.engine.loops {
 		largest = max(largest, peer.largestStall.Load())
 	}
