@@ -19,6 +19,7 @@ test:
 	fi; \
 	set -x; $(GO) test $$race -tags poison ./...; \
 	$(GO) test ./perf/...
+	@$(GO) test -v -run '^TestTools$$' ./internal/e2e/jms | grep -o 'Skipped.*' || true
 
 lint:
 	$(GO) vet ./...

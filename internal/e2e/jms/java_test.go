@@ -1,0 +1,121 @@
+package jms
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rotamq/rota/internal/e2e/rig"
+)
+
+// TestJava runs each Java test as a subtest, such as TestJava/Queue.browser,
+// all in one JVM. Runner.java describes the exchange.
+func TestJava(t *testing.T) {
+	needJava(t)
+	t.Parallel()
+	runner, tests := startRunner(t)
+	for _, name := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			serve(t, runner, name)
+		})
+	}
+}
+
+// compile returns the class path of the Java tests, and their classes' names.
+func compile(t *testing.T) (classPath string, classes []string) {
+	sources, err := filepath.Glob("java/*.java")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, source := range sources {
+		_, _ = os.Stat(source) // so that go test does not reuse a result after an edit
+		if name, ok := strings.CutSuffix(filepath.Base(source), "Test.java"); ok {
+			classes = append(classes, name)
+		}
+	}
+	dir := t.TempDir()
+	args := []string{"-encoding", "UTF-8", "-proc:none", "-cp", libraries(t), "-d", dir}
+	for _, option := range quickJVM {
+		args = append(args, "-J"+option)
+	}
+	if output, err := exec.Command("javac", append(args, sources...)...).CombinedOutput(); err != nil {
+		t.Fatalf("javac: %v\n%s", err, output)
+	}
+	return dir + string(filepath.ListSeparator) + libraries(t), classes
+}
+
+func startRunner(t *testing.T) (addr string, tests []string) {
+	classPath, classes := compile(t)
+	jvm := exec.Command("java", slices.Concat(quickJVM, []string{"-cp", classPath, "Runner"}, classes)...)
+	var output rig.Buffer
+	jvm.Stdout, jvm.Stderr = &output, &output
+	lifeline, err := jvm.StdinPipe()
+	if err == nil {
+		err = jvm.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = lifeline.Close()
+		if err := jvm.Wait(); err != nil {
+			t.Errorf("the JVM: %v", err)
+		}
+		if t.Failed() || os.Getenv("PN_TRACE_FRM") != "" {
+			t.Logf("the JVM's output:\n%s", &output)
+		}
+	})
+	rig.Eventually(t, "the list of Java tests", func() bool { return strings.Contains(output.String(), "listening ") })
+	for line := range strings.Lines(output.String()) {
+		switch kind, value, _ := strings.Cut(strings.TrimSpace(line), " "); kind {
+		case "test":
+			tests = append(tests, value)
+		case "listening":
+			addr = value
+		}
+	}
+	if len(tests) == 0 {
+		t.Fatal("found no Java test")
+	}
+	return addr, tests
+}
+
+// serve starts one Java test and does what it asks with its broker.
+func serve(t *testing.T, runner, name string) {
+	broker := rig.Start(t)
+	conn, err := net.Dial("tcp", runner)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(6 * rig.Patience))
+	requests := bufio.NewReader(conn)
+	for {
+		fmt.Fprintln(conn, name, "amqp://"+broker.AMQP, "tcp://"+broker.Addr)
+		request, err := requests.ReadString('\n')
+		switch strings.TrimSpace(request) {
+		case "crash":
+			broker.Kill()
+			broker.Restart()
+		case "restart":
+			broker.Restart()
+		case "pass":
+			return
+		default:
+			trace, _ := io.ReadAll(requests)
+			if err != nil {
+				t.Fatalf("the Java test did not finish: %v", err)
+			}
+			t.Fatalf("%s%s", request, trace)
+		}
+	}
+}
