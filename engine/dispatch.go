@@ -46,12 +46,13 @@ const (
 
 // dispatch hands out a shared subscription's backlog while members have room.
 func (s *subscription) dispatch() {
-	if s.group.picky > 0 && s.replay == nil {
-		s.dispatchPicky()
-		return
+	// Any delivery may make a member picky, by being unwanted.
+	for s.group.picky == 0 || s.replay != nil {
+		if s.step() != stepped {
+			return
+		}
 	}
-	for s.step() == stepped {
-	}
+	s.dispatchPicky()
 }
 
 // step dispatches or drops the first message.
