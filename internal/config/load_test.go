@@ -96,6 +96,8 @@ func TestErrorsNameTheSettingAndItsSource(t *testing.T) {
 		{file: strings.Repeat("#", 1<<20+1), want: "larger than 1MiB"},
 		{file: "\nmqtt = ':1883'", want: `rota.toml:2: mqtt: ":1883" is not a loopback address`},
 		{flags: texts{"mqtt": "0.0.0.0:0"}, want: "pass --allow-anonymous"},
+		{flags: texts{"amqp": ":5672"}, want: `--amqp: ":5672" is not a loopback address`},
+		{flags: texts{"amqp": "5672"}, want: "want HOST:PORT"},
 	} {
 		_, err := load(t, c.file, c.env, c.flags)
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
