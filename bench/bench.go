@@ -1,6 +1,6 @@
 // Package bench is the load generator behind `rota bench`. It measures Rota,
-// any MQTT broker or NATS, and checks every message for loss, duplication and
-// order.
+// any MQTT or AMQP 1.0 broker or NATS, and checks every message for loss,
+// duplication and order.
 package bench
 
 import (
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 )
 
@@ -23,16 +24,18 @@ type Options struct {
 	Messages  int64         // per run, instead of a duration
 	Runs      int           // of each scenario on each broker; if zero 1, or 3 in a comparison
 	Timeout   time.Duration // how long a broker may make no progress; 10 s if zero
+	WarmUp    time.Duration // before each run; if zero, what the brokers need
 	MQTT311   bool          // speak MQTT 3.1.1 instead of 5
 
 	// A broker that is already running.
-	Addr     string // host:port, mqtt://host:port or nats://host:port
+	Addr     string // host:port, or that after mqtt://, amqp:// or nats://
 	PID      int    // its process on this machine, for CPU and memory figures
 	Username string
 	Password string
 
 	// Brokers that Run starts.
 	Executable string   // the rota binary
+	AMQP       bool     // speak AMQP 1.0 to them instead of MQTT
 	Compare    bool     // start the peers too
 	Peers      []string // which of them; all that are installed if empty
 	Cores      int      // pin brokers to this many cores and this process to the rest; 0: no pinning
@@ -65,6 +68,7 @@ func Run(ctx context.Context, opts Options, stdout, stderr io.Writer) error {
 	if err := opts.check(); err != nil {
 		return err
 	}
+	opts.AMQP = opts.speaksAMQP()
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
 	if opts.Compare {
 		opts.Runs = cmp.Or(opts.Runs, 3)
@@ -97,6 +101,10 @@ func Run(ctx context.Context, opts Options, stdout, stderr io.Writer) error {
 	return err
 }
 
+func (o Options) speaksAMQP() bool {
+	return o.AMQP || strings.HasPrefix(strings.TrimSpace(o.Addr), "amqp://")
+}
+
 func (o Options) check() error {
 	outside := o.Addr != ""
 	switch {
@@ -104,6 +112,10 @@ func (o Options) check() error {
 		return errors.New("--compare starts its own brokers, so it takes no --addr")
 	case !outside && (o.PID != 0 || o.Username != "" || o.Password != ""):
 		return errors.New("--pid, --username and --password describe the broker at --addr")
+	case outside && o.AMQP && !(Options{Addr: o.Addr}).speaksAMQP():
+		return errors.New("--protocol is for brokers that bench starts; write --addr amqp://host:port")
+	case o.MQTT311 && o.speaksAMQP():
+		return errors.New("--mqtt-version has no meaning over AMQP")
 	case !o.Compare && len(o.Peers) > 0:
 		return errors.New("--peers needs --compare")
 	case o.Duration != 0 && o.Messages != 0:
@@ -112,7 +124,7 @@ func (o Options) check() error {
 		return errors.New("a user name or password holds at most 65,535 bytes")
 	}
 	for flag, value := range map[string]int64{
-		"runs": int64(o.Runs), "cores": int64(o.Cores), "pid": int64(o.PID), "timeout": int64(o.Timeout),
+		"runs": int64(o.Runs), "cores": int64(o.Cores), "pid": int64(o.PID), "timeout": int64(o.Timeout), "warm-up": int64(o.WarmUp),
 	} {
 		if value < 0 {
 			return fmt.Errorf("--%s must not be negative", flag)

@@ -38,6 +38,7 @@ func TestMain(m *testing.M) {
 func serveFake(args []string) error {
 	flags := flag.NewFlagSet("serve", flag.ExitOnError)
 	mqtt, admin := flags.String("mqtt", "", ""), flags.String("admin", "", "")
+	flags.String("amqp", "", "")
 	flags.String("data", "", "")
 	flags.Int("loops", 0, "")
 	server := &fake.Broker{}
@@ -204,6 +205,10 @@ func TestBadOptionsNameTheCause(t *testing.T) {
 		"do not divide into groups of 2": {Load: Load{Subscribers: new(3), Group: new(2)}},
 		"is not host:port":               {Addr: "gopher://x"},
 		"not in --addr":                  {Addr: "mqtt://me:secret@x"},
+		"no equivalent of QoS 2":         {AMQP: true, Load: Load{QoS: new(2)}},
+		"no meaning over AMQP":           {AMQP: true, MQTT311: true},
+		"write --addr amqp://":           {AMQP: true, Addr: "127.0.0.1:0"},
+		"choose from artemis":            {AMQP: true, Compare: true, Peers: []string{"nats"}},
 		"is not a directory":             {DataDir: filepath.Join(t.TempDir(), "missing")},
 	} {
 		if err := Run(t.Context(), opts, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
@@ -239,11 +244,33 @@ func TestOverridesVoidTheBar(t *testing.T) {
 	}
 }
 
+func TestAMQPHasItsOwnBars(t *testing.T) {
+	chosen, err := chooseScenarios(Options{Compare: true, AMQP: true})
+	if err != nil || len(chosen) != 2 || chosen[0].name != "shared" || chosen[0].bar != 5 || chosen[1].name != "durable" || chosen[1].bar != 5 {
+		t.Errorf("%+v, %v", chosen, err)
+	}
+	if chosen, err = chooseScenarios(Options{Scenarios: []string{"pairs"}, AMQP: true}); err != nil || chosen[0].bar != 0 {
+		t.Errorf("%+v, %v", chosen, err)
+	}
+}
+
+func TestEveryBrokerGetsTheLongestWarmUp(t *testing.T) {
+	r := &runner{progress: newProgress(io.Discard), contenders: []contender{{}, {Broker: broker.Broker{WarmUp: time.Minute}}}}
+	if got := r.target(r.contenders[0], "", 0).WarmUp; got != time.Minute {
+		t.Errorf("got %v", got)
+	}
+	r.opts.WarmUp = time.Second
+	if got := r.target(r.contenders[1], "", 0).WarmUp; got != time.Second {
+		t.Errorf("with --warm-up, got %v", got)
+	}
+}
+
 func TestAddresses(t *testing.T) {
 	for text, want := range map[string]string{
 		" example:1 ": "example:1", "example": "example:1883", "nats://example/": "example:4222", "mqtt://[::1]": "[::1]:1883",
+		"amqp://example": "example:5672",
 	} {
-		if got, err := parseAddr(text); err != nil || got.addr != want || got.NATS != strings.HasPrefix(text, "nats") {
+		if got, err := parseAddr(text); err != nil || got.addr != want || got.NATS != strings.HasPrefix(text, "nats") || got.AMQP != strings.HasPrefix(text, "amqp") {
 			t.Errorf("%q: %+v, %v", text, got, err)
 		}
 	}

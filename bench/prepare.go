@@ -43,7 +43,9 @@ func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
 		r.contenders = []contender{outside}
 		return err
 	}
-	r.contenders = []contender{{Broker: broker.Rota(r.opts.Executable)}}
+	rota := broker.Rota(r.opts.Executable)
+	rota.AMQP, r.settings.AMQP = r.opts.AMQP, r.opts.AMQP
+	r.contenders = []contender{{Broker: rota}}
 	if r.opts.Compare {
 		if err := r.findPeers(ctx); err != nil {
 			return err
@@ -70,31 +72,32 @@ func parseAddr(text string) (contender, error) {
 	if !found {
 		scheme, addr = "mqtt", scheme
 	}
-	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "nats": "4222"}[scheme]
+	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "amqp": "5672", "nats": "4222"}[scheme]
 	addr = strings.TrimSuffix(addr, "/")
 	if strings.Contains(addr, "@") {
 		return contender{}, errors.New("give credentials as --username and --password, not in --addr")
 	}
 	if !known || addr == "" || strings.Contains(addr, "/") {
-		return contender{}, fmt.Errorf("address %q is not host:port, mqtt://host:port or nats://host:port", text)
+		return contender{}, fmt.Errorf("address %q is not host:port, mqtt://host:port, amqp://host:port or nats://host:port", text)
 	}
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		addr = net.JoinHostPort(strings.Trim(addr, "[]"), port)
 	}
-	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats"}, addr: addr}, nil
+	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats", AMQP: scheme == "amqp"}, addr: addr}, nil
 }
 
 func (r *runner) findPeers(ctx context.Context) error {
+	peers := slices.DeleteFunc(broker.Peers(), func(p broker.Peer) bool { return p.AMQP != r.opts.AMQP })
 	var names []string
-	for _, peer := range broker.Peers() {
+	for _, peer := range peers {
 		names = append(names, peer.Name)
 	}
 	for _, name := range r.opts.Peers {
 		if !slices.Contains(names, name) {
-			return fmt.Errorf("no peer %q: choose from %s", name, strings.Join(names, ", "))
+			return fmt.Errorf("no peer %q: for this protocol, choose from %s", name, strings.Join(names, ", "))
 		}
 	}
-	for _, peer := range broker.Peers() {
+	for _, peer := range peers {
 		if len(r.opts.Peers) > 0 && !slices.Contains(r.opts.Peers, peer.Name) {
 			continue
 		}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/rotamq/rota/bench/internal/load"
 )
@@ -15,7 +16,9 @@ type report struct {
 	CPUs       int               `json:"cpus"`
 	BrokerCPUs []int             `json:"broker_cpus,omitempty"`
 	LoadCPUs   []int             `json:"load_cpus,omitempty"`
-	MQTT       string            `json:"mqtt_version"`
+	MQTT       string            `json:"mqtt_version,omitempty"`
+	AMQP       string            `json:"amqp_version,omitempty"`
+	WarmUp     time.Duration     `json:"warm_up_ns,omitempty"`
 	Brokers    []brokerVersion   `json:"brokers"`
 	NotFound   []string          `json:"not_found,omitempty"`
 	Warnings   []string          `json:"warnings,omitempty"`
@@ -52,10 +55,13 @@ func (r *runner) newReport() *report {
 	results := &report{
 		Platform: runtime.GOOS + "/" + runtime.GOARCH, CPUs: runtime.NumCPU(),
 		BrokerCPUs: r.settings.CPUs, LoadCPUs: r.loadCPUs,
-		MQTT: "5", NotFound: r.notFound, Warnings: r.warnings,
+		MQTT: "5", WarmUp: r.warmUp(), NotFound: r.notFound, Warnings: r.warnings,
 	}
 	if r.opts.MQTT311 {
 		results.MQTT = "3.1.1"
+	}
+	if r.opts.AMQP {
+		results.MQTT, results.AMQP = "", "1.0"
 	}
 	for _, c := range r.contenders {
 		results.Brokers = append(results.Brokers, brokerVersion{c.Name, c.Version})

@@ -141,10 +141,21 @@ func withInterruption(ctx context.Context) (context.Context, context.CancelFunc)
 	return inner, func() { stop(); cancel(nil) }
 }
 
+// warmUp is the same for every broker: the longest that any of them needs.
+func (r *runner) warmUp() time.Duration {
+	var needed time.Duration
+	for _, c := range r.contenders {
+		needed = max(needed, c.WarmUp)
+	}
+	return cmp.Or(r.opts.WarmUp, needed)
+}
+
 func (r *runner) target(c contender, addr string, pid int) load.Target {
 	newDriver := client.NewMQTT5
 	if c.NATS {
 		newDriver = client.NewNATS
+	} else if c.AMQP {
+		newDriver = client.NewAMQP
 	} else if r.opts.MQTT311 {
 		newDriver = client.NewMQTT311
 	}
@@ -152,6 +163,7 @@ func (r *runner) target(c contender, addr string, pid int) load.Target {
 		Driver:   newDriver(client.Config{Addr: addr, Username: r.opts.Username, Password: r.opts.Password, Timeout: r.opts.Timeout}),
 		PID:      pid,
 		Timeout:  r.opts.Timeout,
+		WarmUp:   r.warmUp(),
 		Progress: r.progress.update,
 	}
 }

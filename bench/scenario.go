@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rotamq/rota/bench/internal/client"
 	"github.com/rotamq/rota/bench/internal/load"
 )
 
@@ -37,6 +38,9 @@ var scenarios = []scenario{
 	{"durable", load.Spec{Publishers: 64, Subscribers: 8, Group: 8, Topics: 64, QoS: 1, Batch: 16, Persistent: true}, messageRate, 1},
 }
 
+// amqpBars take the place of the scenarios' own over AMQP.
+var amqpBars = map[string]float64{"shared": 5, "durable": 5}
+
 // custom is what a free-form load starts from.
 var custom = scenario{name: "custom", spec: load.Spec{Publishers: 1, Subscribers: 1, Topics: 1, Batch: 16}, figure: cpuPerDelivery}
 
@@ -54,6 +58,8 @@ func chooseScenarios(opts Options) ([]scenario, error) {
 	case len(names) == 0 && opts.Load != Load{}:
 		s, err := custom.with(opts)
 		return []scenario{s}, err
+	case len(names) == 0 && opts.Compare && opts.AMQP:
+		names = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return amqpBars[name] == 0 })
 	case slices.Equal(names, []string{"all"}), len(names) == 0 && opts.Compare:
 		names = all
 	case len(names) == 0:
@@ -100,6 +106,12 @@ func (s scenario) with(opts Options) (scenario, error) {
 	override(&spec.Window, l.Window)
 	override(&spec.Persistent, l.Persistent)
 	override(&spec.Rate, l.Rate)
+	if opts.AMQP {
+		if err := client.AMQPSupports(spec.QoS); err != nil {
+			return s, err
+		}
+		s.bar = amqpBars[s.name]
+	}
 	if *spec != stock || opts.MQTT311 {
 		s.bar = 0 // it was set for another load
 	}

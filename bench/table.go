@@ -81,6 +81,12 @@ func (r *report) heading() string {
 	if len(r.BrokerCPUs) > 0 {
 		text += fmt.Sprintf(": %d for the broker, %d for the load", len(r.BrokerCPUs), len(r.LoadCPUs))
 	}
+	if r.AMQP != "" {
+		text += "; AMQP " + r.AMQP
+	}
+	if r.WarmUp > 0 {
+		text += fmt.Sprintf("; %v of warm-up", r.WarmUp)
+	}
 	if runs := len(r.Scenarios[0].Brokers[0].Runs); runs > 1 {
 		text += fmt.Sprintf("; medians of %d runs", runs)
 	}

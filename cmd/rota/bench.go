@@ -15,6 +15,7 @@ type benchCommand struct {
 	Duration time.Duration `placeholder:"2s" help:"Length of each run."`
 	Messages int64         `placeholder:"N" help:"Send this many messages per run instead."`
 	Runs     int           `placeholder:"N" help:"Runs of each scenario on each broker (1, or 3 with --compare)."`
+	WarmUp   time.Duration `placeholder:"TIME" help:"Load before each run (a quarter of its length, or 30s beside Artemis)."`
 	Timeout  time.Duration `default:"10s" help:"How long a broker may make no progress."`
 	JSON     bool          `help:"Print JSON instead of tables."`
 
@@ -32,12 +33,13 @@ type benchCommand struct {
 	Rate        *float64 `group:"Load" placeholder:"N" help:"Send this many messages a second in all, and measure latency."`
 	MQTTVersion string   `group:"Load" name:"mqtt-version" enum:"5,3.1.1" default:"5" help:"5 or 3.1.1."`
 
-	Compare bool     `group:"Brokers that bench starts" help:"Compare Rota with the peers on PATH."`
-	Peers   []string `group:"Brokers that bench starts" placeholder:"NAME" help:"Only these of flashmq, mosquitto, nats and nats-sync."`
-	Cores   int      `group:"Brokers that bench starts" default:"1" help:"Cores for the broker; the load gets the rest. 0 turns pinning off."`
-	Data    string   `group:"Brokers that bench starts" placeholder:"DIR" help:"Where their temporary data goes; use a real disk."`
+	Protocol string   `group:"Brokers that bench starts" enum:"mqtt,amqp" default:"mqtt" help:"mqtt, or amqp for AMQP 1.0 as JMS uses it."`
+	Compare  bool     `group:"Brokers that bench starts" help:"Compare Rota with the peers on PATH."`
+	Peers    []string `group:"Brokers that bench starts" placeholder:"NAME" help:"Only these of flashmq, mosquitto, nats and nats-sync; over AMQP, artemis."`
+	Cores    int      `group:"Brokers that bench starts" default:"1" help:"Cores for the broker; the load gets the rest. 0 turns pinning off."`
+	Data     string   `group:"Brokers that bench starts" placeholder:"DIR" help:"Where their temporary data goes; use a real disk."`
 
-	Addr     string `group:"A running broker" placeholder:"ADDR" help:"host:port for MQTT, or nats://host:port."`
+	Addr     string `group:"A running broker" placeholder:"ADDR" help:"host:port for MQTT, amqp://host:port or nats://host:port."`
 	PID      int    `group:"A running broker" name:"pid" placeholder:"PID" help:"Its process ID on this machine, for CPU and memory figures."`
 	Username string `group:"A running broker" help:"User name."`
 	Password string `group:"A running broker" help:"Password."`
@@ -57,8 +59,8 @@ func (c *benchCommand) Run(ctx context.Context) error {
 			Batch: c.Batch, Window: c.Window, InFlight: c.InFlight, Persistent: c.Persistent, Rate: c.Rate,
 		},
 		Duration: c.Duration, Messages: c.Messages, Runs: c.Runs, Timeout: c.Timeout,
-		MQTT311: c.MQTTVersion == "3.1.1",
-		Addr:    c.Addr, PID: c.PID, Username: c.Username, Password: c.Password,
+		WarmUp: c.WarmUp, MQTT311: c.MQTTVersion == "3.1.1", AMQP: c.Protocol == "amqp",
+		Addr: c.Addr, PID: c.PID, Username: c.Username, Password: c.Password,
 		Executable: executable, Compare: c.Compare, Peers: c.Peers, Cores: c.Cores, DataDir: c.Data,
 		JSON: c.JSON,
 	}, os.Stdout, os.Stderr)

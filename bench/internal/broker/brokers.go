@@ -20,7 +20,9 @@ type Broker struct {
 	Name    string
 	Path    string
 	Version string
-	NATS    bool // it speaks NATS instead of MQTT
+	NATS    bool          // it speaks NATS instead of MQTT
+	AMQP    bool          // it is measured over AMQP instead
+	WarmUp  time.Duration // that it needs, if more than others
 	// DurableOnly marks a variant that differs only for persistent sessions.
 	DurableOnly bool
 
@@ -30,7 +32,8 @@ type Broker struct {
 type launch struct {
 	args     []string
 	config   string
-	readyURL string // if empty, it is ready once it accepts a connection
+	files    map[string]string // further ones, by path
+	readyURL string            // if empty, it is ready once it accepts a connection
 }
 
 // Rota returns the broker in a rota executable built like this one.
@@ -40,11 +43,15 @@ func Rota(path string) Broker {
 		version = info.Main.Version
 	}
 	return Broker{Name: "rota", Path: path, Version: version, launch: func(at site) launch {
+		listeners := []string{"--mqtt", loopback(at.port), "--amqp", loopback(0)}
+		if at.AMQP {
+			listeners = []string{"--mqtt", loopback(0), "--amqp", loopback(at.port)}
+		}
 		return launch{
-			args: []string{
-				"serve", "--mqtt", loopback(at.port), "--admin", loopback(at.adminPort),
+			args: append([]string{
+				"serve", "--admin", loopback(at.adminPort),
 				"--data", filepath.Join(at.dir, "data"), "--loops", strconv.Itoa(at.Threads),
-			},
+			}, listeners...),
 			readyURL: "http://" + loopback(at.adminPort) + "/readyz",
 		}
 	}}
@@ -53,34 +60,40 @@ func Rota(path string) Broker {
 // Peer is another project's broker, which may or may not be installed.
 type Peer struct {
 	Broker
-	Program     string
-	versionFlag string
+	Program string
+	find    func(context.Context, Peer) (Broker, bool)
 }
 
 // Peers lists the brokers that Rota is compared with.
 func Peers() []Peer {
 	return []Peer{
-		{Broker{Name: "flashmq", launch: flashMQ}, "flashmq", "--version"},
-		{Broker{Name: "mosquitto", launch: mosquitto}, "mosquitto", "-h"},
-		{Broker{Name: "nats", NATS: true, launch: nats("2m")}, "nats-server", "--version"},
-		{Broker{Name: "nats-sync", NATS: true, DurableOnly: true, launch: nats("always")}, "nats-server", "--version"},
+		{Broker{Name: "flashmq", launch: flashMQ}, "flashmq", onPath("--version")},
+		{Broker{Name: "mosquitto", launch: mosquitto}, "mosquitto", onPath("-h")},
+		{Broker{Name: "nats", NATS: true, launch: nats("2m")}, "nats-server", onPath("--version")},
+		{Broker{Name: "nats-sync", NATS: true, DurableOnly: true, launch: nats("always")}, "nats-server", onPath("--version")},
+		{Broker{Name: "artemis", AMQP: true, WarmUp: jvmWarmUp}, "artemis", findArtemis},
 	}
 }
 
 var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+[\w.-]*`)
 
-// Find looks for the peer on PATH, then where packages put daemons.
-func (p Peer) Find(ctx context.Context) (Broker, bool) {
-	for _, dir := range []string{"", "/usr/sbin", "/usr/local/sbin"} {
-		path, err := exec.LookPath(filepath.Join(dir, p.Program))
-		if err != nil {
-			continue
+// Find reports whether the peer is installed.
+func (p Peer) Find(ctx context.Context) (Broker, bool) { return p.find(ctx, p) }
+
+// onPath looks for a peer on PATH, then where packages put daemons.
+func onPath(versionFlag string) func(context.Context, Peer) (Broker, bool) {
+	return func(ctx context.Context, p Peer) (Broker, bool) {
+		for _, dir := range []string{"", "/usr/sbin", "/usr/local/sbin"} {
+			path, err := exec.LookPath(filepath.Join(dir, p.Program))
+			if err != nil {
+				continue
+			}
+			found := p.Broker
+			found.Path, found.Version = path, version(ctx, path, versionFlag)
+			return found, true
 		}
-		found := p.Broker
-		found.Path, found.Version = path, version(ctx, path, p.versionFlag)
-		return found, true
+		return Broker{}, false
 	}
-	return Broker{}, false
 }
 
 func version(ctx context.Context, path, flag string) string {

@@ -33,6 +33,8 @@ func TestPeersCarryALoad(t *testing.T) {
 			newDriver := client.NewMQTT5
 			if found.NATS {
 				newDriver = client.NewNATS
+			} else if found.AMQP {
+				newDriver = client.NewAMQP
 			}
 			for qos := range 2 {
 				spec, err := load.Spec{

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -17,7 +18,7 @@ import (
 	"github.com/rotamq/rota/bench/internal/host"
 )
 
-const startTimeout = 15 * time.Second
+const startTimeout = 30 * time.Second
 
 // Settings are those of one start.
 type Settings struct {
@@ -26,6 +27,7 @@ type Settings struct {
 	Threads     int
 	Descriptors int
 	Acked       bool // the load is QoS 1 or 2
+	AMQP        bool // the load speaks AMQP
 	Payload     int
 }
 
@@ -85,8 +87,13 @@ func freePorts(ctx context.Context, n int) ([]int, error) {
 }
 
 func (p *Process) start(path string, launch launch, cpus []int) error {
-	if err := os.WriteFile(filepath.Join(p.dir, configFile), []byte(launch.config), 0o600); err != nil {
-		return err
+	files := map[string]string{configFile: launch.config}
+	maps.Copy(files, launch.files)
+	for name, text := range files {
+		name = filepath.Join(p.dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(text), 0o600)); err != nil {
+			return err
+		}
 	}
 	log, err := os.Create(filepath.Join(p.dir, "log"))
 	if err != nil {
@@ -97,7 +104,7 @@ func (p *Process) start(path string, launch launch, cpus []int) error {
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = p.dir, log, log
 	// The user's settings for a real broker must not reach this one.
 	p.cmd.Env = slices.DeleteFunc(p.cmd.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "ROTA_") || strings.HasPrefix(v, "GOMAXPROCS=")
+		return strings.HasPrefix(v, "ROTA_") || strings.HasPrefix(v, "ARTEMIS_") || strings.HasPrefix(v, "GOMAXPROCS=")
 	})
 	started := make(chan error)
 	go func() {

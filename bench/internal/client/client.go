@@ -1,6 +1,6 @@
-// Package client holds the load generator's own minimal clients. They share no
-// code with the broker, so that one mistake cannot hide on both sides, and they
-// allocate nothing per message.
+// Package client holds the load generator's own minimal clients. They allocate
+// nothing per message. Apart from the AMQP codec they share no code with the
+// broker, so that one mistake cannot hide on both sides.
 package client
 
 import (
@@ -36,6 +36,7 @@ type Session struct {
 	Persistent bool // its subscriptions outlive the connection
 	Payload    int  // size of every payload it sends or receives
 	Window     int  // most messages that a subscription of its will be behind
+	ManyTopics bool // it overwrites the topics of its slots
 }
 
 // Subscription is a filter in the driver's syntax.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rotamq/rota/internal/amqp/wire"
 )
 
 // script is a connection that reads fixed bytes, a few at a time.
@@ -79,6 +81,16 @@ var exchanges = map[string]struct {
 		"\x34\x07\x00\x01t\x00\x09\x00a" + "\x3c\x07\x00\x01t\x00\x09\x00a" + "\x62\x02\x00\x09" +
 			"\x34\x07\x00\x01t\x00\x09\x00b" + "\x62\x02\x00\x09" + "\x50\x02\x00\x01" + "\x70\x02\x00\x01",
 		"a,b,", "\x50\x02\x00\x09\x50\x02\x00\x09\x70\x02\x00\x09\x50\x02\x00\x09\x70\x02\x00\x09\x62\x02\x00\x01", 1,
+	},
+	"AMQP settled": {
+		scriptedAMQP, 0,
+		transfers(0, true, "hi", 512) + wire.Heartbeat + transfers(1, true, long, 512),
+		"hi," + long + ",", "", 0,
+	},
+	"AMQP unsettled, in several frames": {
+		scriptedAMQP, 1,
+		transfers(5, false, "a"+long, 100) + transfers(6, false, "b"+long, 100) + accept(0) + outcome(1, wire.Some[uint32](3), accepted),
+		"a" + long + ",b" + long + ",", accept(5) + accept(6), 4,
 	},
 	"NATS": {
 		scriptedNATS, 0,
@@ -171,13 +183,19 @@ func TestNothingIsAllocatedPerMessage(t *testing.T) {
 	for name, test := range exchanges {
 		wire, sink := &script{step: 1 << 20}, &collector{}
 		conn := test.conn(wire, test.qos)
-		if _, err := conn.Stage("t", 1000); err != nil {
+		amqp, isAMQP := conn.(*amqpConn)
+		if isAMQP {
+			amqp.stage("t", 1000) // Stage would wait for an attach
+		} else if _, err := conn.Stage("t", 1000); err != nil {
 			t.Fatal(err)
 		}
 		input := bytes.Repeat([]byte(test.input), 1000)
 		allocations := testing.AllocsPerRun(5, func() {
 			wire.input = input
 			wire.written.Reset()
+			if isAMQP {
+				amqp.ended = make(chan struct{}) // Serve closes it
+			}
 			sink.payloads.Reset()
 			if err := conn.Send(1000); err != nil {
 				t.Fatal(err)

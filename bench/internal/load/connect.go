@@ -54,7 +54,7 @@ func (r *run) open(ctx context.Context, n int) error {
 	var setUp func(client.Conn) (client.Sink, error)
 	switch i := n - r.Publishers; {
 	case i < 0:
-		session.ID = r.name('p', n)
+		session.ID, session.ManyTopics = r.name('p', n), len(r.topicsOf(n)) > 1
 		setUp = func(conn client.Conn) (_ client.Sink, err error) {
 			r.publishers[n], err = r.newPublisher(n, conn)
 			return r.publishers[n], err

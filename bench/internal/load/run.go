@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -13,7 +14,7 @@ import (
 	"github.com/rotamq/rota/bench/internal/host"
 )
 
-// maxWarmUp bounds the warm-up, which is a quarter of the duration.
+// maxWarmUp bounds the usual warm-up, which is a quarter of the duration.
 const maxWarmUp = 5 * time.Second
 
 // Target is the broker under load.
@@ -21,6 +22,7 @@ type Target struct {
 	Driver     client.Driver
 	PID        int           // 0 if its process cannot be measured
 	Timeout    time.Duration // how long it may make no progress
+	WarmUp     time.Duration // 0: the usual one
 	Disposable bool          // it ends with the run, so nothing on it needs cleaning up
 
 	// Progress, if set, is called often, on Run's goroutine, with the name of a
@@ -132,9 +134,9 @@ func (r *run) measureTraffic(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	runtime.GC() // now, rather than during the measurement
-	if r.Messages == 0 {
+	if warmUp := cmp.Or(r.target.WarmUp, min(r.Duration/4, maxWarmUp)); warmUp > 0 {
 		// A small window at first spares a slow broker a long drain.
-		if _, err := r.runPhase(ctx, "warming up", 0, min(r.Duration/4, maxWarmUp), max(r.Batch, r.Window/16)); err != nil {
+		if _, err := r.runPhase(ctx, "warming up", 0, warmUp, max(r.Batch, r.Window/16)); err != nil {
 			return Result{}, err
 		}
 		if r.QoS > 0 && r.undelivered() > 0 {
