@@ -31,7 +31,7 @@ type load struct {
 }
 
 // loads lists the traffic of every protocol.
-func loads() []load { return slices.Concat(mqttLoads()) }
+func loads() []load { return slices.Concat(mqttLoads(), amqpLoads()) }
 
 // layouts are the numbers of loops. The publisher is on the first, and
 // subscribers are dealt out to the others if there are any.

@@ -20,6 +20,7 @@ import (
 
 var (
 	scenario = flag.String("scenario", "shared", "scenario of rota bench")
+	protocol = flag.String("protocol", "mqtt", "mqtt or amqp")
 	loops    = flag.Int("loops", 1, "event loops; 0 means one per core")
 	seconds  = flag.Int("seconds", 10, "length of the CPU profile")
 	top      = flag.Int("top", 15, "entries to print of each profile")
@@ -43,6 +44,9 @@ func main() {
 func run(ctx context.Context) error {
 	if *seconds < 1 {
 		return errors.New("-seconds must be at least 1")
+	}
+	if *protocol != "mqtt" && *protocol != "amqp" {
+		return fmt.Errorf("-protocol must be mqtt or amqp, not %q", *protocol)
 	}
 	binary, err := filepath.Abs(filepath.Join(*out, "rota"))
 	if err != nil {
@@ -88,8 +92,12 @@ func profileUnderLoad(ctx context.Context, binary string, s *server) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	duration := time.Duration(*seconds)*time.Second + settleTime
+	addr := s.MQTT
+	if *protocol == "amqp" {
+		addr = "amqp://" + s.AMQP
+	}
 	load := command(ctx, binary, append([]string{
-		"bench", *scenario, "--addr", s.MQTT, "--pid", strconv.Itoa(s.process.Process.Pid), "--duration", duration.String(),
+		"bench", *scenario, "--addr", addr, "--pid", strconv.Itoa(s.process.Process.Pid), "--duration", duration.String(),
 	}, flag.Args()...)...)
 	saved := make(chan error, 1)
 	go func() { saved <- saveProfiles(ctx, s.Admin) }()
@@ -109,7 +117,9 @@ func profiles() []profile {
 	}
 }
 
-func (p profile) path() string { return filepath.Join(*out, *scenario+"-"+p.name+".pprof") }
+func (p profile) path() string {
+	return filepath.Join(*out, *protocol+"-"+*scenario+"-"+p.name+".pprof")
+}
 
 func saveProfiles(ctx context.Context, admin string) error {
 	select {

@@ -16,7 +16,7 @@ import (
 // A server is a running rota serve. The exported fields come from the log line
 // in which it says that it is ready.
 type server struct {
-	Msg, MQTT, Admin string
+	Msg, MQTT, AMQP, Admin string
 
 	process *exec.Cmd
 	logged  chan struct{} // closed at the end of its log
