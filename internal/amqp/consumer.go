@@ -30,6 +30,8 @@ type consumer struct {
 	reads      *temporary  // or nil
 	creates    *temporary  // the node that ends with it, or nil
 
+	selectorCost int // the engine counts only the selectors of subscriptions
+
 	count, credit uint32
 	granted       int // the part of credit that is with the engine or in transit
 	outstanding   int // deliveries that are unsettled, stalled or in a transaction
@@ -100,6 +102,7 @@ func (l *consumer) release(closed bool) *wire.Error {
 	s.dropStalled(l)
 	l.released = true
 	delete(c.consumers, l)
+	c.hub.engine.ChargeState(-l.selectorCost)
 	if l.durable == nil {
 		l.member.Unsubscribe()
 	}

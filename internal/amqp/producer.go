@@ -157,7 +157,8 @@ func (p *producer) admit(t *wire.Transfer, size int) *wire.Error {
 func (p *producer) onMessage(encoded []byte) {
 	c, t := p.session.conn, p.current
 	var sections wire.Message
-	if err := sections.Decode(encoded); err != nil {
+	var properties wire.Properties
+	if err := decodeMessage(encoded, &sections, &properties); err != nil {
 		p.fail(err)
 		return
 	}
@@ -165,7 +166,7 @@ func (p *producer) onMessage(encoded []byte) {
 		t.onControl(&sections.Body)
 		return
 	}
-	switch m, err := p.message(encoded, &sections); {
+	switch m, err := p.message(encoded, &sections, &properties); {
 	case err != nil:
 		t.reject(err)
 	case t.txn != 0:
@@ -175,12 +176,21 @@ func (p *producer) onMessage(encoded []byte) {
 	}
 }
 
+func decodeMessage(encoded []byte, sections *wire.Message, properties *wire.Properties) *wire.Error {
+	if err := sections.Split(encoded); err != nil {
+		return err
+	}
+	if err := properties.Decode(sections.Properties); err != nil {
+		return err
+	}
+	sections.Properties = nil // or Validate would decode them again
+	return sections.Validate()
+}
+
 // message returns what was sent as the engine takes it, valid until the next call.
-func (p *producer) message(encoded []byte, sections *wire.Message) (*engine.Message, *wire.Error) {
+func (p *producer) message(encoded []byte, sections *wire.Message, properties *wire.Properties) (_ *engine.Message, err *wire.Error) {
 	h := p.session.conn.hub
-	var properties wire.Properties
-	err := properties.Decode(sections.Properties)
-	if err == nil && p.relays {
+	if p.relays {
 		err = h.resolve(&p.destination, jms.Annotated(sections.Annotations, jms.DestinationAnnotation), properties.To)
 	}
 	if err == nil {

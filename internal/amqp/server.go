@@ -34,6 +34,7 @@ const (
 	connOverhead    = 1536
 	sessionOverhead = 384
 	linkOverhead    = 384
+	selectorFactor  = 16 // per byte of its text
 )
 
 // Options are the protocol's limits.

@@ -48,6 +48,10 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	if l.reads = w.temporary; w.spec.Pinned && w.spec.Key.Owner != engine.OwnerQueues {
 		l.durable = &w.spec.Key
 	}
+	if selector := w.member.Selector; selector != nil {
+		l.selectorCost = selectorFactor * len(selector.String())
+		h.engine.ChargeState(l.selectorCost)
+	}
 	c.consumers[l] = true
 	l.updateRoom()
 	// Routing is in force already, and credit follows this call to the owner.

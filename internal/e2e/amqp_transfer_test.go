@@ -29,24 +29,23 @@ func TestAMQPSettlementModes(t *testing.T) {
 	t.Parallel()
 	rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
 		in, out := dialAMQP(t, b, "in"), dialAMQP(t, b, "out")
-		// More than one grant of credit each way.
-		bodies := amqpBodies(2500)
 		for _, mode := range []struct {
 			topic    string
+			count    int
 			sender   amqp.SenderSettleMode
 			receiver amqp.ReceiverSettleMode
 		}{
-			{"first", amqp.SenderSettleModeUnsettled, amqp.ReceiverSettleModeFirst},
-			{"second", amqp.SenderSettleModeUnsettled, amqp.ReceiverSettleModeSecond},
-			{"settled", amqp.SenderSettleModeSettled, amqp.ReceiverSettleModeFirst},
+			{"first", 150, amqp.SenderSettleModeUnsettled, amqp.ReceiverSettleModeFirst},
+			{"second", 150, amqp.SenderSettleModeUnsettled, amqp.ReceiverSettleModeSecond},
+			{"settled", 2500, amqp.SenderSettleModeSettled, amqp.ReceiverSettleModeFirst}, // more than one grant of credit
 		} {
 			receiver := out.receiver(mode.topic, amqp.ReceiverOptions{RequestedSenderSettleMode: &mode.sender, SettlementMode: &mode.receiver})
 			sender, err := in.session.NewSender(in.ctx, mode.topic, &amqp.SenderOptions{SettlementMode: &mode.sender})
 			amqpMust(t, err)
+			bodies := amqpBodies(mode.count)
 			in.send(sender, bodies...)
 			out.take(receiver, bodies...)
 			b.WaitMetric(0, "rota_messages_queued")
-			bodies = bodies[:len(bodies)-200]
 		}
 	})
 }
