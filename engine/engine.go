@@ -54,6 +54,10 @@ type Engine struct {
 	messageBytes atomic.Int64 // queued messages and unsent output
 	stateBytes   atomic.Int64 // sessions, subscriptions and retained messages
 
+	// needsConsumers is set while the budget stays used up with nobody to evict:
+	// only a consumer that has yet to connect can then help.
+	needsConsumers atomic.Bool
+
 	dropping sync.Map // the set of subscriptions that have dropped a message
 
 	// mu guards shared and each group's sharers. It is taken before

@@ -8,12 +8,16 @@ import (
 // What the structures behind each thing take, beyond its own bytes.
 const (
 	subscriptionOverhead = 640
+	selectorOverhead     = 16 // for each byte of its text
 	retainedOverhead     = 128
 )
 
 // memoryStallTime without progress makes a consumer fair game when the budget
 // is used up.
 const memoryStallTime = 500 * time.Millisecond
+
+// hopelessTicks over the budget are time enough for any stall to show.
+const hopelessTicks = 30
 
 var errMemory = errors.New("it had the largest stalled backlog when the memory budget was used up")
 
@@ -22,7 +26,9 @@ var errMemory = errors.New("it had the largest stalled backlog when the memory b
 // still come and clear it. Messages may take what state leaves of three
 // quarters. The last quarter is for unfinished input, the store and garbage.
 
-func (e *Engine) stateFull() bool { return e.stateBytes.Load() >= e.options.Memory/2 }
+// StateFull reports that no more sessions or subscriptions should be made. Any
+// goroutine may call it.
+func (e *Engine) StateFull() bool { return e.stateBytes.Load() >= e.options.Memory/2 }
 
 func (e *Engine) messageBudget() int64 {
 	return max(e.options.Memory/4*3-e.stateBytes.Load(), e.options.Memory/8)
@@ -31,7 +37,8 @@ func (e *Engine) messageBudget() int64 {
 // MemoryFull reports that new connections should be refused. Any goroutine may
 // call it.
 func (e *Engine) MemoryFull() bool {
-	return e.stateBytes.Load() >= e.options.Memory/8*5 || e.messageBytes.Load() >= e.messageBudget()
+	return e.stateBytes.Load() >= e.options.Memory/8*5 ||
+		e.messageBytes.Load() >= e.messageBudget() && !e.needsConsumers.Load()
 }
 
 // ChargeState counts memory that a protocol keeps for a client; a negative
@@ -48,7 +55,11 @@ func (l *Loop) SetOutputBytes(size int) {
 func (l *Loop) OverBudget() bool { return l.overBudget }
 
 func (s *subscription) cost() int64 {
-	return int64(subscriptionOverhead + len(s.key.Name) + 2*len(s.filter))
+	cost := subscriptionOverhead + len(s.key.Name) + 2*len(s.filter)
+	if s.sieve != nil {
+		cost += selectorOverhead * len(selectorText(s.sieve.selector))
+	}
+	return int64(cost)
 }
 
 // reportStep is how much a loop may take before it looks at the budget again.
@@ -74,6 +85,9 @@ func (l *Loop) updateThrottle() {
 // relieveMemory evicts the largest stalled consumer of all loops while the
 // budget is used up. The longer that lasts, the more of the largest go at once.
 func (l *Loop) relieveMemory() {
+	if l.index == 0 {
+		l.engine.needsConsumers.Store(l.pressureTicks > hopelessTicks && l.engine.largestStall() == 0)
+	}
 	if !l.overBudget {
 		l.pressureTicks = 0
 		l.largestStall.Store(0)
@@ -92,16 +106,20 @@ func (l *Loop) relieveMemory() {
 		return
 	}
 	// A small backlog is spared at first, as evicting it could not help.
-	largest := max(own, l.engine.messageBudget()/64)
-	for _, peer := range l.engine.loops {
-		largest = max(largest, peer.largestStall.Load())
-	}
+	largest := max(l.engine.largestStall(), l.engine.messageBudget()/64)
 	threshold := max(largest>>min(l.pressureTicks/20, 62), 1)
 	for _, s := range l.backed {
 		if s.stalledBytes(memoryStallTime) >= threshold {
 			s.evictStalled(memoryStallTime, errMemory)
 		}
 	}
+}
+
+func (e *Engine) largestStall() (largest int64) {
+	for _, l := range e.loops {
+		largest = max(largest, l.largestStall.Load())
+	}
+	return largest
 }
 
 // stalledBytes is the size of a backlog that has not moved for that long.

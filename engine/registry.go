@@ -189,7 +189,7 @@ func (l *Loop) upgrade(s *subscription, spec Spec) error {
 
 func (e *Engine) roomFor(spec Spec) error {
 	switch {
-	case e.stateFull():
+	case e.StateFull():
 		return ErrMemoryFull
 	case spec.Durable && e.options.Store.Full():
 		return ErrStoreFull

@@ -60,6 +60,8 @@ type Restorer struct {
 	engine *Engine
 	queues map[uint64]*subscription
 	held   map[*subscription][]entry
+
+	keepsOrphans bool
 }
 
 // NewRestorer must be used before the engine is.
@@ -67,7 +69,8 @@ func (e *Engine) NewRestorer() *Restorer {
 	return &Restorer{engine: e, queues: make(map[uint64]*subscription), held: make(map[*subscription][]entry)}
 }
 
-// Queue restores a durable subscription, as yet without sharers.
+// Queue restores a durable subscription, as yet without sharers. Queues must
+// come in rising order.
 func (r *Restorer) Queue(queue uint64, definition []byte) error {
 	spec, err := r.engine.decodeDefinition(definition)
 	if err != nil {
@@ -82,9 +85,15 @@ func (r *Restorer) Queue(queue uint64, definition []byte) error {
 	s.openFeed()
 	r.engine.routes.Insert(s.filter, s)
 	r.queues[queue] = s
-	if spec.Pinned {
-		r.engine.shared[s.sharedKey()] = s
+	if !spec.Shared {
+		return nil
 	}
+	// One loop's deletion can be lost in a crash that keeps another's creation.
+	if older := r.engine.shared[s.sharedKey()]; older != nil {
+		delete(r.queues, older.queue.Load())
+		older.loop.end(older)
+	}
+	r.engine.shared[s.sharedKey()] = s
 	return nil
 }
 
@@ -105,6 +114,10 @@ func (r *Restorer) Hold(owner uint64, slot uint32, message []byte) (bool, error)
 	if s == nil {
 		return false, nil
 	}
+	if message == nil { // lost in a repair
+		s.loop.journal.Release(owner, slot)
+		return true, nil
+	}
 	var m Message
 	if err := m.Decode(message); err != nil {
 		return true, fmt.Errorf("backlog of %q: %w", s.key.Name, err)
@@ -120,10 +133,32 @@ func (r *Restorer) Member(c *Consumer, queue uint64, options MemberOptions) *Mem
 	if s == nil {
 		return nil
 	}
-	if s.group != nil {
-		r.engine.shared[s.sharedKey()] = s
-	}
 	return c.join(s, options)
+}
+
+func (s *subscription) orphaned() bool {
+	return s.sole.consumer == nil && (s.group == nil || s.group.sharers == 0 && !s.group.pinned)
+}
+
+// KeepOrphans is for a store whose repair may have lost sharers. It comes after
+// the last Member. Shared subscriptions without one then wait for somebody to
+// join, and adopt is asked to call Member for each unshared one. It returns how
+// many still wait.
+func (r *Restorer) KeepOrphans(adopt func(queue uint64, key Key)) (waiting int) {
+	r.keepsOrphans = true
+	for queue, s := range r.queues {
+		if !s.orphaned() {
+			continue
+		}
+		r.engine.options.Log.Warn("keeping a subscription whose sessions a repair may have lost",
+			"owner", s.key.Owner, "name", s.key.Name)
+		if s.group == nil {
+			adopt(queue, s.key)
+		} else {
+			waiting++
+		}
+	}
+	return waiting
 }
 
 // Finish ends the subscriptions that have no sharer left: those whose last
@@ -137,8 +172,12 @@ func (r *Restorer) Finish() {
 		}
 	}
 	for _, s := range r.queues {
-		if s.sole.consumer == nil && (s.group == nil || s.group.sharers == 0 && !s.group.pinned) {
-			s.loop.end(s)
+		if !s.orphaned() || s.group != nil && r.keepsOrphans {
+			continue
 		}
+		if s.group != nil {
+			delete(r.engine.shared, s.sharedKey())
+		}
+		s.loop.end(s)
 	}
 }

@@ -41,7 +41,7 @@ func (r *retainedMessage) decode(m *Message) (publisher []byte, err error) {
 
 // canRetain lets a message replace one of its own size even when memory is full.
 func (e *Engine) canRetain(m *Message) bool {
-	if len(m.Payload) == 0 || !e.stateFull() {
+	if len(m.Payload) == 0 || !e.StateFull() {
 		return true
 	}
 	e.retained.mu.Lock()

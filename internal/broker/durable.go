@@ -27,7 +27,12 @@ func (b *Broker) restore() error {
 	if err != nil {
 		return err
 	}
+	repaired := false
 	err = b.store.Objects(func(key, value []byte) error {
+		if string(key) == store.RepairMark {
+			repaired = true
+			return nil
+		}
 		if taken, err := core.Object(key, value); taken {
 			return err
 		}
@@ -46,6 +51,8 @@ func (b *Broker) restore() error {
 	if err != nil {
 		return err
 	}
-	sessions.Finish()
+	if orphans := sessions.Finish(repaired); repaired && !orphans {
+		b.engine.Loop(0).Journal().Delete([]byte(store.RepairMark))
+	}
 	return nil
 }

@@ -150,7 +150,8 @@ func (c *conn) onDisconnect(frame packet.Frame) *packet.Error {
 	case d.SetsExpiry:
 		s.expiry = c.hub.capExpiry(d.SessionExpiry)
 	}
-	if d.Reason == packet.Success {
+	if d.Reason == packet.Success && s.will != nil {
+		s.ticket() // nobody waits, but a power cut should not bring the will back
 		s.setWill(nil)
 	}
 	c.debug("client disconnected")

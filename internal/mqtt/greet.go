@@ -72,8 +72,6 @@ func (s *Server) checkConnect(c *packet.Connect, full bool) *packet.Error {
 	switch {
 	case full:
 		return packet.Errorf(packet.QuotaExceeded, "the server is at its limit of connections")
-	case s.engine.MemoryFull():
-		return packet.Errorf(packet.QuotaExceeded, "the server's memory budget is used up")
 	case c.AuthMethod != nil:
 		return packet.Errorf(packet.BadAuthMethod, "authentication method %.64q is not supported", c.AuthMethod)
 	case c.ClientID == "" && c.Version == packet.V31:

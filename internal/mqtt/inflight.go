@@ -28,6 +28,7 @@ type flights struct {
 	free     []uint16 // a stack of slots; empty if it must be rebuilt
 	count    int32
 	sequence uint32
+	firstID  uint16 // where a new table starts
 }
 
 const (
@@ -80,13 +81,15 @@ func (t *flights) slot(packetID uint16) *flight { return &t.slots[int(packetID)&
 func (t *flights) grow() {
 	old := t.slots
 	t.slots = make([]flight, max(2*len(old), flightSlotsMin))
-	for i := range t.slots {
-		t.slots[i].packetID = uint16(i - len(t.slots))
-	}
-	for _, f := range old {
-		if f.awaits != 0 {
-			*t.slot(f.packetID) = f
+	if len(old) == 0 {
+		for i := range uint16(flightSlotsMin) {
+			t.slot(t.firstID + i).packetID = t.firstID + i - flightSlotsMin
 		}
+	}
+	// Each slot splits in two, and both go on from its last ID.
+	for _, f := range old {
+		before := f.packetID - uint16(len(old))
+		*t.slot(f.packetID), t.slot(before).packetID = f, before
 	}
 }
 

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"slices"
+
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
@@ -64,7 +66,7 @@ func (c *conn) sendPublish(p *packet.Publish, m *engine.Message) {
 	c.writePublish(p, m)
 }
 
-// launch gives a delivery its packet ID. A persistent session takes the
+// launch gives a delivery its packet ID. The session takes a durable
 // message for its own, unless it is QoS 1 from a group: that goes to another
 // member if this one leaves.
 func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.Outcome) {
@@ -74,8 +76,12 @@ func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.O
 	}
 	f := s.flights.add(awaits)
 	f.receipt = d.Receipt()
-	if !s.persistent || d.QoS == 1 && d.Member.Shared() {
+	if d.QoS == 1 && d.Member.Shared() || !s.persistent && d.Member.Queue() == 0 {
 		return f.packetID, engine.Unsettled
+	}
+	if s.id == 0 {
+		s.id = s.hub.store.NewID()
+		s.save()
 	}
 	f.taken, f.tag, f.size = true, t, int32(len(d.Message.Payload))
 	s.consumer.Take(d, s.id, uint32(f.packetID), f.note())
@@ -168,8 +174,10 @@ func (s *session) groundFlights(ending bool) {
 		}
 		s.land(f)
 	}
-	if s.flights.count == 0 {
-		s.flights = flights{}
+	// A worker may yet answer what it was sent, so its IDs must go on.
+	inGroup := slices.ContainsFunc(s.subscriptions.list, func(sub subscription) bool { return sub.member.Shared() })
+	if s.flights.count == 0 && !inGroup {
+		s.flights = flights{firstID: s.flights.firstID}
 	}
 }
 

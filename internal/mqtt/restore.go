@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
@@ -39,7 +40,7 @@ func (r *Restorer) Object(key, value []byte) error {
 		if err := r.session(binary.BigEndian.Uint64(key[1:]), value); err != nil {
 			return fmt.Errorf("session %q: %w", key, err)
 		}
-	case len(key) > idEnd && key[0] == subscriptionPrefix && len(value) == subscriptionSize:
+	case len(key) > idEnd && key[0] == subscriptionPrefix && len(value) == subscriptionSize && value[0] < 2*subscriptionNoLocal:
 		r.subscriptions = append(r.subscriptions, storedSubscription{
 			session: binary.BigEndian.Uint64(key[1:]),
 			queue:   little.Uint64(value[1:]),
@@ -77,6 +78,8 @@ func (r *Restorer) session(id uint64, record []byte) error {
 	}
 	s := h.newSession(clientID)
 	r.sessions[id] = s
+	// A late answer to a packet from before the restart must not fit a new one.
+	s.flights.firstID = uint16(rand.Uint32())
 	s.id, s.persistent = id, record[0]&recordPersistent != 0
 	s.expiry, s.leftAt = h.capExpiry(little.Uint32(record[1:])), int64(little.Uint64(record[5:]))
 	if record[0]&recordWill == 0 {
@@ -115,7 +118,9 @@ func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, message []byte) 
 
 // Finish gives the sessions their subscriptions, and starts their clocks. For
 // those that were connected when the broker died, the clocks start now.
-func (r *Restorer) Finish() {
+// After a repair it keeps the subscriptions whose sessions are gone, and
+// reports whether some still wait for a member.
+func (r *Restorer) Finish(repaired bool) (orphans bool) {
 	for _, stored := range r.subscriptions {
 		var member *engine.Member
 		s := r.sessions[stored.session]
@@ -129,6 +134,7 @@ func (r *Restorer) Finish() {
 		}
 		s.subscriptions.add(stored.filter, member)
 	}
+	orphans = repaired && r.engine.KeepOrphans(r.adopt) > 0
 	r.engine.Finish()
 	for _, s := range r.sessions {
 		if s.leftAt == 0 {
@@ -136,5 +142,23 @@ func (r *Restorer) Finish() {
 		} else {
 			s.Fire()
 		}
+	}
+	return orphans
+}
+
+// adopt gives an unshared subscription back to its client. Its options are not
+// known, so it has QoS 1 until the client subscribes again.
+func (r *Restorer) adopt(queue uint64, key engine.Key) {
+	h := r.server.hubs[r.server.engine.LoopFor(key.Owner)]
+	s := h.sessions[key.Owner]
+	if s == nil {
+		s = h.newSession(key.Owner)
+		s.id, s.persistent, s.expiry = h.store.NewID(), true, h.capExpiry(neverExpires)
+		r.sessions[s.id] = s
+	}
+	if s.persistent && s.subscriptions.find(key.Name) == nil {
+		member := r.engine.Member(&s.consumer, queue, engine.MemberOptions{MaxQoS: 1})
+		s.subscriptions.add(key.Name, member)
+		s.saveSubscription(key.Name, member)
 	}
 }

@@ -16,7 +16,10 @@ const (
 	sessionOverhead = 512
 )
 
-var errTakenOver = packet.Errorf(packet.SessionTakenOver, "another connection took over the client ID")
+var (
+	errTakenOver  = packet.Errorf(packet.SessionTakenOver, "another connection took over the client ID")
+	errMemoryFull = packet.Errorf(packet.QuotaExceeded, "the server's memory budget is used up")
+)
 
 // A session is what MQTT keeps for a client ID, connected or not.
 type session struct {
@@ -26,7 +29,8 @@ type session struct {
 	consumer engine.Consumer
 
 	// id names the session in the store, and is 0 if nothing of it is there.
-	// A session that is not persistent is there only for its will.
+	// A session that is not persistent is there only for its will, or for QoS 2
+	// messages from a durable group.
 	id         uint64
 	persistent bool
 	expiry     uint32 // seconds
@@ -72,8 +76,10 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack packet.Connack) *
 	switch {
 	case h.stopping:
 		return packet.Errorf(packet.ServerUnavailable, "%s", errShuttingDown.Cause)
-	case asked > 0 && !resumes && h.store.Full():
-		return errStoreFull
+	case s != nil:
+		// A client that is known may be the one to drain or clear what is full.
+	case h.engine.MemoryFull(), asked > 0 && h.engine.StateFull():
+		return errMemoryFull
 	}
 
 	wasPersistent := s != nil && s.persistent
@@ -175,6 +181,7 @@ func (s *session) end() {
 	}
 	if s.id != 0 {
 		h.journal.Delete(h.sessionKey(s.id))
+		h.journal.Ticket() // nobody waits, but a power cut should not bring it back
 	}
 	delete(h.sessions, s.clientID)
 	h.engine.ChargeState(-sessionOverhead - len(s.clientID))
