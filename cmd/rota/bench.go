@@ -15,7 +15,7 @@ type benchCommand struct {
 	Duration time.Duration `placeholder:"2s" help:"Length of each run."`
 	Messages int64         `placeholder:"N" help:"Send this many messages per run instead."`
 	Runs     int           `placeholder:"N" help:"Runs of each scenario on each broker (1, or 3 with --compare)."`
-	WarmUp   time.Duration `placeholder:"TIME" help:"Load before each run (a quarter of its length, or 30s beside Artemis)."`
+	WarmUp   time.Duration `placeholder:"TIME" help:"Load before each run (a quarter of its length, or 40s beside Artemis)."`
 	Timeout  time.Duration `default:"10s" help:"How long a broker may make no progress."`
 	JSON     bool          `help:"Print JSON instead of tables."`
 

@@ -14,7 +14,7 @@ import (
 
 // jvmWarmUp is how long Artemis takes to reach a steady rate on one core, which
 // it shares with its compiler.
-const jvmWarmUp = 30 * time.Second
+const jvmWarmUp = 40 * time.Second
 
 // findArtemis looks for the distribution, not for an instance: the script of
 // an instance would start somebody's real broker.
@@ -67,7 +67,6 @@ func artemis(home string) func(site) launch {
 				"--add-opens", "java.base/jdk.internal.misc=ALL-UNNAMED",
 				"-Dio.netty.leakDetection.level=disabled", "-Dlog4j2.disableJmx=true",
 				"-Dartemis.home=" + home, "-Dartemis.instance=" + at.dir, "-Djava.io.tmpdir=" + at.dir,
-				"-Djava.library.path=" + filepath.Join(home, "bin", "lib", "linux-x86_64"),
 				"-classpath", filepath.Join(home, "lib", "artemis-boot.jar"),
 				"org.apache.activemq.artemis.boot.Artemis", "run",
 			},
@@ -91,6 +90,7 @@ appender.console.type = Console
 appender.console.name = console
 `
 
+// The mapped journal syncs like the others, and on one core is twice as fast as libaio.
 const artemisConfig = `<configuration xmlns="urn:activemq">
   <core xmlns="urn:activemq:core">
     <name>bench</name>
@@ -100,7 +100,7 @@ const artemisConfig = `<configuration xmlns="urn:activemq">
     <critical-analyzer>false</critical-analyzer>
     <max-disk-usage>-1</max-disk-usage>
     <persistence-enabled>true</persistence-enabled>
-    <journal-type>ASYNCIO</journal-type>
+    <journal-type>MAPPED</journal-type>
     <journal-datasync>true</journal-datasync>
     <journal-sync-non-transactional>true</journal-sync-non-transactional>
     <journal-buffer-timeout>500000</journal-buffer-timeout>
