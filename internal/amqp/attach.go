@@ -24,6 +24,11 @@ func (s *session) onAttach(frame wire.Frame) *wire.Error {
 		SenderSettleMode: request.SenderSettleMode, ReceiverSettleMode: request.ReceiverSettleMode,
 		Source: request.Source, Target: request.Target,
 	}
+	if reply.Role == wire.Sender {
+		reply.InitialDeliveryCount = wire.Some[uint32](0)
+	} else {
+		reply.MaxMessageSize = uint64(h.options.MaxMessageSize)
+	}
 	l, refusal := s.attach(&request, &reply)
 	if refusal != nil {
 		// A missing terminus tells the client to wait for the detach.
@@ -52,12 +57,12 @@ func (s *session) onAttach(frame wire.Frame) *wire.Error {
 }
 
 func (s *session) attach(request, reply *wire.Attach) (link, *wire.Error) {
-	if request.Role == wire.Sender {
-		reply.MaxMessageSize = uint64(s.conn.hub.options.MaxMessageSize)
+	switch c := s.conn; {
+	case c.links >= allowanceWhenFull && c.hub.engine.StateFull():
+		return nil, errMemoryFull
+	case request.Role == wire.Sender:
 		return s.attachProducer(request, reply)
-	}
-	reply.InitialDeliveryCount = wire.Some[uint32](0)
-	if request.Source == nil {
+	case request.Source == nil:
 		return s.attachLookup(request, reply)
 	}
 	return s.attachConsumer(request, reply)

@@ -40,6 +40,7 @@ var (
 type peer struct {
 	clientID    string
 	sole        bool
+	qpidJMS     bool
 	frameSize   int
 	idleTimeout time.Duration
 }
@@ -96,9 +97,11 @@ func (g *greeting) run(full bool) (peer, *wire.Error) {
 	if err := g.readFrame(wire.KindOpen, open.Decode); err != nil {
 		return peer{}, err
 	}
+	product, _ := open.Properties.Get("product").Text()
 	return peer{
 		clientID:    string(open.ContainerID),
 		sole:        open.DesiredCapabilities.Has(soleConnection),
+		qpidJMS:     string(product) == "QpidJMS",
 		frameSize:   int(min(open.MaxFrameSize.Or(wire.DefaultMaxFrameSize), 1<<30)),
 		idleTimeout: time.Duration(open.IdleTimeoutMillis) * time.Millisecond,
 	}, nil
@@ -205,7 +208,7 @@ func (s *Server) checkPeer(p peer, full bool) *wire.Error {
 	case full:
 		return wire.Errorf(wire.ResourceLimitExceeded, "the server is at its limit of connections")
 	case s.engine.MemoryFull():
-		return wire.Errorf(wire.ResourceLimitExceeded, "the server's memory budget is used up")
+		return errMemoryFull
 	case len(p.clientID) > nameMax:
 		return badClientID("a client ID of %d bytes is past the limit of %d", len(p.clientID), nameMax)
 	case slices.Contains(reservedIDs, p.clientID):

@@ -25,6 +25,9 @@ const (
 	sessionsMax     = 4096
 	otherLinksMax   = 10000 // beyond Options.MaxSubscriptions
 	transactionsMax = 2 * sessionsMax
+	// allowanceWhenFull is how many sessions, and how many links, a connection
+	// may have once state fills its part of memory: enough to come and clear it.
+	allowanceWhenFull = 8
 	// nameMax bounds a container ID, an address and a subscription name.
 	nameMax = 1024
 )
@@ -36,6 +39,8 @@ const (
 	linkOverhead    = 384
 	selectorFactor  = 16 // per byte of its text
 )
+
+var errMemoryFull = wire.Errorf(wire.ResourceLimitExceeded, "the server's memory budget is used up")
 
 // Options are the protocol's limits.
 type Options struct {

@@ -51,6 +51,8 @@ func (c *conn) onBegin(frame wire.Frame) *wire.Error {
 		return wire.Errorf(wire.FramingError, "channel %d is past the limit of %d sessions", channel, sessionsMax)
 	case c.sessions[channel] != nil:
 		return wire.Errorf(wire.IllegalState, "channel %d already has a session", channel)
+	case len(c.sessions) >= allowanceWhenFull && c.hub.engine.StateFull():
+		return errMemoryFull
 	case begin.RemoteChannel.Set:
 		return wire.Errorf(wire.IllegalState, "begin answers a session that the server never began")
 	}

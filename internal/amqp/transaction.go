@@ -107,6 +107,11 @@ func (t transfer) obey(cmd command) bool {
 		return false
 	case txn.doomed != nil:
 		err := wire.Errorf(wire.TransactionRollback, "the transaction was rolled back: %s", txn.doomed.Description)
+		if txn.conn().qpidJMS {
+			// It reports the standard's condition as a transaction in doubt,
+			// and any other as one that was rolled back.
+			err.Condition = txn.doomed.Condition
+		}
 		txn.rollBack()
 		t.reject(err)
 	default:

@@ -178,6 +178,30 @@ func TestAMQPBadLinksAreRefused(t *testing.T) {
 	b.WaitMetric(0, "rota_memory_state_bytes")
 }
 
+func TestAMQPLinksCountAgainstTheMemoryBudget(t *testing.T) {
+	t.Parallel()
+	b := rig.Start(t, "--memory", "32MiB")
+	c := openRawAMQP(t, b, "c")
+	picky := filtered(linkFrom("any", "q", "queue"), codec.KindSelectorFilter, "a = '"+strings.Repeat("x", 30_000)+"'")
+	var err *codec.Error
+	for links := 0; err == nil && links < 600; links++ {
+		_, err = c.attach(picky)
+	}
+	c.refused(err, codec.ResourceLimitExceeded, "memory budget")
+
+	rescuer := openRawAMQP(t, b, "rescuer")
+	rescuer.has(rescuer.link(linkFrom("any", "q", "queue")), 0)
+	for channel := range uint16(8) {
+		rescuer.write(new(codec.Begin).Append(nil, channel+1))
+	}
+	rescuer.refused(rescuer.awaitClose(), codec.ResourceLimitExceeded, "memory budget")
+	c.close()
+	c = openRawAMQP(t, b, "c")
+	for range 10 {
+		c.link(picky)
+	}
+}
+
 func TestAMQPUnfinishedMessagesAreBounded(t *testing.T) {
 	t.Parallel()
 	// The loop's input limit is 4 MiB.
