@@ -36,6 +36,7 @@ type Consumer struct {
 	// group on another loop could use it: an atomic write waits for all the
 	// writes before it, which costs far more than the operation itself.
 	due          bool // in loop.dueConsumers
+	clogged      bool // in loop.clogged
 	yielding     bool // a group on another loop has first refusal
 	freedCredit  int32
 	remoteGroups int32
@@ -70,8 +71,15 @@ func (c *Consumer) Grant(credit int) {
 // SetBlocked stops or restarts all deliveries, but for those that other loops
 // have already sent. It may be called from Sink.Deliver.
 func (c *Consumer) SetBlocked(blocked bool) {
-	if c.blocked.Swap(blocked) && !blocked {
+	switch was := c.blocked.Swap(blocked); {
+	case was && !blocked:
 		c.noteProgress()
+	case blocked && !was && c.unsettledBytes() == 0:
+		c.progressAt = c.loop.clock // it has taken everything until now
+	}
+	if blocked && !c.clogged {
+		c.clogged = true
+		c.loop.clogged = append(c.loop.clogged, c)
 	}
 }
 

@@ -35,6 +35,7 @@ type Loop struct {
 	memoryTight bool // caches should stay small
 	awaitsStore bool // a publisher was paused because the journal was busy
 	draining    bool
+	clogged     []*Consumer     // those that may have output waiting for a full socket
 	backed      []*subscription // those whose backlog holds memory
 
 	feeds           map[uint64]*subscription // durable subscriptions, by queue

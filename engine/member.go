@@ -109,13 +109,19 @@ func (m *Member) Detach() {
 // Replay sends an attached, unshared member the retained messages again.
 func (m *Member) Replay() {
 	s, c := m.sub, m.consumer
-	s.endReplay()
 	retained := &c.loop.engine.retained
 	retained.mu.Lock()
-	s.replay = retained.newReplay(s.filter)
+	fresh := retained.newReplay(s.filter)
 	retained.mu.Unlock()
-	if s.replay != nil {
+	switch {
+	case fresh == nil:
+		s.endReplay()
+		return
+	case s.replay == nil:
 		c.replays = append(c.replays, s)
-		c.markDue()
+	case s.replay.next.slab != nil:
+		c.loop.release(s.replay.next)
 	}
+	s.replay = fresh
+	c.markDue()
 }

@@ -1,25 +1,15 @@
 package engine
 
-import (
-	"errors"
-	"time"
-)
+import "strings"
 
 // What the structures behind each thing take, beyond its own bytes.
 const (
 	subscriptionOverhead = 640
 	selectorOverhead     = 16 // for each byte of its text
+	levelOverhead        = 80
+	memberOverhead       = 192
 	retainedOverhead     = 128
 )
-
-// memoryStallTime without progress makes a consumer fair game when the budget
-// is used up.
-const memoryStallTime = 500 * time.Millisecond
-
-// hopelessTicks over the budget are time enough for any stall to show.
-const hopelessTicks = 30
-
-var errMemory = errors.New("it had the largest stalled backlog when the memory budget was used up")
 
 // The budget is shared out so that no part can lock the others in. State may
 // take half, and connections are refused a little later so that someone can
@@ -30,6 +20,8 @@ var errMemory = errors.New("it had the largest stalled backlog when the memory b
 // goroutine may call it.
 func (e *Engine) StateFull() bool { return e.stateBytes.Load() >= e.options.Memory/2 }
 
+func (e *Engine) stateOverflows() bool { return e.stateBytes.Load() >= e.options.Memory/8*5 }
+
 func (e *Engine) messageBudget() int64 {
 	return max(e.options.Memory/4*3-e.stateBytes.Load(), e.options.Memory/8)
 }
@@ -37,8 +29,7 @@ func (e *Engine) messageBudget() int64 {
 // MemoryFull reports that new connections should be refused. Any goroutine may
 // call it.
 func (e *Engine) MemoryFull() bool {
-	return e.stateBytes.Load() >= e.options.Memory/8*5 ||
-		e.messageBytes.Load() >= e.messageBudget() && !e.needsConsumers.Load()
+	return e.stateOverflows() || e.messageBytes.Load() >= e.messageBudget() && !e.needsConsumers.Load()
 }
 
 // ChargeState counts memory that a protocol keeps for a client; a negative
@@ -55,11 +46,16 @@ func (l *Loop) SetOutputBytes(size int) {
 func (l *Loop) OverBudget() bool { return l.overBudget }
 
 func (s *subscription) cost() int64 {
-	cost := subscriptionOverhead + len(s.key.Name) + 2*len(s.filter)
+	cost := subscriptionOverhead + len(s.key.Name) + 2*len(s.filter) + levelOverhead*strings.Count(s.filter, "/")
 	if s.sieve != nil {
 		cost += selectorOverhead * len(selectorText(s.sieve.selector))
 	}
 	return int64(cost)
+}
+
+// memberCost includes the protocol's own copy of the name.
+func (s *subscription) memberCost() int64 {
+	return int64(memberOverhead + len(s.key.Name) + len(s.filter))
 }
 
 // reportStep is how much a loop may take before it looks at the budget again.
@@ -80,52 +76,4 @@ func (l *Loop) updateThrottle() {
 	throttled := l.overBudget || l.draining || l.mailBackedUp()
 	l.retryPublishers = l.retryPublishers || l.throttled && !throttled
 	l.throttled = throttled
-}
-
-// relieveMemory evicts the largest stalled consumer of all loops while the
-// budget is used up. The longer that lasts, the more of the largest go at once.
-func (l *Loop) relieveMemory() {
-	if l.index == 0 {
-		l.engine.needsConsumers.Store(l.pressureTicks > hopelessTicks && l.engine.largestStall() == 0)
-	}
-	if !l.overBudget {
-		l.pressureTicks = 0
-		l.largestStall.Store(0)
-		return
-	}
-	// A victim's memory comes back only after a while. Its size fades from the
-	// report meanwhile, so that a far smaller one is not taken for the largest.
-	own := l.largestStall.Load() / 4 * 3
-	for _, s := range l.backed {
-		// Reported earlier than evicted, so that every loop has heard by then.
-		own = max(own, s.stalledBytes(memoryStallTime/2))
-	}
-	l.largestStall.Store(own)
-	// The first ticks give every loop time to report.
-	if l.pressureTicks++; l.pressureTicks < 3 || own == 0 {
-		return
-	}
-	// A small backlog is spared at first, as evicting it could not help.
-	largest := max(l.engine.largestStall(), l.engine.messageBudget()/64)
-	threshold := max(largest>>min(l.pressureTicks/20, 62), 1)
-	for _, s := range l.backed {
-		if s.stalledBytes(memoryStallTime) >= threshold {
-			s.evictStalled(memoryStallTime, errMemory)
-		}
-	}
-}
-
-func (e *Engine) largestStall() (largest int64) {
-	for _, l := range e.loops {
-		largest = max(largest, l.largestStall.Load())
-	}
-	return largest
-}
-
-// stalledBytes is the size of a backlog that has not moved for that long.
-func (s *subscription) stalledBytes(age time.Duration) int64 {
-	if s.loop.clock-s.movedAt < age || !s.connected() {
-		return 0
-	}
-	return int64(s.bytes + s.backlog.Len()*messageOverhead)
 }

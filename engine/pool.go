@@ -25,8 +25,10 @@ const (
 	slabBytes    = 32 << 10
 	slabMessages = 256
 
-	// messageOverhead is what a message's count and backlog entry cost.
-	messageOverhead = 80
+	// What a message costs beyond its size class, and what each backlog that
+	// has it pays for the entry, in a ring that is often half empty.
+	messageOverhead = 16
+	entryOverhead   = 64
 
 	// trimTicks is how long slabs must have been spare to be given up.
 	trimTicks = 20

@@ -113,7 +113,7 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 		}
 	}
 	if overshoots {
-		from.overshoot -= int32(m.size() + messageOverhead)
+		from.overshoot -= int32(m.size() + entryOverhead)
 	}
 	switch {
 	case !stores:

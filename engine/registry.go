@@ -84,6 +84,9 @@ func (s *subscription) differsFrom(spec Spec) bool {
 // What it writes to the store is durable with the next Ticket after Attach.
 func (c *Consumer) Subscribe(spec Spec, options MemberOptions) (*Member, error) {
 	l := c.loop
+	if l.engine.stateOverflows() {
+		return nil, ErrMemoryFull
+	}
 	find := l.create
 	if spec.Shared {
 		l.engine.mu.Lock()
@@ -241,6 +244,7 @@ func (c *Consumer) join(s *subscription, options MemberOptions) *Member {
 	if s.group != nil {
 		member = new(Member)
 		s.group.sharers++
+		c.loop.engine.stateBytes.Add(s.memberCost())
 	}
 	member.sub, member.consumer, member.options = s, c, options
 	return member
@@ -254,6 +258,7 @@ func (m *Member) Unsubscribe() (stored bool) {
 	if g := s.group; g != nil {
 		l.engine.mu.Lock()
 		defer l.engine.mu.Unlock()
+		l.engine.stateBytes.Add(-s.memberCost())
 		if m.pins {
 			g.pinners--
 		}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/ring"
 )
 
@@ -131,6 +132,7 @@ func (s *subscription) push(e entry, state ring.State) uint64 {
 	position := s.backlog.Push(e, state)
 	s.bytes += int(e.size)
 	s.loop.stats.Queued++
+	s.loop.messageBytes += entryOverhead
 	if s.backlog.Len() == 1 {
 		s.movedAt = s.loop.clock
 	}
@@ -150,6 +152,7 @@ func (s *subscription) remove(position uint64, r ref) {
 	s.backlog.Set(position, ring.Done)
 	s.movedAt = s.loop.clock
 	s.loop.stats.Queued--
+	s.loop.messageBytes -= entryOverhead
 	s.loop.release(r)
 	if s.full.Load() && !s.above(1) {
 		s.admitAgain()
@@ -287,6 +290,6 @@ func (l *Loop) reportEnded(s *subscription, backlog int64) {
 	if backlog > 0 {
 		l.stats.Dropped[DropDeleted] += uint64(backlog)
 		l.engine.options.Log.Info("subscription ended with a backlog",
-			"owner", s.key.Owner, "name", s.key.Name, "messages", backlog)
+			"owner", quietlog.Clip(s.key.Owner), "name", quietlog.Clip(s.key.Name), "messages", backlog)
 	}
 }

@@ -66,6 +66,13 @@ func (c *Conn) linger() {
 	c.loop.Schedule(&Timer{Target: (*lingering)(c)}, lingerTime)
 }
 
+// Abort is Close without the wait: output that the socket has not taken by the
+// end of the turn is dropped.
+func (c *Conn) Abort() {
+	c.Close()
+	c.loop.closing = append(c.loop.closing, c)
+}
+
 // lingering closes a socket whose peer has not hung up in time.
 type lingering Conn
 

@@ -1,17 +1,5 @@
 package netpoll
 
-import (
-	"errors"
-	"slices"
-	"time"
-)
-
-// largeFrame is the size from which unfinished input waits its turn when the
-// loop is past its input limit.
-const largeFrame = 64 << 10
-
-var errSlowFrame = errors.New("sent a large packet too slowly while others waited for the memory")
-
 // pauseReason is a set of reasons not to read a socket.
 type pauseReason uint8
 
@@ -32,7 +20,16 @@ func (c *Conn) Paused() bool { return c.pauses&^pausedByReplies != 0 }
 
 // ChargeInput counts input that a handler has set aside against the loop's
 // limit; a negative size returns it.
-func (l *Loop) ChargeInput(size int) { l.inputBytes += size }
+func (l *Loop) ChargeInput(size int) {
+	wasFull := l.asideFull()
+	l.inputBytes += size
+	l.asideBytes += size
+	if wasFull && !l.asideFull() {
+		l.large.resume(l)
+	}
+}
+
+func (l *Loop) asideFull() bool { return l.asideBytes > l.options.InputLimit }
 
 // InputFull reports whether the loop is past its input limit.
 func (l *Loop) InputFull() bool { return l.inputBytes > l.options.InputLimit }
@@ -117,13 +114,21 @@ func (c *Conn) offer(input []byte) int {
 		return consumed
 	}
 	c.pushed = false
-	if wasFull && c.full {
-		c.stall.replies += len(c.out.B) - before
-		if c.stall.replies > repliesMax && c.handler != nil {
-			c.pauses |= pausedByReplies
-		}
+	if wasFull {
+		c.Replied(c.unsent() - before)
 	}
 	return consumed
+}
+
+// Replied counts output that answers the peer but was written outside Receive.
+// A peer that lets too much of it pile up is not read until it has caught up.
+func (c *Conn) Replied(size int) {
+	if !c.full || c.handler == nil {
+		return
+	}
+	if c.stall.replies += size; c.stall.replies > repliesMax {
+		c.pauses |= pausedByReplies
+	}
 }
 
 func (c *Conn) keepInput(input []byte) {
@@ -149,55 +154,4 @@ func (c *Conn) dropInput() {
 	if c.in != nil {
 		c.loop.inBuffers.put(c.takeInput())
 	}
-}
-
-// largeFrames lists, oldest first, the connections in the middle of a large
-// frame. The oldest is always read, so that memory is sure to come back.
-type largeFrames struct {
-	conns   []*Conn
-	waiting time.Time // since when others wait for the oldest, or zero
-}
-
-func (f *largeFrames) admit(c *Conn) {
-	if !slices.Contains(f.conns, c) {
-		f.conns = append(f.conns, c)
-	}
-	if c.loop.InputFull() && f.conns[0] != c && c.handler != nil {
-		c.pauses |= pausedByMemory
-		if f.waiting.IsZero() {
-			f.waiting = c.loop.now
-		}
-	}
-}
-
-func (f *largeFrames) remove(c *Conn) {
-	i := slices.Index(f.conns, c)
-	if i < 0 {
-		return
-	}
-	f.conns = slices.Delete(f.conns, i, i+1)
-	if f.waiting.IsZero() || i > 0 {
-		return
-	}
-	f.waiting = time.Time{}
-	for n, other := range f.conns {
-		if n > 0 && c.loop.InputFull() {
-			f.waiting = c.loop.now
-			return
-		}
-		other.unpause(pausedByMemory)
-	}
-}
-
-func (f *largeFrames) expire(l *Loop) {
-	if f.waiting.IsZero() || l.now.Sub(f.waiting) < l.options.InputTimeout {
-		return
-	}
-	if len(f.conns) < 2 {
-		f.waiting = time.Time{}
-		return
-	}
-	oldest := f.conns[0]
-	oldest.fail(errSlowFrame)
-	oldest.dropInput()
 }

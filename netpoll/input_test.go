@@ -174,7 +174,7 @@ func TestSlowLargeFrameIsEndedOnlyIfOthersWait(t *testing.T) {
 	r.write(client, data)
 	r.await("the waiting frame comes", func() bool { return bytes.Equal(waiting.taken, data) })
 	r.check("the slow one is told why", func() bool {
-		return len(slow.causes) == 1 && errors.Is(slow.causes[0], errSlowFrame) && waiting.causes == nil
+		return len(slow.causes) == 1 && errors.Is(slow.causes[0], ErrSlowFrame) && waiting.causes == nil
 	})
 	r.expectEnd(slowClient)
 }

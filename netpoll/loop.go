@@ -85,6 +85,7 @@ type Loop struct {
 	large       largeFrames
 	inBuffers   bufferCache
 	outBuffers  bufferCache
+	asideBytes  int // the part of inputBytes that handlers hold
 	inputBytes  int
 	outputBytes int
 	reading     *Conn // whose Receive is running

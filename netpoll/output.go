@@ -30,8 +30,9 @@ type Lender interface {
 
 // A loan is a run of output that stays in its owner's memory.
 type loan struct {
-	offset int // where it belongs in Conn.out
-	data   []byte
+	offset int    // where it belongs in Conn.out
+	data   []byte // what is left
+	size   int
 	lender Lender
 }
 
@@ -50,6 +51,18 @@ func (c *Conn) Output() []byte {
 		c.openOutput()
 	}
 	return c.out.B
+}
+
+// Backlog is the memory that waits for a full socket, lent bytes included.
+func (c *Conn) Backlog() int {
+	if !c.full {
+		return 0
+	}
+	size := cap(c.out.B)
+	for _, unsent := range c.stall.loans {
+		size += unsent.size
+	}
+	return size
 }
 
 func (c *Conn) unsent() int {
@@ -79,7 +92,7 @@ func (c *Conn) Lend(data []byte, lender Lender) {
 	if c.stall == nil {
 		c.stall = new(stall)
 	}
-	c.stall.loans = append(c.stall.loans, loan{offset, data, lender})
+	c.stall.loans = append(c.stall.loans, loan{offset, data, len(data), lender})
 	c.write()
 }
 

@@ -174,9 +174,12 @@ func (b *Broker) Stop(ctx context.Context) error {
 	}
 	waitUntil(drainCtx, func() bool {
 		quiet := true
-		b.onEveryLoop(func(i int) {
-			quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled()
-		})
+		// A task runs before its turn's mail, which can take two turns to arrive.
+		for range 3 {
+			b.onEveryLoop(func(i int) {
+				quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled()
+			})
+		}
 		return quiet
 	})
 	b.onEveryLoop(func(i int) {

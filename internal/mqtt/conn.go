@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -177,7 +178,7 @@ func (c *conn) updateRoom() {
 
 // updateReading suspends input while anything that it feeds is at its limit.
 func (c *conn) updateReading() {
-	suspend := c.joining || len(c.acks) >= pendingAcksMax || c.heldTooMuch()
+	suspend := c.joining || c.gate.full() || len(c.acks) >= pendingAcksMax || c.heldTooMuch()
 	if suspend == c.suspended || c.session == nil {
 		return
 	}
@@ -205,6 +206,10 @@ func (c *conn) Fire() {
 
 // Closed implements netpoll.Handler.
 func (c *conn) Closed(cause error) {
+	if errors.Is(cause, netpoll.ErrSlowFrame) && c.session != nil {
+		c.expel(packet.Errorf(packet.QuotaExceeded, "%v", cause))
+		return
+	}
 	c.debug("connection lost", "cause", cause)
 	c.close()
 }
@@ -238,11 +243,11 @@ func (c *conn) close() {
 	}
 	c.session = nil
 	h.clients--
-	h.engine.ChargeState(-connOverhead - c.aliases.cost())
 	h.sockets.Cancel(&c.timer)
 	h.loop.Withdraw(&c.publisher)
 	s.leave(c)
 	c.abandonHeld(s)
+	h.engine.ChargeState(-connOverhead - c.aliases.cost())
 	s.goOffline()
 	if c.gate == nil {
 		c.socket.Close()

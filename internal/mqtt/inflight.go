@@ -17,7 +17,7 @@ type flight struct {
 	packetID uint16
 	awaits   packet.Type // PUBACK, PUBREC or PUBCOMP; 0 in a free slot
 	taken    bool        // the message is in the session's hold, not its subscription
-	recalled bool        // it is on its way from the store
+	resend   resendStage
 }
 
 // flights is a table by packet ID: an ID's low bits are its slot. The slot

@@ -114,7 +114,7 @@ func (s *session) onAck(ack packet.Ack) *packet.Error {
 		s.land(f)
 	default:
 		s.accept(f)
-		s.endRecall(f)
+		s.leaveResend(f)
 		f.awaits = packet.TypePubcomp
 		s.flights.moveToBack(f)
 		if f.taken {
@@ -152,7 +152,7 @@ func (s *session) settle(f *flight, outcome engine.Outcome, reason engine.DropRe
 // land frees a flight's packet ID and credit.
 func (s *session) land(f *flight) {
 	if f.taken {
-		s.endRecall(f)
+		s.leaveResend(f)
 		s.hub.journal.Release(s.id, uint32(f.packetID))
 	}
 	s.flights.remove(f)
@@ -163,7 +163,7 @@ func (s *session) land(f *flight) {
 // session is ending, that is everything.
 func (s *session) groundFlights(ending bool) {
 	for _, f := range s.flights.inOrder() {
-		f.recalled = false
+		f.resend = notResending
 		switch {
 		case f.taken && !ending:
 			continue
@@ -183,7 +183,21 @@ func (s *session) groundFlights(ending bool) {
 
 // Evict implements engine.Sink.
 func (s *session) Evict(cause error) {
-	if s.conn != nil {
-		s.conn.expel(packet.Errorf(packet.QuotaExceeded, "slow consumer: %v", cause))
+	c := s.conn
+	if c == nil {
+		return
 	}
+	// Waiting for it to read would keep everybody else waiting for the memory.
+	hoards := s.hub.loop.OverBudget() && s.UnsentBytes() > gateBytesMax
+	if c.expel(packet.Errorf(packet.QuotaExceeded, "slow consumer: %v", cause)); hoards {
+		c.socket.Abort()
+	}
+}
+
+// UnsentBytes implements engine.Outlet.
+func (s *session) UnsentBytes() int {
+	if s.conn == nil {
+		return 0
+	}
+	return s.conn.socket.Backlog()
 }

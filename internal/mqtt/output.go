@@ -14,6 +14,7 @@ const (
 	gateBytesMax = 1 << 20
 	// pendingAcksMax waiting acknowledgements stop reading.
 	pendingAcksMax = 65536
+	ackSize        = 4
 )
 
 // A gate holds a connection's output back, in order, until the state that it
@@ -23,15 +24,19 @@ const (
 type gate struct {
 	bytes []byte
 	marks []mark
+	lent  int // bytes in the marks' loans
 }
 
-// A mark says that the bytes from offset on wait for ticket.
+// A mark says that its loan, if any, and the bytes from offset on wait for ticket.
 type mark struct {
 	offset int
 	ticket uint64
+	loan   *loan
 }
 
 var gates = sync.Pool{New: func() any { return new(gate) }}
+
+func (g *gate) full() bool { return g != nil && len(g.bytes)+g.lent >= gateBytesMax }
 
 // output returns the buffer to append packets to; wrote takes it back.
 func (c *conn) output() []byte {
@@ -46,14 +51,13 @@ func (c *conn) wrote(output []byte) {
 		c.socket.Wrote(output)
 		return
 	}
-	if c.gate.bytes = output; len(output) >= gateBytesMax {
+	if c.gate.bytes = output; c.gate.full() {
 		c.updateRoom()
+		c.updateReading()
 	}
 }
 
-func (c *conn) outputFull() bool {
-	return c.congested || c.gate != nil && len(c.gate.bytes) >= gateBytesMax
-}
+func (c *conn) outputFull() bool { return c.congested || c.gate.full() }
 
 // syncFirst holds further output until all that was journaled so far is durable.
 func (c *conn) syncFirst() {
@@ -62,7 +66,7 @@ func (c *conn) syncFirst() {
 		c.gate = gates.Get().(*gate)
 	}
 	if g := c.gate; len(g.marks) == 0 || g.marks[len(g.marks)-1].ticket != ticket {
-		g.marks = append(g.marks, mark{len(g.bytes), ticket})
+		g.marks = append(g.marks, mark{offset: len(g.bytes), ticket: ticket})
 		c.await(ticket)
 	}
 }
@@ -88,26 +92,32 @@ func (c *conn) OnCommit() {
 		c.sendAck(c.acks[done].Ack, c.acks[done].refusal)
 	}
 	c.acks = slices.Delete(c.acks, 0, done)
+	c.socket.Replied(done * ackSize)
 	c.updateReading()
 }
 
 func (c *conn) openGate(committed uint64) {
 	g := c.gate
-	waiting := slices.IndexFunc(g.marks, func(m mark) bool { return m.ticket > committed })
-	end := len(g.bytes)
-	if waiting >= 0 {
-		end = g.marks[waiting].offset
-	}
-	c.socket.Wrote(append(c.socket.Output(), g.bytes[:end]...))
-	g.bytes = slices.Delete(g.bytes, 0, end)
-	if waiting < 0 {
-		g.marks, c.gate = g.marks[:0], nil
-		gates.Put(g)
-	} else {
-		g.marks = slices.Delete(g.marks, 0, waiting)
-		for i := range g.marks {
-			g.marks[i].offset -= end
+	passed, end := 0, 0
+	for ; passed < len(g.marks) && g.marks[passed].ticket <= committed; passed++ {
+		start, l := g.marks[passed].offset, g.marks[passed].loan
+		if end = len(g.bytes); passed+1 < len(g.marks) {
+			end = g.marks[passed+1].offset
 		}
+		if l != nil {
+			g.lent -= len(l.Payload)
+			c.socket.Lend(l.Payload, l)
+		}
+		c.socket.Replied(end - start)
+		c.socket.Wrote(append(c.socket.Output(), g.bytes[start:end]...))
+	}
+	g.bytes, g.marks = slices.Delete(g.bytes, 0, end), slices.Delete(g.marks, 0, passed)
+	for i := range g.marks {
+		g.marks[i].offset -= end
+	}
+	if len(g.marks) == 0 {
+		c.gate = nil
+		gates.Put(g)
 	}
 	switch {
 	case c.session != nil:
@@ -151,13 +161,21 @@ func (c *conn) sendAck(ack packet.Ack, refusal *packet.Error) {
 // writePublish sends p, which was composed from m.
 func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
 	output := p.AppendHead(c.output(), c.peer.Version)
-	if len(p.Payload) < netpoll.LendMin || c.gate != nil || !isTail(p.Payload, m.Payload) {
+	if len(p.Payload) < netpoll.LendMin || !isTail(p.Payload, m.Payload) {
 		c.wrote(append(output, p.Payload...))
 		return
 	}
-	c.socket.Wrote(output)
+	c.wrote(output)
 	l := c.hub.newLoan(m)
-	c.socket.Lend(l.Payload[len(m.Payload)-len(p.Payload):], l)
+	l.Payload = l.Payload[len(m.Payload)-len(p.Payload):]
+	g := c.gate
+	if g == nil {
+		c.socket.Lend(l.Payload, l)
+		return
+	}
+	g.marks = append(g.marks, mark{len(g.bytes), g.marks[len(g.marks)-1].ticket, l})
+	g.lent += len(l.Payload)
+	c.wrote(g.bytes)
 }
 
 // isTail reports whether part, which is not empty, is the very memory that

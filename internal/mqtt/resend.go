@@ -13,9 +13,18 @@ const recallBytesMax = 1 << 20
 // keeps none in memory.
 type resend struct {
 	packetIDs []uint16 // not yet asked for, oldest first
+	unsent    int      // of those, the ones that the client has not answered from its own memory
 	recalls   int      // asked for and not yet answered
 	bytes     int      // of those
 }
+
+type resendStage uint8
+
+const (
+	notResending resendStage = iota
+	unsent
+	recalled // on its way from the store
+)
 
 func (s *session) startResend() {
 	r := new(resend)
@@ -24,6 +33,8 @@ func (s *session) startResend() {
 			s.conn.sendRelease(f.packetID, packet.Success)
 		} else {
 			r.packetIDs = append(r.packetIDs, f.packetID)
+			r.unsent++
+			f.resend = unsent
 		}
 	}
 	if len(r.packetIDs) > 0 {
@@ -40,19 +51,20 @@ func (s *session) resendMore() {
 	if r == nil {
 		return
 	}
-	for len(r.packetIDs) > 0 && r.bytes < recallBytesMax && !c.outputFull() &&
-		int(s.flights.count)-len(r.packetIDs) < int(c.window) {
+	for r.unsent > 0 && r.bytes < recallBytesMax && !c.outputFull() &&
+		int(s.flights.count)-r.unsent < int(c.window) {
 		f := s.flights.find(r.packetIDs[0])
 		r.packetIDs = r.packetIDs[1:]
-		if f == nil || f.awaits == packet.TypePubcomp {
-			continue // the client answered from its own memory
+		if f == nil || f.resend != unsent {
+			continue
 		}
-		f.recalled = true
+		f.resend = recalled
+		r.unsent--
 		r.recalls++
 		r.bytes += int(f.size)
 		s.hub.journal.Recall(s.id, uint32(f.packetID))
 	}
-	if len(r.packetIDs) == 0 && r.recalls == 0 {
+	if r.unsent == 0 && r.recalls == 0 {
 		s.endResend()
 	}
 }
@@ -64,22 +76,25 @@ func (s *session) endResend() {
 	}
 }
 
-func (s *session) endRecall(f *flight) {
-	if f.recalled {
-		f.recalled = false
+func (s *session) leaveResend(f *flight) {
+	switch f.resend {
+	case unsent:
+		s.resend.unsent--
+	case recalled:
 		s.resend.recalls--
 		s.resend.bytes -= int(f.size)
 	}
+	f.resend = notResending
 }
 
 // Recalled implements engine.Recaller.
 func (s *session) Recalled(slot uint32, m *engine.Message) {
 	c := s.conn
 	f := s.flights.find(uint16(slot))
-	if f == nil || !f.recalled {
+	if f == nil || f.resend != recalled {
 		return
 	}
-	s.endRecall(f)
+	s.leaveResend(f)
 	qos := uint8(1)
 	if f.awaits == packet.TypePubrec {
 		qos = 2

@@ -13,7 +13,8 @@ import (
 const (
 	neverExpires = math.MaxUint32
 	// sessionOverhead is what a session costs, for the memory budget.
-	sessionOverhead = 512
+	sessionOverhead  = 512
+	packetIDOverhead = 64
 )
 
 var (
@@ -40,6 +41,7 @@ type session struct {
 
 	subscriptions subscriptionSet
 	flights       flights
+	charged       int32           // entries of the packet ID tables, while offline
 	resend        *resend         // nil unless resuming
 	unreleased    map[uint16]bool // the client's QoS 2 publishes that await PUBREL
 }
@@ -95,6 +97,7 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack packet.Connack) *
 		s.persistent = asked > 0
 	}
 	h.sockets.Cancel(&s.timer)
+	s.chargeTables(0)
 	s.conn, c.session = c, s
 	c.publisher = engine.Publisher{ClientID: s.clientID, Source: c, Consumer: &s.consumer}
 	s.leftAt, s.expiry = 0, h.capExpiry(asked)
@@ -136,11 +139,18 @@ func (s *session) leave(c *conn) {
 // goOffline starts the clocks of the will and the session.
 func (s *session) goOffline() {
 	s.leftAt = s.hub.nowMilli()
+	s.chargeTables(len(s.flights.slots) + len(s.unreleased))
 	s.save()
 	if s.hub.stopping && !s.persistent {
 		s.dropSubscriptions() // which logs what they still held
 	}
 	s.Fire()
+}
+
+// chargeTables counts the packet IDs that an offline session keeps in memory.
+func (s *session) chargeTables(entries int) {
+	s.hub.engine.ChargeState((entries - int(s.charged)) * packetIDOverhead)
+	s.charged = int32(entries)
 }
 
 // Fire publishes the will and ends the session when their times have come.
@@ -171,6 +181,7 @@ func (s *session) Fire() {
 func (s *session) end() {
 	h := s.hub
 	h.sockets.Cancel(&s.timer)
+	s.chargeTables(0)
 	s.groundFlights(true)
 	s.dropSubscriptions()
 	for packetID := range s.unreleased {

@@ -43,14 +43,18 @@ func (c *conn) subscribe(request *packet.Subscribe) {
 		c.joining = false
 		c.updateReading()
 	}
-	optionsErr := checkOptions(request)
+	// Once set, it answers every filter that follows.
+	refusal := checkOptions(request)
 	for f := range request.Filters() {
 		options := engine.MemberOptions{Tag: request.SubscriptionID, MaxQoS: f.QoS, NoLocal: f.NoLocal}
 		if f.RetainAsPublished {
 			options.Tag |= uint32(tagRetain)
 		}
 		var member *engine.Member
-		err := optionsErr
+		if limit := c.hub.options.MaxSubscriptions; len(reasons) == limit && refusal == nil {
+			refusal = packet.Errorf(packet.QuotaExceeded, "SUBSCRIBE has more filters than the limit of %d subscriptions", limit)
+		}
+		err := refusal
 		if err == nil {
 			member, err = s.memberFor(f, options)
 		}
