@@ -90,7 +90,7 @@ appender.console.type = Console
 appender.console.name = console
 `
 
-// The mapped journal syncs like the others, and on one core is twice as fast as libaio.
+// The mapped journal syncs too, and costs less CPU than the libaio one.
 const artemisConfig = `<configuration xmlns="urn:activemq">
   <core xmlns="urn:activemq:core">
     <name>bench</name>
