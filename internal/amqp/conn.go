@@ -41,6 +41,8 @@ type conn struct {
 	held         heldTransfers
 	partialBytes int // of messages whose last frame has not come
 
+	stalledBytes int // of deliveries that wait for a session window
+
 	gate    *gate // nil unless output waits for the disk
 	answers []answer
 	awaited uint64 // the newest ticket of which the engine will tell us
@@ -155,7 +157,7 @@ func (c *conn) Congested(full bool) {
 
 // updateRoom tells the engine whether new messages can be written.
 func (c *conn) updateRoom() {
-	if blocked := c.congested || c.gateFull(); blocked != c.blocked {
+	if blocked := c.congested || c.gateFull() || c.stalledBytes >= stalledBytesMax; blocked != c.blocked {
 		c.blocked = blocked
 		for l := range c.consumers {
 			l.updateRoom()

@@ -135,5 +135,16 @@ func (l *consumer) finish() {
 
 // Evict implements engine.Sink.
 func (l *consumer) Evict(cause error) {
-	l.session.conn.expel(wire.Errorf(wire.ResourceLimitExceeded, "slow consumer: %v", cause))
+	c := l.session.conn
+	// Waiting for it to read would keep everybody else waiting for the memory.
+	hoards := c.hub.loop.OverBudget() && c.socket.Backlog() > gateBytesMax
+	if c.expel(wire.Errorf(wire.ResourceLimitExceeded, "slow consumer: %v", cause)); hoards {
+		c.socket.Abort()
+	}
+}
+
+// UnsentBytes implements engine.Outlet.
+func (l *consumer) UnsentBytes() int {
+	c := l.session.conn
+	return c.socket.Backlog() + c.stalledBytes
 }

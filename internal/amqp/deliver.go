@@ -12,6 +12,10 @@ import (
 	"github.com/rotamq/rota/ring"
 )
 
+// stalledBytesMax of deliveries that wait for session windows stop those of
+// the connection's other sessions too.
+const stalledBytesMax = 1 << 20
+
 // An outgoing is what is left to send of one delivery.
 type outgoing struct {
 	unsettled
@@ -144,13 +148,25 @@ func (s *session) stall(o *outgoing) {
 	buffer.B = append(append(append(buffer.B, o.header...), o.annotations...), o.payload...)
 	s.stalled = append(s.stalled, stalled{outgoing{unsettled: o.unsettled, started: o.started, payload: buffer.B}, buffer})
 	o.link.stalled++
+	s.conn.chargeStalled(buffer.Len())
+}
+
+func (c *conn) chargeStalled(size int) {
+	c.stalledBytes += size
+	c.hub.engine.ChargeState(size)
+	c.updateRoom()
+}
+
+func (d *stalled) free() {
+	d.link.session.conn.chargeStalled(-d.buffer.Len())
+	bytebufferpool.Put(d.buffer)
 }
 
 func (s *session) sendStalled() {
 	done := 0
 	for ; done < len(s.stalled) && s.send(&s.stalled[done].outgoing, nil); done++ {
 		d := &s.stalled[done]
-		bytebufferpool.Put(d.buffer)
+		d.free()
 		if d.link.presettles {
 			d.settle(engine.Accepted)
 		}
@@ -176,7 +192,7 @@ func (s *session) dropStalled(l *consumer) {
 			s.unsettled.Set(s.nextDelivery-1, ring.Done)
 		}
 		d.settle(engine.Released)
-		bytebufferpool.Put(d.buffer)
+		d.free()
 		return true
 	})
 	s.updateRoom()

@@ -13,6 +13,8 @@ const (
 	gateBytesMax = 1 << 20
 	// answersMax waiting dispositions stop reading.
 	answersMax = 65536
+	// replySize is about that of a disposition or a flow.
+	replySize = 32
 )
 
 // A gate holds a connection's output back, in order, until the state that it
@@ -106,6 +108,7 @@ func (c *conn) openGate(committed uint64) {
 			g.marks[i].offset -= end
 		}
 	}
+	c.socket.Replied(end)
 	c.socket.Wrote(append(c.socket.Output(), g.bytes[:end]...))
 	g.bytes = slices.Delete(g.bytes, 0, end)
 	c.updateRoom()
@@ -168,6 +171,7 @@ func (c *conn) sendAnswers(committed uint64) {
 	if done == 0 {
 		return
 	}
+	c.socket.Replied(done * replySize)
 	if c.answers = slices.Delete(c.answers, 0, done); c.suspended {
 		c.updateReading()
 	}

@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"bytes"
+
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/rotamq/rota/engine"
@@ -27,6 +29,8 @@ type producer struct {
 
 	count, credit uint32
 	held          int // of its transfers; it gets no credit meanwhile
+
+	annotations lastAnnotations
 
 	current transfer
 	partial *bytebufferpool.ByteBuffer // nil unless more frames of current are to come
@@ -158,7 +162,7 @@ func (p *producer) onMessage(encoded []byte) {
 	c, t := p.session.conn, p.current
 	var sections wire.Message
 	var properties wire.Properties
-	if err := decodeMessage(encoded, &sections, &properties); err != nil {
+	if err := p.decode(encoded, &sections, &properties); err != nil {
 		p.fail(err)
 		return
 	}
@@ -176,7 +180,7 @@ func (p *producer) onMessage(encoded []byte) {
 	}
 }
 
-func decodeMessage(encoded []byte, sections *wire.Message, properties *wire.Properties) *wire.Error {
+func (p *producer) decode(encoded []byte, sections *wire.Message, properties *wire.Properties) *wire.Error {
 	if err := sections.Split(encoded); err != nil {
 		return err
 	}
@@ -184,6 +188,11 @@ func decodeMessage(encoded []byte, sections *wire.Message, properties *wire.Prop
 		return err
 	}
 	sections.Properties = nil // or Validate would decode them again
+	if p.annotations.whole && bytes.Equal(sections.Annotations, p.annotations.encoded) {
+		sections.Annotations = nil
+	} else {
+		p.annotations.read(sections.Annotations)
+	}
 	return sections.Validate()
 }
 
@@ -191,7 +200,7 @@ func decodeMessage(encoded []byte, sections *wire.Message, properties *wire.Prop
 func (p *producer) message(encoded []byte, sections *wire.Message, properties *wire.Properties) (_ *engine.Message, err *wire.Error) {
 	h := p.session.conn.hub
 	if p.relays {
-		err = h.resolve(&p.destination, jms.Annotated(sections.Annotations, jms.DestinationAnnotation), properties.To)
+		err = h.resolve(&p.destination, p.annotations.kind, properties.To)
 	}
 	if err == nil {
 		err = p.destination.check()
@@ -216,21 +225,32 @@ func (p *producer) message(encoded []byte, sections *wire.Message, properties *w
 	if m.ExpiresAt = max(properties.AbsoluteExpiryTime.Value, 0); m.ExpiresAt == 0 && sections.Header.TTLMillis.Value != 0 {
 		m.ExpiresAt = h.nowMilli() + int64(sections.Header.TTLMillis.Value)
 	}
-	if sections.Annotations != nil {
-		if at := deliveryTime(sections.Annotations); at != 0 && at > h.nowMilli() {
-			m.NotBefore = at
-		}
+	if at := p.annotations.deliveryTime; at != 0 && at > h.nowMilli() {
+		m.NotBefore = at
 	}
 	return m, nil
 }
 
-func deliveryTime(annotations wire.Map) int64 {
-	v := annotations.Get("x-opt-delivery-time")
-	at, ok := v.Int()
-	if !ok {
-		at, _ = v.Timestamp()
+// lastAnnotations are those of a link's last message. The next usually has the
+// same, and they then need neither checking nor reading: bad ones end the link.
+type lastAnnotations struct {
+	encoded      []byte
+	whole        bool // false if they were too long to keep
+	kind         jms.Destination
+	deliveryTime int64
+}
+
+const lastAnnotationsMax = 128
+
+func (a *lastAnnotations) read(annotations wire.Map) {
+	if a.whole = len(annotations) <= lastAnnotationsMax; a.whole {
+		a.encoded = append(a.encoded[:0], annotations...)
 	}
-	return at
+	a.kind = jms.Annotated(annotations, jms.DestinationAnnotation)
+	at, ok := annotations.Get("x-opt-delivery-time"), false
+	if a.deliveryTime, ok = at.Int(); !ok {
+		a.deliveryTime, _ = at.Timestamp()
+	}
 }
 
 // publish reports false, having done nothing, if the publisher is paused.

@@ -152,6 +152,7 @@ func (s *session) sendFlow(flow wire.Flow) {
 	flow.NextIncomingID, flow.IncomingWindow = wire.Some(s.nextIncoming), ownWindow
 	flow.NextOutgoingID, flow.OutgoingWindow = s.nextOutgoing, ownWindow
 	s.conn.wrote(flow.Append(s.conn.output(), s.channel))
+	s.conn.socket.Replied(replySize)
 }
 
 func (s *session) sendLinkFlow(handle, count, credit uint32, drain bool) {

@@ -84,6 +84,23 @@ func TestAMQPSessionWindow(t *testing.T) {
 	})
 }
 
+func TestAMQPShutWindowCountsAsMemory(t *testing.T) {
+	t.Parallel()
+	b := rig.Start(t)
+	c, _ := tryRawAMQP(t, b, codec.Open{MaxFrameSize: codec.Some[uint32](60_000)})
+	c.window = 1
+	c.begin()
+	consumer, large := c.link(linkFrom("any", "t")), strings.Repeat("x", 2<<20)
+	c.grant(consumer, 10, false)
+	c.send(c.link(linkTo("t")), nil, large, "next")
+	rig.Eventually(t, "the rest of the message to be counted", func() bool { return b.Metric("rota_memory_state_bytes") > 1<<20 })
+	c.roundTrip(codec.KindNone)
+	c.window = 1000
+	c.takes(consumer, large, "next")
+	c.close()
+	b.WaitMetric(0, "rota_memory_state_bytes")
+}
+
 func TestAMQPFullSocketTakesNoMore(t *testing.T) {
 	t.Parallel()
 	rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
