@@ -59,6 +59,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
 		Dir:          settings.Data,
 		SyncInterval: time.Duration(settings.Sync),
 		Limit:        int64(settings.StoreLimit),
+		Memory:       int64(settings.Memory) / 8,
 		CompressCold: settings.CompressCold,
 		Log:          log,
 	})

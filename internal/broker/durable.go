@@ -41,10 +41,10 @@ func (b *Broker) restore() error {
 	if err != nil {
 		return err
 	}
-	err = b.store.Holds(func(owner uint64, slot uint32, note uint64, message []byte) error {
+	err = b.store.Holds(func(owner uint64, slot uint32, note uint64, size int, message []byte) error {
 		taken, err := core.Hold(owner, slot, message)
 		if !taken {
-			sessions.Hold(owner, slot, note, message)
+			sessions.Hold(owner, slot, note, size)
 		}
 		return err
 	})

@@ -100,7 +100,7 @@ func (r *Restorer) session(id uint64, record []byte) error {
 }
 
 // Hold restores a packet ID in flight.
-func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, message []byte) {
+func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, size int) {
 	s := r.sessions[owner]
 	switch {
 	case s == nil:
@@ -111,7 +111,7 @@ func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, message []byte) 
 		}
 		s.unreleased[uint16(slot)] = true
 	default:
-		s.flights.restore(flightOf(uint16(slot), note, len(message)))
+		s.flights.restore(flightOf(uint16(slot), note, size))
 		s.consumer.Grant(-1)
 	}
 }

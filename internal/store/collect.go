@@ -34,7 +34,13 @@ type cycle struct {
 	last     bool // the store is closing: only drop what is empty
 	quiet    bool // no spare segments are needed
 
+	optional     bool  // the replay is still short, so a checkpoint is only for space
+	oldBytes     int64 // of the checkpoint on disk
+	tooSoonBy    int64 // ms until a small gain is worth a checkpoint
+	logged, work int64 // taken from upkeep
+
 	// Results.
+	skipped         bool // no checkpoint was worth writing
 	err             error
 	checkpointBytes int64 // 0 if none was written
 	compactions     int64
@@ -46,6 +52,9 @@ func (c *collector) run(cy *cycle) {
 	started := c.store.clock()
 	if cy.err = c.collect(cy); passing(cy.err) {
 		cy.err, cy.again = nil, retryAfter
+	}
+	if cy.full || cy.quiet {
+		c.store.space.dropSpares()
 	}
 	cy.took = c.store.clock().Sub(started)
 }
@@ -61,8 +70,12 @@ func (c *collector) collect(cy *cycle) error {
 		if err := c.measure(cy, files); err != nil {
 			return err
 		}
+		runs := c.plan(cy, files)
+		if cy.skipped = cy.optional && !c.worthCheckpoint(cy, old, files, runs); cy.skipped {
+			return nil
+		}
 		var err error
-		if files, packs, err = c.compact(cy, files); passing(err) {
+		if files, packs, err = c.compact(cy, files, runs); passing(err) {
 			cy.again = retryAfter
 		} else if err != nil {
 			return err
@@ -85,10 +98,33 @@ func (c *collector) collect(cy *cycle) error {
 			return err
 		}
 	}
-	if cy.full || cy.quiet {
-		s.space.dropSpares()
-	}
 	return nil
+}
+
+// worthCheckpoint weighs the files that would go against a new checkpoint,
+// without which none can. If a small gain must wait, it asks for another cycle.
+func (c *collector) worthCheckpoint(cy *cycle, old, live []*dataFile, runs [][2]int) bool {
+	gain := sizeOf(old) - sizeOf(live)
+	for _, run := range runs {
+		gain += sizeOf(live[run[0]:run[1]])
+	}
+	if gain == 0 {
+		if _, size := c.encode(cy, live); cy.oldBytes-size < max(cy.oldBytes/8, 4<<10) {
+			return false
+		}
+	}
+	if cy.full || gain >= cy.oldBytes || cy.tooSoonBy <= 0 {
+		return true
+	}
+	cy.again = cy.tooSoonBy
+	return false
+}
+
+func sizeOf(files []*dataFile) (size int64) {
+	for _, f := range files {
+		size += f.size
+	}
+	return size
 }
 
 // measure finds the live bytes of files whose references have changed.
@@ -199,8 +235,7 @@ func (c *collector) plan(cy *cycle, files []*dataFile) (runs [][2]int) {
 
 // compact rewrites files that are mostly dead. Even with an error, it returns
 // a complete list of files, and the new packs among them.
-func (c *collector) compact(cy *cycle, files []*dataFile) (after, packs []*dataFile, err error) {
-	runs := c.plan(cy, files)
+func (c *collector) compact(cy *cycle, files []*dataFile, runs [][2]int) (after, packs []*dataFile, err error) {
 	if len(runs) == 0 {
 		return files, nil, nil
 	}
@@ -234,12 +269,17 @@ func (c *collector) compact(cy *cycle, files []*dataFile) (after, packs []*dataF
 	return append(after, files[done:]...), packs, err
 }
 
+// encode gives one copy of the checkpoint, and the size of the file with both.
+func (c *collector) encode(cy *cycle, files []*dataFile) (parts [3][]byte, size int64) {
+	parts = cy.encode(c.buffer, c.store.storeID, c.nextPack, files)
+	c.buffer = parts[2]
+	return parts, 2 * int64(len(parts[0])+len(parts[1])+len(parts[2]))
+}
+
 // writeCheckpoint atomically replaces the checkpoint.
 func (c *collector) writeCheckpoint(cy *cycle, files []*dataFile) error {
 	s := c.store
-	parts := cy.encode(c.buffer, s.storeID, c.nextPack, files)
-	c.buffer = parts[2]
-	size := 2 * int64(len(parts[0])+len(parts[1])+len(parts[2]))
+	parts, size := c.encode(cy, files)
 	const temp = checkpointName + tempSuffix
 	err := writeFile(s.dir, temp, append(parts[:], parts[:]...))
 	if disk.NoSpace(err) {

@@ -49,11 +49,10 @@ type event struct {
 }
 
 const (
-	blockEvents  = 2048
-	blockBytes   = 256 << 10
-	largeBlob    = 128 << 10 // from here on, blobs are passed on without a copy
-	pollBytes    = 1 << 20   // one Poll stops after this weight
-	unpolledMost = 8 << 20   // above this weight, a journal's queues fall behind
+	blockEvents = 2048
+	blockBytes  = 256 << 10
+	largeBlob   = 128 << 10 // from here on, blobs are passed on without a copy
+	pollBytes   = 1 << 20   // one Poll stops after this weight
 )
 
 // eventBlock carries events from the store to a journal.
@@ -76,6 +75,7 @@ func (b *eventBlock) footprint() int64 {
 func (j *Journal) Poll(f Feed) {
 	j.store.startExpiry()
 	var weight int64
+	limit := j.store.bufferBytes.Load()
 	for weight < pollBytes {
 		b := j.events.pop()
 		if b == nil {
@@ -85,12 +85,12 @@ func (j *Journal) Poll(f Feed) {
 		weight += b.weight
 		clear(b.large)
 		*b = eventBlock{events: b.events[:0], queues: b.queues[:0], data: b.data[:0], large: b.large[:0]}
-		j.blocks.put(b)
+		j.blocks.put(b, limit)
 	}
 	if weight == 0 {
 		return
 	}
-	if left := j.unpolled.Add(-weight); left < unpolledMost && left+weight >= unpolledMost {
+	if left := j.unpolled.Add(-weight); left < limit && left+weight >= limit {
 		j.store.ring()
 	}
 	if j.events.peek() != nil {
@@ -196,7 +196,7 @@ func (s *Store) send(j *Journal) {
 		return
 	}
 	j.out.block, j.out.sent = nil, true
-	if j.unpolled.Add(b.weight) >= unpolledMost && !j.out.clogged {
+	if j.unpolled.Add(b.weight) >= s.bufferBytes.Load() && !j.out.clogged {
 		j.out.clogged = true
 		s.clogged = append(s.clogged, j)
 	}

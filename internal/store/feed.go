@@ -97,7 +97,7 @@ func (s *Store) feedLate(q *queue, id uint64, data []byte) {
 func (s *Store) feedReady() {
 	before := len(s.clogged)
 	s.clogged = slices.DeleteFunc(s.clogged, func(j *Journal) bool {
-		j.out.clogged = j.unpolled.Load() >= unpolledMost
+		j.out.clogged = j.unpolled.Load() >= s.bufferBytes.Load()
 		return !j.out.clogged
 	})
 	if len(s.clogged) < before {
@@ -117,7 +117,7 @@ func (s *Store) feedReady() {
 	}
 	clear(s.ready)
 	s.ready = s.ready[:0]
-	s.recent.trim(recentBytes)
+	s.recent.trim(s.tuning.recentBytes())
 }
 
 func (s *Store) feedRecent(q *queue) {
@@ -134,8 +134,6 @@ func (s *Store) feedRecent(q *queue) {
 		}
 	}
 }
-
-const recentBytes = 12 << 20
 
 // recentBatches keeps the latest batches that a feed has missed. They spare a
 // queue that is briefly out of credit the reader, and let one that was far

@@ -80,7 +80,7 @@ func FuzzDecoders(f *testing.F) {
 		s := &script{T: t, Store: opened}
 		j := s.NewJournal(func() {})
 		_ = s.Objects(func(_, _ []byte) error { return nil })
-		_ = s.Holds(func(uint64, uint32, uint64, []byte) error { return nil })
+		_ = s.Holds(func(uint64, uint32, uint64, int, []byte) error { return nil })
 		_ = s.Queues(func(queue uint64, _ []byte, _ int64) error {
 			j.Request(queue, plenty, plenty)
 			return nil

@@ -35,7 +35,7 @@ func TestGoldenStoreOpens(t *testing.T) {
 		have = append(have, fmt.Sprintf("queue %d %s %d", queue, definition, backlog))
 		return nil
 	}))
-	must(t, r.store.Holds(func(owner uint64, slot uint32, note uint64, message []byte) error {
+	must(t, r.store.wholeHolds(func(owner uint64, slot uint32, note uint64, message []byte) error {
 		have = append(have, fmt.Sprintf("hold %d %d %d %s", owner, slot, note, message))
 		return nil
 	}))

@@ -46,17 +46,14 @@ func (h *handoff[T, P]) pop() *T {
 	return item
 }
 
-// poolBytes bounds the idle buffers of one pool.
-const poolBytes = 8 << 20
-
 // pool returns used buffers to the one goroutine that fills them.
 type pool[T any, P linked[T]] struct {
 	idle  handoff[T, P]
 	bytes atomic.Int64
 }
 
-func (p *pool[T, P]) put(item *T) {
-	if size := P(item).footprint(); p.bytes.Load()+size <= poolBytes {
+func (p *pool[T, P]) put(item *T, limit int64) {
+	if size := P(item).footprint(); p.bytes.Load()+size <= limit {
 		p.bytes.Add(size)
 		p.idle.push(item)
 	}

@@ -53,7 +53,7 @@ func (b *batch) recycle() {
 	}
 	b.reset()
 	b.controls, b.offsets, b.ticket = b.controls[:0], b.offsets[:0], 0
-	b.journal.batches.put(b)
+	b.journal.batches.put(b, b.journal.store.bufferBytes.Load())
 }
 
 // Journal is one event loop's way into the store. Only that loop may call it.
@@ -73,7 +73,7 @@ type Journal struct {
 	_            [64]byte
 
 	// Shared.
-	batches     pool[batch, *batch]
+	batches     batchPool
 	blocks      pool[eventBlock, *eventBlock]
 	events      handoff[eventBlock, *eventBlock]
 	uncommitted atomic.Int64 // weight of the submitted batches
@@ -90,9 +90,19 @@ func (s *Store) NewJournal(wake func()) *Journal {
 	j := &Journal{store: s, wake: wake}
 	j.open = &batch{journal: j}
 	s.firstJournal.CompareAndSwap(nil, j)
-	s.allowance.Store(s.tuning.allowance(s.journals.Add(1)))
+	journals := s.journals.Add(1)
+	s.allowance.Store(s.tuning.allowance(journals))
+	s.bufferBytes.Store(s.tuning.bufferBytes(journals))
 	s.ring()
 	return j
+}
+
+func (j *Journal) addBlob(head, body []byte) {
+	b := j.open
+	if size := len(b.data) + len(head) + len(body); size > cap(b.data) {
+		j.batches.enlarge(b, size, j.store.bufferBytes.Load())
+	}
+	b.addBlob(head, body)
 }
 
 // CreateQueue makes an empty queue. If it exists, only its definition changes.
@@ -114,7 +124,7 @@ func (j *Journal) Append(queues []uint64, expiresAt int64, head, body []byte) {
 		return
 	}
 	b := j.open
-	b.addBlob(head, body)
+	j.addBlob(head, body)
 	if expiresAt == j.lastDeadline && slices.Equal(queues, j.lastQueues) {
 		b.records = append(b.records, opAppendAgain)
 		return
@@ -145,7 +155,7 @@ func (j *Journal) Hold(owner uint64, slot uint32, note, message uint64) {
 
 // HoldNew is Hold for the message head+body, which is in no queue.
 func (j *Journal) HoldNew(owner uint64, slot uint32, note uint64, head, body []byte) {
-	j.open.addBlob(head, body)
+	j.addBlob(head, body)
 	j.open.records = appendNumbers(j.open.records, opHoldNew, owner, uint64(slot), note)
 }
 
@@ -156,7 +166,7 @@ func (j *Journal) Release(owner uint64, slot uint32) {
 
 // Put sets an object's value to head+body.
 func (j *Journal) Put(key, head, body []byte) {
-	j.open.addBlob(head, body)
+	j.addBlob(head, body)
 	j.open.records = appendBytes(append(j.open.records, opPut), key)
 }
 
@@ -203,9 +213,9 @@ func (j *Journal) Submit() {
 		b.records = appendNumbers(b.records, opUsedIDs, used)
 	}
 	j.uncommitted.Add(b.weight())
+	j.open = j.batches.get(len(b.data))
 	s.inbox.push(b)
 	s.ring()
-	j.open = j.batches.get()
 	j.open.journal = j
 	j.lastAck, j.lastQueues = 0, j.lastQueues[:0]
 }

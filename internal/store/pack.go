@@ -57,20 +57,28 @@ func (c *collector) tryPack(cy *cycle, from []*dataFile, live []idSet) (*dataFil
 		}
 		w.zstd = c.zstd
 	}
-	if w.file, err = s.dir.Create(pack.name()); err != nil {
+	return w.write(s.dir, func() error {
+		for _, set := range live {
+			if err := set.read(&c.reader, w.addBlob); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// write leaves a synced pack of the blobs that fill adds, or no file and nil.
+func (w *packWriter) write(dir disk.Dir, fill func() error) (_ *dataFile, err error) {
+	pack := w.pack
+	if w.file, err = dir.Create(pack.name()); err != nil {
 		return nil, err
 	}
 	w.id, w.end, w.written = pack.fileID, fileHeaderSize, fileHeaderSize
-	for _, set := range live {
-		if err == nil {
-			err = set.read(&c.reader, w.addBlob)
-		}
-	}
-	if err == nil && pack.blobs > 0 {
+	if err = fill(); err == nil && pack.blobs > 0 {
 		err = w.finish()
 	}
 	if err = errors.Join(err, w.file.Close()); err != nil || pack.blobs == 0 {
-		_ = s.dir.Remove(pack.name())
+		_ = dir.Remove(pack.name())
 		return nil, err
 	}
 	return pack, nil

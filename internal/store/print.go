@@ -92,6 +92,9 @@ func (r *Report) WriteDamage(w io.Writer) error {
 	if r.LostHeldMessages > 0 {
 		out.add("lost: messages in flight: %d", r.LostHeldMessages)
 	}
+	if r.mayOrphan() {
+		out.add("kept: subscriptions whose sessions are lost, with their backlogs; the start after a repair names them in its log")
+	}
 	if len(r.Damage) > 0 && !r.Loses() {
 		out.add("lost: nothing")
 	}

@@ -9,11 +9,17 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+// skipFrom is the mean blob size at which reading only frame headers is quicker.
+const skipFrom = 16 << 10
+
 // reader finds blobs by ID, fastest in rising order. Each goroutine has its own.
 type reader struct {
 	catalog *catalog
 	// sizesOnly skips the checksums of bodies, for a caller that takes only lengths.
 	sizesOnly bool
+	// skips turns off read-ahead in files of large blobs. Every reader of the
+	// file feels that, so it is only for the start, under Store.mu.
+	skips bool
 
 	at   location // its file is in use by this reader
 	view *view
@@ -38,6 +44,9 @@ func (r *reader) session(read func() error) error {
 }
 
 func (r *reader) leave() {
+	if r.skips && r.view != nil {
+		r.view.SetReadAhead(true)
+	}
 	if r.at.file != nil {
 		r.catalog.release(r.at.file)
 	}
@@ -97,6 +106,9 @@ func (r *reader) enter(id uint64) (err error) {
 		if r.view, err = r.catalog.open(r.at.file); !errors.Is(err, errRetired) {
 			break
 		}
+	}
+	if f := r.at.file; err == nil && r.skips && f.blobBytes >= f.blobs*skipFrom {
+		r.view.SetReadAhead(false)
 	}
 	if err == nil && r.at.sealAt != 0 {
 		err = r.loadMarks()
@@ -174,7 +186,7 @@ func (r *reader) seek(id uint64) error {
 }
 
 func (r *reader) load(f *frame, offset int64, end uint64) error {
-	if (!r.sizesOnly || f.packed()) && !r.sound(f, offset) {
+	if (!r.sizesOnly || f.kind == framePackZstd) && !r.sound(f, offset) {
 		return r.damage(offset, "a frame fails its checksum")
 	}
 	body, ok := f.body(r.view.Bytes, offset), true

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 )
@@ -57,4 +58,36 @@ func TestRecallBringsBackHeldMessages(t *testing.T) {
 		want = append(want, fmt.Sprintf("2/%d %d", i, i))
 	}
 	wantMessages(t, r.recall(owner, many...), want)
+}
+
+func TestStartReadsOnlyTheHoldsOfQueues(t *testing.T) {
+	const queue, session, size = 1, 2, 20 << 10
+	for damaged, opens := range map[uint64]bool{session: true, queue: false} {
+		o := Options{Dir: t.TempDir(), SegmentBytes: 32 << 10} // a file for each
+		r := openRig(t, o)
+		r.CreateQueue(queue, nil)
+		for _, owner := range []uint64{session, queue, session + 1} {
+			r.HoldNew(owner, 0, 0, nil, payload(owner, size))
+			r.commit()
+		}
+		r.close()
+		flip(t, o.Dir, string(payload(damaged, size)))
+		r = openRig(t, o)
+		visited := 0
+		err := r.store.Holds(func(owner uint64, _ uint32, _ uint64, n int, message []byte) error {
+			if visited++; n != size || (len(message) == size) != (owner == queue) {
+				t.Errorf("owner %d: a size of %d, and %d bytes", owner, n, len(message))
+			}
+			return nil
+		})
+		if (err == nil) != opens || opens && visited != 3 {
+			t.Fatalf("damage to owner %d: %d holds, %v", damaged, visited, err)
+		}
+		if opens {
+			r.Recall(session, 0)
+			if r.Submit(); !errors.As(r.failure(), new(*DamageError)) {
+				t.Error("Recall passed over the damage")
+			}
+		}
+	}
 }

@@ -20,7 +20,7 @@ const idsSkipped = 1 << 24
 
 // Repair makes the store in dir open again, with all that can still be read and
 // the same IDs. It keeps each file that it replaces, in Report.Originals. It
-// does not change a sound store.
+// leaves RepairMark if objects may be lost, and does not change a sound store.
 func Repair(ctx context.Context, dir string, progress Progress) (Report, error) {
 	d, err := disk.Open(dir)
 	if err != nil {
@@ -57,12 +57,21 @@ func (r *replay) repair(m *meter) (report Report, err error) {
 			r.collector.nextPack = max(r.collector.nextPack, id.number+1)
 		}
 	}
+	var mark *dataFile
+	if report.mayOrphan() {
+		if mark, err = r.putRepairMark(); err != nil {
+			return report, err
+		}
+	}
 	r.beginSnapshot()
 	r.continueSnapshot(len(r.queueList))
 	cy := &cycle{snapshot: &r.upkeep.snapshot}
 	files, err := r.repack(cy, m)
 	if err != nil {
 		return report, err
+	}
+	if mark != nil {
+		files = append(files, mark)
 	}
 	replaced := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool {
 		return slices.ContainsFunc(files, func(f *dataFile) bool { return f.name() == name })

@@ -2,6 +2,8 @@ package store
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -255,4 +257,21 @@ func overwrite(tb testing.TB, dir, name string, offset int, data []byte) {
 	_, err = f.WriteAt(data, int64(offset))
 	must(tb, err)
 	must(tb, f.Close())
+}
+
+// wholeHolds is Holds with every message, which must have the size given.
+func (s *Store) wholeHolds(visit func(owner uint64, slot uint32, note uint64, message []byte) error) error {
+	from := &reader{catalog: &s.catalog}
+	defer from.leave()
+	return s.Holds(func(owner uint64, slot uint32, note uint64, size int, message []byte) (err error) {
+		if id := s.holds.get(holdKey{owner, uint64(slot)}).message; id != 0 && s.queues[owner] == nil {
+			if message, err = from.blob(id); err != nil && !errors.Is(err, errAbsent) {
+				return err
+			}
+		}
+		if len(message) != size {
+			return fmt.Errorf("hold %d/%d has %d bytes, not %d", owner, slot, len(message), size)
+		}
+		return visit(owner, slot, note, message)
+	})
 }

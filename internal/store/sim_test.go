@@ -228,7 +228,7 @@ func (sim *simulation) checkRecovered() {
 	holds := map[holdKey]modelHold{}
 	objects, queues := map[string]string{}, map[uint64]string{}
 	if err := errors.Join(
-		s.Holds(func(owner uint64, slot uint32, note uint64, message []byte) error {
+		s.wholeHolds(func(owner uint64, slot uint32, note uint64, message []byte) error {
 			holds[holdKey{owner, uint64(slot)}] = modelHold{note: note, message: string(message), has: message != nil}
 			return nil
 		}),

@@ -29,7 +29,10 @@ type Options struct {
 	// once written, and a sync follows within this time.
 	SyncInterval time.Duration
 	// Limit is the bytes on disk, at least MinLimit; 0 leaves it to the disk.
-	Limit        int64
+	Limit int64
+	// Memory is the bytes for buffers, which the journals share; 0 means 64 MiB.
+	// The index of queues, holds and objects comes on top.
+	Memory       int64
 	CompressCold bool
 	Log          *slog.Logger
 
@@ -41,9 +44,10 @@ type Options struct {
 	manual       bool // no goroutines: the test calls turn, fetch and runCycle
 }
 
-// tuning is sizes that suit the store's capacity.
+// tuning is sizes that suit the store's capacity and memory.
 type tuning struct {
 	capacity     int64
+	memory       int64
 	segmentBytes int64
 	pageWords    int
 	snapshotStep int
@@ -52,11 +56,6 @@ type tuning struct {
 
 // smallSegment is the size of the first segment, and the first after a quiet time.
 func (t *tuning) smallSegment() int64 { return min(256<<10, t.segmentBytes) }
-
-// allowance is the bytes at which each of so many journals is busy.
-func (t *tuning) allowance(journals int64) int64 {
-	return min(max(t.capacity/16/max(journals, 1), 16<<10), 4<<20)
-}
 
 // Stats is the store's size, and its work since Open.
 type Stats struct {
@@ -96,6 +95,7 @@ type Store struct {
 	journals     atomic.Int64
 	firstJournal atomic.Pointer[Journal]
 	allowance    atomic.Int64
+	bufferBytes  atomic.Int64
 	full         atomic.Bool
 	inUse        atomic.Bool
 	closing      atomic.Bool
@@ -207,6 +207,7 @@ func newStore(o Options) *Store {
 	capacity := cmp.Or(earlier(total, o.Limit), 1<<40)
 	s.tuning = tuning{
 		capacity:     capacity,
+		memory:       cmp.Or(o.Memory, defaultMemory),
 		segmentBytes: cmp.Or(o.SegmentBytes, min(max(capacity/16&^0xffff, 64<<10), 32<<20)),
 		pageWords:    1024, snapshotStep: snapshotStep, coldAfter: 30_000,
 	}
@@ -253,26 +254,42 @@ func (s *Store) Objects(visit func(key, value []byte) error) error {
 	})
 }
 
-// Holds visits the recovered holds, in any order. message is nil if there is none.
-func (s *Store) Holds(visit func(owner uint64, slot uint32, note uint64, message []byte) error) error {
+// Holds visits the recovered holds, in any order, with the size of each one's
+// message. message is nil unless there is one and the owner is a queue: the
+// others are neither read nor verified before a Recall.
+func (s *Store) Holds(visit func(owner uint64, slot uint32, note uint64, size int, message []byte) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.reader.session(func() error {
-		for _, h := range s.holdsByMessage() {
-			var message []byte
-			var err error
-			if h.message != 0 {
-				message, err = s.reader.blob(h.message)
+	holds := s.holdsByMessage()
+	pass := func(r *reader) error {
+		return r.session(func() error {
+			for _, h := range holds {
+				if ofQueue := s.queues[h.owner] != nil; ofQueue == r.sizesOnly {
+					continue
+				}
+				var message []byte
+				var err error
+				if h.message != 0 {
+					message, err = r.blob(h.message)
+				}
+				size := len(message)
+				if r.sizesOnly {
+					message = nil
+				}
+				if err == nil || errors.Is(err, errAbsent) {
+					err = visit(h.owner, uint32(h.slot), h.note, size, message)
+				}
+				if err != nil {
+					return err
+				}
 			}
-			if err == nil || errors.Is(err, errAbsent) {
-				err = visit(h.owner, uint32(h.slot), h.note, message)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	if err := pass(&s.reader); err != nil {
+		return err
+	}
+	return pass(&reader{catalog: &s.catalog, sizesOnly: true, skips: true})
 }
 
 // objectsByValue and holdsByMessage give the order that reads each frame once.

@@ -241,7 +241,7 @@ func TestUnpolledJournalFallsBehind(t *testing.T) {
 	consumer.Request(1, plenty, plenty)
 	consumer.commit()
 	want := publisher.fill([]uint64{1}, 0, 400, 100<<10)
-	if unpolled := consumer.unpolled.Load(); unpolled > unpolledMost+2*readBytes {
+	if unpolled := consumer.unpolled.Load(); unpolled > publisher.store.bufferBytes.Load()+2*readBytes {
 		t.Errorf("%d bytes of events are waiting", unpolled)
 	}
 	consumer.await("all messages", func() bool { return len(consumer.fed[1]) == len(want) && consumer.live[1] })
@@ -317,7 +317,7 @@ func TestStateSurvives(t *testing.T) {
 				have = append(have, fmt.Sprintf("queue %d %s %d", queue, definition, backlog))
 				return nil
 			}))
-			must(t, r.store.Holds(func(owner uint64, slot uint32, note uint64, message []byte) error {
+			must(t, r.store.wholeHolds(func(owner uint64, slot uint32, note uint64, message []byte) error {
 				have = append(have, fmt.Sprintf("hold %d %d %d %q %v", owner, slot, note, message, message != nil))
 				return nil
 			}))
@@ -378,7 +378,7 @@ func TestLaterBatchSupersedesUncommittedTail(t *testing.T) {
 		j.CreateQueue(1, nil)
 		s.expect(j)
 		follow := func(term, index, committed, first uint64, texts ...string) {
-			from := &Journal{open: new(batch)}
+			from := &Journal{store: new(Store), open: new(batch)}
 			for _, text := range texts {
 				add(from, 0, text, 1)
 			}

@@ -70,10 +70,14 @@ func TestRepair(t *testing.T) {
 			}
 			repaired, err := Repair(t.Context(), o.Dir, nil)
 			must(t, err)
+			wantMark := slices.Contains([]string{"batch in the tail", "last batch", "object", "missing checkpoint"}, c.name)
 			for _, report := range []Report{found, repaired} {
 				var text strings.Builder
 				if must(t, report.WriteDamage(&text)); len(report.Damage) != 1 || !strings.Contains(text.String(), c.says) {
 					t.Errorf("want %q in:\n%s", c.says, &text)
+				}
+				if strings.Contains(text.String(), "kept: subscriptions") != wantMark {
+					t.Errorf("want a line on subscriptions: %t, in:\n%s", wantMark, &text)
 				}
 			}
 			kept := readFiles(t, o.Dir)
@@ -88,13 +92,21 @@ func TestRepair(t *testing.T) {
 			}
 
 			r = openRig(t, o)
-			if objects := r.objects(); (len(objects) == 0) != (c.name == "object") {
+			objects := r.objects()
+			if _, marked := objects[RepairMark]; marked != wantMark {
+				t.Errorf("the mark is there: %t", marked)
+			}
+			if delete(objects, RepairMark); (len(objects) == 0) != (c.name == "object") {
 				t.Errorf("objects: %q", objects)
 			}
-			wantMessages(t, r.backlog(1), c.left(all))
+			left := c.left(all)
+			wantMessages(t, r.backlog(1), left)
 			if r.fed[1][0] != 1 {
 				t.Errorf("the first ID became %d", r.fed[1][0])
 			}
+			more := r.fill([]uint64{1}, 320, 340, 200)
+			r.kill()
+			wantMessages(t, openRig(t, o).backlog(1), append(left, more...))
 		})
 	}
 }

@@ -7,21 +7,28 @@ type upkeep struct {
 	cycle      *cycle // while saving or running
 	saving     bool
 
-	// Since the latest snapshot.
+	// Since the latest snapshot; the first two run on if it needed no checkpoint.
 	logged int64 // bytes
 	work   int64 // IDs added to queues, which a few bytes can make many of
 	freed  bool  // some blob may have lost its last reference
 
 	checkpointBytes int64
+	checkpointAt    int64 // monotonic ms
 	cost            int64 // ms that the last cycle took
 	due             int64 // monotonic ms; 0 = never
 	lastWrite       int64 // monotonic ms; 0 once the quiet after it was dealt with
 	untidy          bool  // something was freed since the last quiet
-	unfinished      bool  // the last cycle wrote no checkpoint
+	unfinished      bool  // the last cycle failed to write its checkpoint
 }
 
 // snapshotStep is how many queues are copied between two commits.
 const snapshotStep = 2048
+
+// Bytes of checkpoint for each ms, which pace the work on a large, nearly idle store.
+const (
+	snapshotRate   = 1000 // to look for free space
+	checkpointRate = 100  // to take back less space than the checkpoint itself has
+)
 
 // keepUp starts or continues a cycle, if one is due.
 func (s *Store) keepUp() error {
@@ -43,15 +50,15 @@ func (s *Store) considerCycle() error {
 	files, _ := s.catalog.totals()
 	u.untidy = u.untidy || u.freed
 	if u.freed && files > 1 {
-		wait := max(reclaimAfter, 20*u.cost)
+		wait := max(reclaimAfter, 20*u.cost, u.checkpointBytes/snapshotRate)
 		if s.full.Load() {
 			wait = max(spaceEvery/2, u.cost)
 		}
 		u.due = earlier(u.due, s.now+wait)
 	}
 	// Both bound the replay after a crash, and keep checkpoints a small part of the work.
-	due := u.logged >= max(t.segmentBytes, 2*u.checkpointBytes) || u.work >= 1<<22+u.checkpointBytes ||
-		(u.due != 0 && s.now >= u.due)
+	needed := u.logged >= max(t.segmentBytes, 2*u.checkpointBytes) || u.work >= 1<<22+u.checkpointBytes
+	due := needed || (u.due != 0 && s.now >= u.due)
 
 	quiet := u.lastWrite == 0
 	if !quiet && s.now >= u.lastWrite+quietAfter {
@@ -69,7 +76,10 @@ func (s *Store) considerCycle() error {
 	if !due || s.log.written != s.log.end || s.log.sealAt != 0 {
 		return nil
 	}
-	return s.beginCycle(&cycle{full: s.full.Load(), quiet: quiet})
+	return s.beginCycle(&cycle{
+		full: s.full.Load(), quiet: quiet, optional: !needed && !u.unfinished,
+		oldBytes: u.checkpointBytes, tooSoonBy: u.checkpointAt + u.checkpointBytes/checkpointRate - s.now,
+	})
 }
 
 func (s *Store) beginCycle(cy *cycle) error {
@@ -80,15 +90,18 @@ func (s *Store) beginCycle(cy *cycle) error {
 	u := &s.upkeep
 	cy.snapshot, cy.wallTime = &u.snapshot, s.wallTime
 	u.cycle, u.saving = cy, true
+	cy.logged, cy.work = u.logged, u.work
 	u.logged, u.work, u.freed, u.due = 0, 0, false, 0
 	return nil
 }
 
 func (s *Store) finishCycle(cy *cycle) error {
 	u := &s.upkeep
-	u.cycle, u.cost, u.unfinished = nil, cy.took.Milliseconds(), cy.checkpointBytes == 0
-	if !u.unfinished {
-		u.checkpointBytes = cy.checkpointBytes
+	u.cycle, u.cost, u.unfinished = nil, cy.took.Milliseconds(), cy.checkpointBytes == 0 && !cy.skipped
+	if cy.skipped {
+		u.logged, u.work = u.logged+cy.logged, u.work+cy.work
+	} else if !u.unfinished {
+		u.checkpointBytes, u.checkpointAt = cy.checkpointBytes, s.now
 		s.counts.Checkpoints++
 		s.counts.Compactions += cy.compactions
 	}

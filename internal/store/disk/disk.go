@@ -48,6 +48,16 @@ type File interface {
 type Mapping struct {
 	Bytes []byte
 	Unmap func()
+
+	readAhead func(on bool) // nil if there is none
+}
+
+// SetReadAhead says whether touching a page should fetch its neighbours too, as
+// it does at first. It is only advice.
+func (m Mapping) SetReadAhead(on bool) {
+	if m.readAhead != nil {
+		m.readAhead(on)
+	}
 }
 
 // NoSpace reports whether err means a full disk or quota.

@@ -112,7 +112,7 @@ func (d *OS) Pin(name string) (Mapping, error) {
 	if err != nil {
 		return Mapping{}, errors.Join(err, f.Close())
 	}
-	return Mapping{Bytes: m.Bytes, Unmap: func() {
+	return Mapping{Bytes: m.Bytes, readAhead: m.readAhead, Unmap: func() {
 		m.Unmap()
 		_ = f.Close()
 	}}, nil
@@ -127,7 +127,13 @@ func mapFile(f *os.File) (Mapping, error) {
 	if err != nil {
 		return Mapping{}, pathError("mmap", f, err)
 	}
-	return Mapping{Bytes: data, Unmap: func() { _ = unix.Munmap(data) }}, nil
+	return Mapping{Bytes: data, Unmap: func() { _ = unix.Munmap(data) }, readAhead: func(on bool) {
+		advice := unix.MADV_RANDOM
+		if on {
+			advice = unix.MADV_NORMAL
+		}
+		_ = unix.Madvise(data, advice)
+	}}, nil
 }
 
 // Rename implements Dir.
