@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rotamq/rota/engine"
@@ -58,12 +59,18 @@ type every int
 func (n every) Selects(_ int, m *engine.Message) bool { return picks(n, numberOf(m)) }
 func (n every) String() string                        { return fmt.Sprint(int(n)) }
 
+func compileEvery(text string) (engine.Selector, error) {
+	n, err := strconv.Atoi(text)
+	return every(n), err
+}
+
 func picks(selector engine.Selector, number int) bool {
 	return selector == nil || number%int(selector.(every)) == 0
 }
 
 func (s *subscription) wants(m *message) bool {
-	if len(s.members) == 0 || s.members[0].Options().NoLocal && s.members[0].client == m.from {
+	if len(s.members) == 0 || s.members[0].Options().NoLocal && s.members[0].client == m.from ||
+		s.spec.NoLocal && s.spec.Key.Owner == m.from.id {
 		return false
 	}
 	prefix, wild := strings.CutSuffix(s.spec.Filter, "#")
@@ -91,8 +98,9 @@ type client struct {
 	id         string
 	host       *host
 	persistent bool
-	takes      bool // unshared deliveries, into holds
-	consumes   bool // accepts by Consume
+	takes      bool                  // unshared deliveries, into holds
+	consumes   bool                  // accepts by Consume
+	spurns     func(number int) bool // says Unwanted from Deliver itself
 	owner      uint64
 	holds      uint32
 
@@ -101,6 +109,7 @@ type client struct {
 	connected bool
 	blocked   bool
 	fillsIn   int // deliveries until its socket is full; 0 for never
+	unsent    int // bytes that wait for its socket
 	window    int
 	ceiling   int // the widest window that another loop may have seen
 	got       []delivery
@@ -159,6 +168,16 @@ func (c *client) disconnect() {
 func (c *client) Evict(cause error) {
 	c.evicted = cause
 	c.disconnect()
+	c.setUnsent(0)
+}
+
+func (c *client) UnsentBytes() int { return c.unsent }
+
+func (c *client) setUnsent(size int) {
+	c.host.output += size - c.unsent
+	c.unsent = size
+	c.host.SetOutputBytes(c.host.output)
+	c.host.Wake()
 }
 
 func (c *client) setWindow(window int) {
@@ -187,7 +206,9 @@ func (c *client) join(spec engine.Spec, options engine.MemberOptions) *member {
 	spec.Durable = c.persistent
 	joined, err := c.consumer.Subscribe(spec, options)
 	c.expect(err == nil, "%s cannot join %v: %v", c.id, spec.Key, err)
-	i := slices.IndexFunc(c.subscriptions, func(s *subscription) bool { return s.spec.Key == spec.Key && len(s.members) > 0 })
+	i := slices.IndexFunc(c.subscriptions, func(s *subscription) bool {
+		return s.spec.Key == spec.Key && s.spec.Volatile == spec.Volatile && len(s.members) > 0
+	})
 	if i < 0 {
 		i, c.subscriptions = len(c.subscriptions), append(c.subscriptions, &subscription{spec: spec, copies: map[int]*progress{}})
 	}
@@ -232,6 +253,11 @@ func (c *client) Deliver(d *engine.Delivery) engine.Outcome {
 		return engine.Accepted
 	}
 	c.expect(len(c.unacked) < c.ceiling, "%s got message %d past its window of %d", c.id, got.number, c.ceiling)
+	if c.spurns != nil && c.spurns(got.number) {
+		p.failures++
+		c.consumer.Grant(1)
+		return engine.Unwanted
+	}
 	outcome := engine.Unsettled
 	if c.takes && !d.Member.Shared() {
 		c.holds++
@@ -250,7 +276,11 @@ func (c *client) inspect(d *engine.Delivery) delivery {
 	c.expect(len(d.Message.Payload) >= 4 && numberOf(d.Message) < len(c.messages), "%s got the payload %.8x", c.id, d.Message.Payload)
 	m, s := c.messages[numberOf(d.Message)], c.members[i].sub
 	c.expect(string(d.Message.Topic) == m.topic && bytes.Equal(d.Message.Payload, m.payload()), "message %d is damaged", m.number)
-	c.expect(d.QoS == min(m.qos, d.Member.Options().MaxQoS), "message %d came at QoS %d", m.number, d.QoS)
+	qos := min(m.qos, d.Member.Options().MaxQoS)
+	if d.Member.Options().SettlesAll {
+		qos = max(qos, 1)
+	}
+	c.expect(d.QoS == qos, "message %d came at QoS %d", m.number, d.QoS)
 	c.expect(picks(d.Member.Options().Selector, m.number), "%s got message %d against its selector", c.id, m.number)
 	c.expect(m.notBefore <= c.now.UnixMilli(), "message %d came before its time", m.number)
 	if d.Replayed() {

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"testing"
 
@@ -70,8 +71,8 @@ func (w *world) restart() {
 	}
 	w.start(hosts)
 	r := w.NewRestorer()
-	for id, q := range w.store.queues {
-		w.expect(r.Queue(id, q.definition) == nil, "queue %d is refused", id)
+	for _, id := range slices.Sorted(maps.Keys(w.store.queues)) {
+		w.expect(r.Queue(id, w.store.queues[id].definition) == nil, "queue %d is refused", id)
 	}
 	for key, value := range w.store.objects {
 		taken, err := r.Object([]byte(key), value)

@@ -142,3 +142,53 @@ func TestPinnedSubscriptionOutlivesItsMembers(t *testing.T) {
 	w.expect(errors.Is(first.host.Unpin(spec.Key), engine.ErrNotFound), "it was unpinned twice")
 	w.end()
 }
+
+func TestMessageUnwantedAtOnceGoesToAnotherMember(t *testing.T) {
+	for loop := range 2 {
+		inMemoryAndDurable(t, func(w *world, founder *client) {
+			founder.publish(4, "t", 1)
+			w.settle()
+			fussy := w.newClient(loop, false, 1)
+			fussy.spurns = func(number int) bool { return number%2 == 0 }
+			fussy.share("t")
+			w.drain(fussy)
+			founder.publish(2, "t", 1)
+			w.drain(fussy)
+			founder.setWindow(5)
+			w.drain(founder)
+			w.expect(slices.Equal(fussy.numbers(), []int{0, 1, 2, 3, 4, 5}) && slices.Equal(founder.numbers(), []int{0, 2, 4}),
+				"got %v and %v", fussy.numbers(), founder.numbers())
+		})
+	}
+}
+
+func TestMessageUnwantedAtOnceIsDroppedIfNobodyElseCanCome(t *testing.T) {
+	for _, persistent := range []bool{false, true} {
+		w := newWorld(t, 1)
+		c := w.newClient(0, persistent, 1)
+		c.spurns = func(number int) bool { return number < 2 }
+		c.subscribe("t")
+		c.publish(3, "t", 1)
+		w.drain(c)
+		w.expect(slices.Equal(c.numbers(), []int{0, 1, 2}) && w.stats().Dropped[engine.DropRejected] == 2,
+			"got %v; the drops are %v", c.numbers(), w.stats().Dropped)
+		w.end()
+	}
+}
+
+func TestSettlesAllMakesQoS0TakeCreditAndComeBack(t *testing.T) {
+	inMemoryAndDurable(t, func(w *world, founder *client) {
+		founder.setBlocked(true)
+		c := w.newClient(1, false, 2)
+		c.join(queueSpec, engine.MemberOptions{MaxQoS: 1, SettlesAll: true})
+		founder.publish(3, "t", 0)
+		w.settle()
+		w.expect(len(c.unacked) == 2 && len(c.got) == 2, "got %v with a window of 2", c.numbers())
+		c.answer(0, engine.Accepted)
+		c.disconnect()
+		w.settle()
+		founder.setBlocked(false)
+		w.settle()
+		w.expect(slices.Equal(founder.numbers(), []int{1, 2}), "the other member got %v", founder.numbers())
+	})
+}

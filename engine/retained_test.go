@@ -127,3 +127,21 @@ func TestRetainedMessagesEndAndSurviveARestart(t *testing.T) {
 	first.send(message{topic: "r/replaced", qos: 1, retain: true})
 	w.end()
 }
+
+// Moving it to the back would cost a search for each filter of a SUBSCRIBE.
+func TestRepeatedReplayKeepsItsPlace(t *testing.T) {
+	w := newWorld(t, 1)
+	c := w.newClient(0, false, 0)
+	want := []int{c.retain("a"), c.retain("b")}
+	first := c.replay("a", false)
+	c.replay("b", false)
+	for range 3 {
+		c.host.Wake()
+		w.settle() // it loads a message, for which there is no credit
+		first.Replay()
+	}
+	c.setWindow(9)
+	w.drain(c)
+	w.expect(slices.Equal(c.numbers(), want), "got %v", c.numbers())
+	w.end()
+}

@@ -37,8 +37,9 @@ type world struct {
 // A host gives its loop a turn only when a real one would.
 type host struct {
 	*engine.Loop
-	world *world
-	due   bool
+	world  *world
+	due    bool
+	output int // its clients' unsent bytes
 }
 
 func (h *host) Wake()          { h.due = true }
@@ -64,7 +65,7 @@ func newWorld(t failer, loops int, adjust ...func(*engine.Options)) *world {
 	w := &world{failer: t, store: newMemoryStore(), now: time.Unix(1e9, 0), random: rand.New(rand.NewPCG(1, 1))}
 	w.options = engine.Options{
 		MaxQueuedMessages: 65536, MaxQueuedBytes: 64 << 20, StallTimeout: stallTimeout, Memory: 512 << 20,
-		Store: w.store, Log: slog.New(slog.DiscardHandler),
+		Store: w.store, Log: slog.New(slog.DiscardHandler), CompileSelector: compileEvery,
 	}
 	for _, f := range adjust {
 		f(&w.options)

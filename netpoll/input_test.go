@@ -184,3 +184,71 @@ func TestChargedInputCountsAgainstTheLimit(t *testing.T) {
 	r.check("full after a charge", func() bool { r.loop.ChargeInput(frameSize); return r.loop.InputFull() })
 	r.check("not after its return", func() bool { r.loop.ChargeInput(-frameSize); return !r.loop.InputFull() })
 }
+
+func TestRepliesWrittenOutsideReceiveStopReadingToo(t *testing.T) {
+	r := newRig(t)
+	client, p := r.connect()
+	r.on(func() { p.conn.Replied(2 * repliesMax) })
+	r.write(client, []byte("a"))
+	r.await("replies that the socket took do not count", func() bool { return string(p.taken) == "a" })
+
+	r.on(func() {
+		p.lendAndCopy(flood())
+		p.conn.Replied(repliesMax)
+		p.conn.Replied(1)
+	})
+	r.write(client, []byte("b"))
+	r.await("reading stops", func() bool { return p.conn.muted && string(p.taken) == "a" })
+	r.expect(client, flood())
+	r.await("reading goes on", func() bool { return string(p.taken) == "ab" })
+}
+
+func TestNoLargeFrameIsReadWhileChargedInputFillsTheLimit(t *testing.T) {
+	r := newRig(t, limitInput(TickInterval/2))
+	data := noise(frameSize)
+	r.on(func() { r.loop.ChargeInput(frameSize) })
+	results := make(chan error, 2)
+	var probes []*probe
+	for range cap(results) {
+		client, p := r.connect()
+		r.on(func() { p.consume = frames(frameSize) })
+		go func() {
+			_, err := client.Write(data)
+			results <- err
+		}()
+		r.await("the frame is paused or taken", func() bool { return p.conn.Paused() || p.taken != nil })
+		probes = append(probes, p)
+	}
+	client, small := r.connect()
+	r.write(client, []byte("hi"))
+	r.await("small frames are still read", func() bool { return string(small.taken) == "hi" })
+	r.rest()
+	for _, p := range probes {
+		r.check("it waits, with no time limit", func() bool { return p.offered < frameSize/4 && p.causes == nil })
+	}
+	r.on(func() {
+		r.loop.options.InputTimeout = time.Minute
+		r.loop.ChargeInput(-frameSize)
+	})
+	for _, p := range probes {
+		r.await("the frame comes", func() bool { return bytes.Equal(p.taken, data) })
+		r.must(<-results)
+	}
+}
+
+func TestLargeFrameIsNotTimedWhileItsHandlerPauses(t *testing.T) {
+	r := newRig(t, limitInput(TickInterval/2))
+	data := noise(frameSize)
+	oldestClient, oldest := r.connect()
+	client, waiting := r.connect()
+	r.on(func() { oldest.consume, waiting.consume = frames(frameSize), frames(frameSize) })
+	r.write(oldestClient, data[:frameSize/2])
+	r.await("the limit is passed", func() bool { return oldest.offered == frameSize/2 })
+	r.on(oldest.conn.Pause)
+	r.write(client, data[:largeFrame+1])
+	r.await("the other waits", func() bool { return waiting.offered > largeFrame })
+	r.rest()
+	r.check("the paused one stays", func() bool { return oldest.causes == nil && waiting.conn.Paused() })
+	r.on(oldest.conn.Resume)
+	r.await("its time runs again", func() bool { return len(oldest.causes) == 1 })
+}

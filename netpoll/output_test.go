@@ -121,3 +121,19 @@ func TestLingeringEnds(t *testing.T) {
 	r.await("both sockets go", func() bool { return r.server.Connections() == 0 })
 	r.check("nothing is held", func() bool { return returnedOnce(loans) && r.loop.OutputBytes() == 0 && len(r.loop.congested) == 0 })
 }
+
+func TestBacklogCountsWholeLoansAndAbortFreesThemAtOnce(t *testing.T) {
+	r := newRig(t)
+	_, p := r.connect()
+	loan := &spoiler{data: make([]byte, beyondKernel)}
+	r.check("nothing waits at first", func() bool { return p.conn.Backlog() == 0 })
+	r.check("the part that was sent is pinned too", func() bool {
+		p.conn.Lend(loan.data, loan)
+		return p.conn.Backlog() >= len(loan.data)
+	})
+	r.on(p.conn.Abort)
+	r.rest()
+	r.check("it does not linger", func() bool {
+		return loan.returns == 1 && p.conn.Backlog() == 0 && r.server.Connections() == 0 && p.causes == nil
+	})
+}

@@ -187,7 +187,7 @@ func (r *rig) expect(client net.Conn, want []byte) {
 
 func (r *rig) expectEnd(client net.Conn) {
 	r.Helper()
-	if n, err := client.Read(make([]byte, 1)); err != io.EOF {
+	if n, err := client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		r.Fatalf("read %d bytes and %v, want the end", n, err)
 	}
 }

@@ -182,3 +182,11 @@ func TestRunningOutOfDescriptorsRefusesOnlyNewcomers(t *testing.T) {
 		t.Errorf("%v of 20 refusals were counted", refused)
 	}
 }
+
+func TestRepeatedFiltersCountAgainstTheLimitOfOneSubscribe(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "--max-subscriptions", "3").Raw("c")
+	codes := c.TrySubscribe(packets.Properties{}, 0, "a", "a", "a", "a", "b")
+	wantEqual(t, "the codes", fmt.Sprintf("% x", codes), "00 00 00 97 97")
+	wantEqual(t, "the code for leaving a refused filter", c.Unsubscribe("b")[0], codeNoSubscription)
+}

@@ -238,3 +238,24 @@ func TestUnsubscribingLetsExchangesFinish(t *testing.T) {
 		}
 	}
 }
+
+func TestAnswersFromTheClientsMemoryMakeNoRoomForResending(t *testing.T) {
+	t.Parallel()
+	b := rig.Start(t)
+	c := b.Connect(rig.Persistent(rig.V5, "c"))
+	c.Subscribe("t", 1)
+	b.Raw("publisher").Publish(numberedOn("t", 1, 0).span(0, 6)...)
+	held := holdNumbers(t, c, 0, 6)
+	c.Drop()
+
+	c = b.Connect(withWindow(rig.Persistent(rig.V5, "c"), 1))
+	first := holdNumbers(t, c, 0, 1)[0]
+	for _, p := range held[3:] {
+		c.Ack(p)
+	}
+	c.Subscribe("barrier", 0) // its answer follows whatever was asked of the store
+	c.Quiet()
+	c.Ack(first)
+	takeNumbers(t, c, 1, 3)
+	c.Quiet()
+}
