@@ -21,7 +21,7 @@ type Settings struct {
 	Loops          int    `key:"loops" default:"0" zero:"one per core" min:"1" max:"256" help:"Number of event loops."`
 
 	Data             string        `key:"data" default:"./rota-data" form:"DIR" help:"Directory for durable state."`
-	Memory           Size          `key:"memory" default:"512MiB" min:"32MiB" help:"Memory budget for messages."`
+	Memory           Size          `key:"memory" default:"512MiB" min:"32MiB" help:"Memory budget of the whole process, and the soft limit of Go's collector unless GOMEMLIMIT is set."`
 	Sync             SyncMode      `key:"sync" default:"always" help:"When to sync to disk: always (before each acknowledgement), or at an interval such as 100ms."`
 	StoreLimit       Size          `key:"store_limit" default:"0" zero:"the whole disk" min:"1" help:"Most disk space that durable state may take."`
 	CompressCold     bool          `key:"compress_cold" default:"false" help:"Compress cold segments with zstd."`
@@ -31,7 +31,7 @@ type Settings struct {
 	ReceiveMaximum   int           `key:"receive_maximum" default:"1024" min:"1" max:"65535" help:"Unacknowledged publishes that an MQTT 5 client may send."`
 	MaxPacketSize    Size          `key:"max_packet_size" default:"16MiB" min:"64" max:"256MiB" help:"Largest MQTT packet or AMQP message that a client may send."`
 	MaxTopicDepth    int           `key:"max_topic_depth" default:"64" min:"1" max:"1024" help:"Most levels in a topic or filter."`
-	MaxSubscriptions int           `key:"max_subscriptions" default:"10000" min:"1" help:"Most subscriptions per client."`
+	MaxSubscriptions int           `key:"max_subscriptions" default:"10000" min:"1" help:"Most subscriptions per client, and most filters in one SUBSCRIBE."`
 	MaxConnections   int           `key:"max_connections" default:"0" zero:"what the descriptor limit allows" min:"1" help:"Most client connections."`
 	MaxTopicAliases  int           `key:"max_topic_aliases" default:"64" min:"0" max:"65535" help:"Topic aliases per connection, each way."`
 	MaxKeepAlive     time.Duration `key:"max_keep_alive" default:"0" zero:"no limit" min:"1s" max:"65535s" step:"1s" help:"Longest keep-alive, imposed on MQTT 5 clients as Server Keep Alive and on AMQP clients as the idle timeout."`
@@ -39,7 +39,7 @@ type Settings struct {
 
 	MaxQueuedMessages int           `key:"max_queued_messages" default:"65536" min:"1" help:"Most messages queued per non-durable subscription."`
 	MaxQueuedBytes    Size          `key:"max_queued_bytes" default:"64MiB" min:"1" help:"Most bytes queued per non-durable subscription."`
-	StallTimeout      time.Duration `key:"stall_timeout" default:"10s" min:"1ms" help:"How long a consumer may hold publishers up."`
+	StallTimeout      time.Duration `key:"stall_timeout" default:"10s" min:"1ms" help:"How long a consumer may hold publishers up, or a large packet keep others waiting for memory."`
 	ShutdownTimeout   time.Duration `key:"shutdown_timeout" default:"5s" min:"1ms" help:"Time allowed for a graceful stop."`
 
 	LogLevel  slog.Level `key:"log_level" default:"info" help:"Least severe level to log: debug, info, warn or error."`
