@@ -16,6 +16,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/trie"
 )
 
@@ -46,6 +47,7 @@ type Host interface {
 // An Engine is the state that all loops share.
 type Engine struct {
 	options  Options
+	log      *quietlog.Logger // for what clients can cause at will
 	loops    []*Loop
 	routes   *trie.Trie[*subscription]
 	retained retainedSet
@@ -70,6 +72,7 @@ type Engine struct {
 func New(options Options, hosts []Host) *Engine {
 	e := &Engine{
 		options: options,
+		log:     quietlog.New(options.Log),
 		routes:  trie.New[*subscription](),
 		shared:  make(map[sharedKey]*subscription),
 	}

@@ -289,7 +289,7 @@ func (s *subscription) close() {
 func (l *Loop) reportEnded(s *subscription, backlog int64) {
 	if backlog > 0 {
 		l.stats.Dropped[DropDeleted] += uint64(backlog)
-		l.engine.options.Log.Info("subscription ended with a backlog",
+		l.engine.log.Info("subscription ended with a backlog",
 			"owner", quietlog.Clip(s.key.Owner), "name", quietlog.Clip(s.key.Name), "messages", backlog)
 	}
 }

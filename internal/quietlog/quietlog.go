@@ -2,6 +2,7 @@
 package quietlog
 
 import (
+	"context"
 	"log/slog"
 	"strings"
 	"sync"
@@ -37,7 +38,12 @@ func New(log *slog.Logger) *Logger {
 }
 
 // Warn logs a warning. message must be a constant.
-func (l *Logger) Warn(message string, args ...any) {
+func (l *Logger) Warn(message string, args ...any) { l.write(slog.LevelWarn, message, args) }
+
+// Info is Warn at a lower level.
+func (l *Logger) Info(message string, args ...any) { l.write(slog.LevelInfo, message, args) }
+
+func (l *Logger) write(level slog.Level, message string, args []any) {
 	suppressed, ok := l.take(message)
 	if !ok {
 		return
@@ -45,7 +51,7 @@ func (l *Logger) Warn(message string, args ...any) {
 	if suppressed > 0 {
 		args = append(args, "suppressed", suppressed)
 	}
-	l.log.Warn(message, args...)
+	l.log.Log(context.Background(), level, message, args...)
 }
 
 func (l *Logger) take(message string) (suppressed int, ok bool) {
