@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,4 +84,61 @@ func TestDurableBacklogOutgrowsMemory(t *testing.T) {
 	expectTrafficInMemory(b)
 	jobs.take(t, c, 0, count)
 	b.WaitMetric(0, "rota_consumers_evicted_total")
+}
+
+func TestDurableSessionsStopAtHalfOfTheBudget(t *testing.T) {
+	t.Parallel()
+	const memory, idBytes = 32 << 20, 60_000
+	b := startDurable(t, "--memory", "32MiB", "--sync", "1s")
+	device := func(n int) rig.Connect { return rig.Persistent(rig.V5, fmt.Sprint(n, strings.Repeat("x", idBytes))) }
+	admitted := 0
+	for c := b.Try(device(0)); c.Connack.Reason == 0 && admitted < memory/idBytes; c = b.Try(device(admitted)) {
+		c.Disconnect()
+		admitted++
+	}
+	if size := admitted * idBytes; size < memory/5 || size > memory/2+idBytes {
+		t.Fatalf("%d sessions were admitted", admitted)
+	}
+	for range 2 {
+		if p := b.Try(device(admitted)).Connack; p.Reason != reasonQuota {
+			t.Errorf("a new session got %v", p)
+		}
+		connectPresent(t, b, device(0), true).Disconnect()
+		b.Raw("clean").Disconnect()
+		b.Restart()
+	}
+	for n := range 3 {
+		b.Raw(device(n).ID).Disconnect() // which ends its session
+	}
+	connectPresent(t, b, device(admitted), false)
+}
+
+// A backlog from before its group became durable stays in memory, with nobody to evict.
+func TestDurableHeldBacklogLocksNobodyOut(t *testing.T) {
+	t.Parallel()
+	const count, filter = 200, "$share/pool/jobs" // 25 MiB
+	b, worker := startDurable(t, "--memory", "128MiB"), withWindow(rig.Persistent(rig.V5, "worker"), 1)
+	clean, jobs := b.Connect(withWindow(rig.Connect{ID: "clean"}, 1)), seriesOn("jobs", 128<<10)
+	clean.Subscribe(filter, 1)
+	jobs.publish(t, b.Raw("p"), 0, count)
+	parkSession(b, rig.Persistent(rig.V5, "idle"), 1)
+	c := b.Connect(worker)
+	c.Subscribe(filter, 1)
+	c.Drop()
+	clean.Drop()
+
+	b.Flags = []string{"--memory", "32MiB"}
+	b.Restart()
+	rig.Eventually(t, "a new client to be refused", func() bool {
+		c := b.Try(rig.Connect{ID: "probe"})
+		_ = c.Conn.Close() // it may be closed already
+		return c.Connack.Reason == reasonQuota
+	})
+	connectPresent(t, b, rig.Persistent(rig.V5, "idle"), true)
+	rig.Eventually(t, "a new client to be let in", func() bool {
+		c = b.Try(rig.Connect{ID: "newcomer"})
+		return c.Connack.Reason == 0
+	})
+	c.Subscribe(filter, 1)
+	jobs.take(t, c, 0, count)
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -140,6 +141,30 @@ func TestDurableStoreLimit(t *testing.T) {
 	t.Parallel()
 	s := newCrowdedStore(t, "--store-limit", "8MiB")
 	s.fillAndDrain(8<<20, s.b.Dir)
+}
+
+func TestDurableFullStoreAdmitsSessions(t *testing.T) {
+	t.Parallel()
+	s := newCrowdedStore(t, "--store-limit", "8MiB")
+	parkSession(s.b, rig.Persistent(rig.V5, "known"), 1, "other")
+	s.expectRefusals()
+	afresh := rig.Persistent(rig.V5, "known")
+	afresh.Resume = false
+	connectPresent(t, s.b, afresh, false)
+	connectPresent(t, s.b, rig.Persistent(rig.V311, "three"), false)
+
+	c := connectPresent(t, s.b, rig.Persistent(rig.V5, "newcomer"), false)
+	for n := 0; ; n++ {
+		s.fill(rig.V5, 1)
+		if code := c.TrySubscribe(packets.Properties{}, 1, fmt.Sprint("new/", n))[0]; code == reasonQuota {
+			break
+		} else if n == 5 {
+			t.Fatalf("a new durable subscription got %#x", code)
+		}
+	}
+	c.Subscribe("$share/pool/jobs", 1)
+	s.jobs.take(t, c, 0, s.stored)
+	s.expectRecovery(c)
 }
 
 // smallDisk mounts 16 MiB of memory until the test ends.
