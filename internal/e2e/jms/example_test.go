@@ -4,7 +4,6 @@ import (
 	"net"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -44,18 +43,7 @@ func TestExampleRuns(t *testing.T) {
 	needJava(t)
 	t.Parallel()
 	classPath, broker := libraries(t), rig.Start(t)
-	worker := rig.Command(t, "java", slices.Concat(quickJVM, []string{"-cp", classPath, exampleDir + "Worker.java", "amqp://" + broker.AMQP, "payment"})...)
-	var output rig.Buffer
-	worker.Stdout, worker.Stderr = &output, &output
-	if err := worker.Start(); err != nil {
-		t.Fatal(err)
-	}
-	defer func() {
-		_ = worker.Process.Kill()
-		_ = worker.Wait()
-		t.Logf("the worker printed:\n%s", &output)
-	}()
-	rig.Eventually(t, "the worker to subscribe", func() bool { return strings.Contains(output.String(), greeting) })
+	output := startJVM(t, greeting, "-cp", classPath, exampleDir+"Worker.java", "amqp://"+broker.AMQP, "payment")
 	host, port, _ := net.SplitHostPort(broker.Addr)
 	if result := rig.Rota(t, "pub", "-h", host, "-p", port, "-t", "invoices/7", "-q", "1", "-m", `{"total": 120}`); result.Status != 0 {
 		t.Fatal(result.Stderr)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,26 +54,7 @@ func compile(t *testing.T) (classPath string, classes []string) {
 
 func startRunner(t *testing.T) (addr string, tests []string) {
 	classPath, classes := compile(t)
-	jvm := exec.Command("java", slices.Concat(quickJVM, []string{"-cp", classPath, "Runner"}, classes)...)
-	var output rig.Buffer
-	jvm.Stdout, jvm.Stderr = &output, &output
-	lifeline, err := jvm.StdinPipe()
-	if err == nil {
-		err = jvm.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = lifeline.Close()
-		if err := jvm.Wait(); err != nil {
-			t.Errorf("the JVM: %v", err)
-		}
-		if t.Failed() || os.Getenv("PN_TRACE_FRM") != "" {
-			t.Logf("the JVM's output:\n%s", &output)
-		}
-	})
-	rig.Eventually(t, "the list of Java tests", func() bool { return strings.Contains(output.String(), "listening ") })
+	output := startJVM(t, "listening ", append([]string{"-cp", classPath, "Runner"}, classes...)...)
 	for line := range strings.Lines(output.String()) {
 		switch kind, value, _ := strings.Cut(strings.TrimSpace(line), " "); kind {
 		case "test":
@@ -97,16 +77,17 @@ func serve(t *testing.T, runner, name string) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(6 * rig.Patience))
+	_ = conn.SetDeadline(time.Now().Add(jvmPatience))
 	requests := bufio.NewReader(conn)
 	for {
 		fmt.Fprintln(conn, name, "amqp://"+broker.AMQP, "tcp://"+broker.Addr)
 		request, err := requests.ReadString('\n')
-		switch strings.TrimSpace(request) {
+		switch verb, flags, _ := strings.Cut(strings.TrimSpace(request), " "); verb {
 		case "crash":
 			broker.Kill()
 			broker.Restart()
 		case "restart":
+			broker.Flags = strings.Fields(flags)
 			broker.Restart()
 		case "pass":
 			return

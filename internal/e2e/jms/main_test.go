@@ -11,9 +11,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
@@ -53,6 +56,45 @@ var missingTool = sync.OnceValue(func() string {
 
 // quickJVM suits a JVM that lives for seconds.
 var quickJVM = []string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+
+// jvmPatience allows for a cold JVM on a machine that is busy with other tests.
+const jvmPatience = 6 * rig.Patience
+
+// startJVM runs java until the test ends, and waits until it has printed ready.
+func startJVM(t *testing.T, ready string, args ...string) *rig.Buffer {
+	t.Helper()
+	jvm, output := exec.Command("java", slices.Concat(quickJVM, args)...), new(rig.Buffer)
+	jvm.Stdout, jvm.Stderr = output, output
+	_, err := jvm.StdinPipe() // its closing tells the JVM if this process dies
+	if err == nil {
+		err = jvm.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = jvm.Wait() // an early exit fails whatever needs the JVM
+		close(exited)
+	}()
+	t.Cleanup(func() {
+		_ = jvm.Process.Kill()
+		<-exited
+		if t.Failed() || os.Getenv("PN_TRACE_FRM") != "" {
+			t.Logf("the JVM's output:\n%s", output)
+		}
+	})
+	for late := time.After(jvmPatience); !strings.Contains(output.String(), ready); {
+		select {
+		case <-exited:
+			t.Fatalf("the JVM ended early: %v", jvm.ProcessState)
+		case <-late:
+			t.Fatalf("gave up waiting for the JVM to print %q", ready)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return output
+}
 
 // libraries returns the class path of what pom.xml lists.
 func libraries(t *testing.T) string {

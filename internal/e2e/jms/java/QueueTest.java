@@ -73,6 +73,22 @@ class QueueTest extends Fixture {
         assertIterableEquals(List.of(numbers(2500)), browse(session().createBrowser(QUEUE)));
     }
 
+    @Test
+    void fullStoreRefusesAndLosesNothing() throws Exception {
+        broker.restart("--store-limit=32MiB");
+        MessageProducer producer = sender().createProducer(QUEUE);
+        String padding = " ".repeat(256 << 10);
+        List<String> accepted = new ArrayList<>();
+        assertThrows(ResourceAllocationException.class, () -> {
+            for (String text : numbers(400)) {
+                producer.send(sender().createTextMessage(text + padding));
+                accepted.add(text);
+            }
+        });
+        assertFalse(accepted.isEmpty());
+        assertEquals(accepted, drain(session().createConsumer(QUEUE)).stream().map(String::strip).toList());
+    }
+
     private static List<String> browse(QueueBrowser browser) throws JMSException {
         List<String> texts = new ArrayList<>();
         for (Enumeration<?> all = browser.getEnumeration(); all.hasMoreElements(); ) texts.add(((TextMessage) all.nextElement()).getText());

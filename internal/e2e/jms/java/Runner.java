@@ -7,7 +7,7 @@ import org.junit.jupiter.api.Test;
 
 /**
  * Runs tests for the Go side, until standard input closes. It prints their names, then takes one connection per test.
- * Go sends "NAME AMQP_URL MQTT_URL", first and after each "crash" or "restart" that the test asks for.
+ * Go sends "NAME AMQP_URL MQTT_URL", first and after each "crash" or "restart FLAGS" that the test asks for.
  * The last answer is "pass" or a stack trace.
  */
 final class Runner {
@@ -71,9 +71,9 @@ final class Runner {
             awaitStart();
         }
 
-        /** SIGTERM, then a start on the same data. */
-        void restart() throws IOException {
-            out.println("restart");
+        /** SIGTERM, then a start on the same data with these flags. */
+        void restart(String... flags) throws IOException {
+            out.println("restart " + String.join(" ", flags));
             awaitStart();
         }
 

@@ -51,6 +51,17 @@ class TransactionTest extends Fixture {
     }
 
     @Test
+    void refusedSendFailsTheCommit() throws Exception {
+        Session session = session(Session.SESSION_TRANSACTED);
+        send(session, QUEUE, "undone");
+        session.createProducer(null).send(session.createTopic("a/+"), session.createMessage());
+        assertThrows(TransactionRolledBackException.class, session::commit);
+        send(session, QUEUE, "next");
+        session.commit();
+        expectOnly(session().createConsumer(QUEUE), "next");
+    }
+
+    @Test
     void crashKeepsTheCommittedAndUndoesTheOpen() throws Exception {
         send(QUEUE, "committed", "open");
         Session session = session(Session.SESSION_TRANSACTED);
