@@ -44,12 +44,24 @@ func (p *batchPool) pop(class int) *batch {
 	return b
 }
 
-// get returns a batch that suits size bytes of blobs, or a smaller one.
+// popFrom takes the smallest batch of this class or a higher one, or nil.
+func (p *batchPool) popFrom(class int) (b *batch) {
+	for ; b == nil && class < dataClasses; class++ {
+		b = p.pop(class)
+	}
+	return b
+}
+
+// get returns the batch that best suits size bytes of blobs. A smaller one
+// comes before a larger, which another batch may need.
 func (p *batchPool) get(size int) *batch {
 	for class := classFor(size); class >= 0; class-- {
 		if b := p.pop(class); b != nil {
 			return b
 		}
+	}
+	if b := p.popFrom(classFor(size)); b != nil {
+		return b
 	}
 	return new(batch)
 }
@@ -62,20 +74,11 @@ func (p *batchPool) enlarge(b *batch, size int, limit int64) {
 	if class == 0 || room < size || int64(room) >= limit {
 		return
 	}
-	idle := p.pop(class)
+	idle := p.popFrom(class)
 	if idle == nil {
-		p.evict(limit - int64(room))
-		idle = &batch{sections: sections{data: make([]byte, 0, room)}}
+		b.data = append(make([]byte, 0, room), b.data...)
+		return
 	}
 	b.data, idle.data = append(idle.data, b.data...), b.data[:0]
 	p.put(idle, limit)
-}
-
-// evict drops the largest batches, so that sizes no longer in use make way.
-func (p *batchPool) evict(keep int64) {
-	for class := dataClasses - 1; class >= 0 && p.bytes.Load() > keep; {
-		if p.pop(class) == nil {
-			class--
-		}
-	}
 }
