@@ -29,10 +29,11 @@ type conn struct {
 	suspended bool // no more frames are taken for now
 	unsynced  bool // it has consumed from the store since its last ticket
 
-	sessions  map[uint16]*session
-	links     int
-	consumers map[*consumer]bool // the attached ones
-	lingering map[*consumer]bool // detached, with deliveries still to settle
+	sessions    map[uint16]*session
+	lastSession *session // spares a run of frames the map; nil after any has ended
+	links       int
+	consumers   map[*consumer]bool // the attached ones
+	lingering   map[*consumer]bool // detached, with deliveries still to settle
 
 	transactions map[uint64]*transaction
 	lastTxn      uint64
@@ -120,9 +121,12 @@ func (c *conn) handle(frame wire.Frame) *wire.Error {
 	case kind == wire.KindClose:
 		return c.onClose(frame)
 	}
-	s := c.sessions[frame.Channel()]
-	if s == nil {
-		return wire.Errorf(wire.IllegalState, "%v came on channel %d, which has no session", kind, frame.Channel())
+	s := c.lastSession
+	if s == nil || s.channel != frame.Channel() {
+		if s = c.sessions[frame.Channel()]; s == nil {
+			return wire.Errorf(wire.IllegalState, "%v came on channel %d, which has no session", kind, frame.Channel())
+		}
+		c.lastSession = s
 	}
 	switch kind {
 	case wire.KindTransfer:

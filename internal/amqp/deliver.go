@@ -45,6 +45,9 @@ func (l *consumer) Deliver(d *engine.Delivery) engine.Outcome {
 	if m.Format != engine.FormatAMQP {
 		m, lendable = h.converter.ToAMQP(m), nil
 	}
+	if size := len(m.Properties) + len(m.Payload); d.Failures == 0 && m.ExpiresAt == 0 && l.takesWhole(size) {
+		return l.sendWhole(d, m, size)
+	}
 	o := outgoing{unsettled: unsettled{l, d.Claim()}, annotations: m.Properties, payload: m.Payload}
 	if d.Failures > 0 || m.ExpiresAt != 0 {
 		o.header, o.annotations = h.rewriteHeader(m, d.Failures)
@@ -68,6 +71,31 @@ func (l *consumer) Deliver(d *engine.Delivery) engine.Outcome {
 	if l.presettles && l.stalled == 0 {
 		return engine.Accepted
 	}
+	return engine.Unsettled
+}
+
+// takesWhole reports that a message can be copied into one frame, which does
+// not shut the session's window.
+func (l *consumer) takesWhole(size int) bool {
+	s := l.session
+	return s.window > 1 && len(s.stalled) == 0 && size < netpoll.LendMin &&
+		size+wire.PlainHeadSize <= s.conn.frameSize && (l.sizeMax == 0 || uint64(size) <= l.sizeMax)
+}
+
+// sendWhole is the usual delivery, without the state that one in parts needs.
+func (l *consumer) sendWhole(d *engine.Delivery, m *engine.Message, size int) engine.Outcome {
+	s := l.session
+	l.count++
+	l.setCredit(l.credit - 1)
+	s.window--
+	s.nextOutgoing++
+	id := s.track(unsettled{l, d.Claim()})
+	output := wire.AppendPlainHead(s.conn.output(), s.channel, l.handle, id, l.presettles, size)
+	s.conn.wrote(append(append(output, m.Properties...), m.Payload...))
+	if l.presettles {
+		return engine.Accepted
+	}
+	l.outstanding++
 	return engine.Unsettled
 }
 

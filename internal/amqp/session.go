@@ -13,9 +13,10 @@ const ownWindow = math.MaxInt32
 
 // A session is a set of links that share a window and a series of delivery IDs.
 type session struct {
-	conn    *conn
-	channel uint16
-	links   map[uint32]link
+	conn         *conn
+	channel      uint16
+	links        map[uint32]link
+	lastProducer *producer // spares a run of transfers the map
 
 	// These count transfer frames.
 	nextIncoming, nextOutgoing uint32
@@ -80,6 +81,7 @@ func (s *session) onEnd(frame wire.Frame) *wire.Error {
 func (s *session) release() {
 	c := s.conn
 	delete(c.sessions, s.channel)
+	c.lastSession = nil
 	for handle, l := range s.links {
 		s.freeHandle(handle)
 		_ = l.release(false) // only a client's closing can fail
@@ -111,9 +113,13 @@ func (s *session) onTransfer(frame wire.Frame) *wire.Error {
 		return err
 	}
 	s.nextIncoming++
+	if p := s.lastProducer; p != nil && p.handle == t.Handle && !p.released {
+		return p.onTransfer(&t)
+	}
 	l, err := s.link(t.Handle, wire.KindTransfer)
 	switch l := l.(type) {
 	case *producer:
+		s.lastProducer = l
 		return l.onTransfer(&t)
 	case nil, tombstone:
 		return err

@@ -19,8 +19,15 @@ type Transfer struct {
 
 // Decode fills t from a frame.
 func (t *Transfer) Decode(f Frame) *Error {
+	if t.decodePlain(f.Body()) {
+		return nil
+	}
+	return t.decodeAny(f.Body())
+}
+
+func (t *Transfer) decodeAny(body []byte) *Error {
 	var r reader
-	t.Payload = r.open(f.Body(), KindTransfer)
+	t.Payload = r.open(body, KindTransfer)
 	t.Handle = r.mandatoryUint("handle")
 	t.DeliveryID = r.uint("delivery-id")
 	t.DeliveryTag = r.id("delivery-tag")

@@ -131,16 +131,19 @@ func (m *Message) Validate() *Error {
 	if err := checkAnnotations(m.Annotations, KindMessageAnnotations); err != nil {
 		return err
 	}
-	var properties Properties
-	if err := properties.Decode(m.Properties); err != nil {
-		return err
+	if m.Properties != nil {
+		if err := new(Properties).Decode(m.Properties); err != nil {
+			return err
+		}
 	}
 	if err := checkApplicationProperties(m.ApplicationProperties); err != nil {
 		return err
 	}
-	for v := range m.Body.All() {
-		if err := checkSection(v, m.Body.Kind); err != nil {
-			return err
+	if m.Body.Kind != KindData { // bytes have nothing that Split did not see
+		for v := range m.Body.All() {
+			if err := checkSection(v, m.Body.Kind); err != nil {
+				return err
+			}
 		}
 	}
 	return checkAnnotations(m.Footer, KindFooter)
@@ -166,6 +169,13 @@ func checkSection(v Value, kind Kind) *Error {
 
 // checkAnnotations also admits the string and long keys that some clients send.
 func checkAnnotations(m Map, kind Kind) *Error {
+	if m == nil {
+		return nil
+	}
+	return checkAnnotationEntries(m, kind)
+}
+
+func checkAnnotationEntries(m Map, kind Kind) *Error {
 	if err := checkSection(Value(m), kind); err != nil {
 		return err
 	}
@@ -178,6 +188,9 @@ func checkAnnotations(m Map, kind Kind) *Error {
 }
 
 func checkApplicationProperties(m Map) *Error {
+	if m == nil {
+		return nil
+	}
 	if err := checkSection(Value(m), KindApplicationProperties); err != nil {
 		return err
 	}
