@@ -41,16 +41,21 @@ func (s *subscription) delay(m *Message, e entry) {
 		s.delays = new(delays)
 	}
 	d := s.delays
-	if (d.count >= delayedMax || d.bytes >= delayedBytesMax) && s.feed != nil && s.feed.letGo(&e) {
-		if at := max(m.NotBefore, s.loop.nowMilli()+rereadInterval); d.rereadAt == 0 || at < d.rereadAt {
-			d.rereadAt = at
-		}
+	crowded := d.count >= delayedMax || d.bytes >= delayedBytesMax || s.loop.memoryTight && d.count > 0
+	if crowded && s.feed != nil && s.feed.letGo(&e) {
+		s.rereadBy(m.NotBefore)
 		return
 	}
 	e.ref = s.loop.share(m)
 	d.count++
 	d.bytes += int(e.size)
 	heap.Push(&d.due, delayed{m.NotBefore, s.push(e, ring.Delayed)})
+}
+
+func (s *subscription) rereadBy(due int64) {
+	if at, d := max(due, s.loop.nowMilli()+rereadInterval), s.delays; d.rereadAt == 0 || at < d.rereadAt {
+		d.rereadAt = at
+	}
 }
 
 func (s *subscription) releaseDelayed() {
@@ -62,11 +67,17 @@ func (s *subscription) releaseDelayed() {
 			s.makeReady(position)
 		}
 	}
-	if s.closed.Load() || !s.connected() {
-		d.rereadAt = 0 // whoever comes starts from the oldest message anyway
+	if s.loop.memoryTight && s.feed != nil && d.count > 1 {
+		s.rereadBy(d.due[0].at)
+		s.removeIf(func(position uint64, e *entry) bool {
+			_, state := s.backlog.At(position)
+			return state == ring.Delayed && s.feed.letGo(e)
+		})
 	}
-	if d.rereadAt != 0 && d.rereadAt <= now && !s.feed.behind {
+	switch {
+	case s.closed.Load():
 		d.rereadAt = 0
+	case d.rereadAt != 0 && d.rereadAt <= now && !s.feed.behind:
 		s.rewind()
 	}
 	if d.count == 0 && d.rereadAt == 0 {

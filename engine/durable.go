@@ -195,6 +195,9 @@ func (f *feed) letGo(e *entry) bool {
 func (s *subscription) rewind() {
 	f := s.feed
 	s.removeIf(func(_ uint64, e *entry) bool { return f.letGo(e) })
+	if s.delays != nil {
+		s.delays.rereadAt = 0
+	}
 	f.stillOut = nil
 	for position, e, _ := s.backlog.Next(0); e != nil; position, e, _ = s.backlog.Next(position + 1) {
 		if e.kind == inQueue {
@@ -218,6 +221,7 @@ func (s *subscription) rewind() {
 func (s *subscription) fed(m *Message, id uint64) {
 	f, e := s.feed, entry{id: id, kind: inQueue}
 	if f.stillOut[id] {
+		delete(f.stillOut, id)
 		return
 	}
 	if len(f.failures) > 0 {

@@ -5,7 +5,6 @@ import "strings"
 // What the structures behind each thing take, beyond its own bytes.
 const (
 	subscriptionOverhead = 640
-	selectorOverhead     = 16 // for each byte of its text
 	levelOverhead        = 80
 	memberOverhead       = 192
 	retainedOverhead     = 128
@@ -48,9 +47,16 @@ func (l *Loop) OverBudget() bool { return l.overBudget }
 func (s *subscription) cost() int64 {
 	cost := subscriptionOverhead + len(s.key.Name) + 2*len(s.filter) + levelOverhead*strings.Count(s.filter, "/")
 	if s.sieve != nil {
-		cost += selectorOverhead * len(selectorText(s.sieve.selector))
+		cost += SelectorCost(s.sieve.selector)
 	}
 	return int64(cost)
+}
+
+// SelectorCost is the most memory that a selector, which may be nil, takes: a
+// tree, and for LIKE a table that grows with the square of a pattern's length.
+func SelectorCost(selector Selector) int {
+	n := len(selectorText(selector))
+	return 32*n + n*min(n, 1024)/8
 }
 
 // memberCost includes the protocol's own copy of the name.

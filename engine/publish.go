@@ -19,6 +19,9 @@ const (
 	StoreFull
 	// RetainedFull: likewise, as retained messages fill their part of memory.
 	RetainedFull
+	// SubscriptionFull: likewise, as a subscription is full that no consumer
+	// could empty, so that waiting would be for good.
+	SubscriptionFull
 )
 
 // A Source is the protocol's side of a Publisher.
@@ -106,6 +109,9 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 		case s.queue.Load() != 0:
 			stores = stores || !l.excludes(s, from.ClientID, m)
 		case !s.full.Load() || l.excludes(s, from.ClientID, m):
+		case s.refuses.Load():
+			l.stats.Refused++
+			return SubscriptionFull
 		case from.overshoot <= 0:
 			return l.pause(from, s)
 		default:
@@ -235,7 +241,7 @@ func (l *Loop) stillBlocked(p *Publisher) bool {
 		return true
 	case p.blockedOn == nil:
 		return l.storeBusy()
-	case p.overshoot > 0 || !p.blockedOn.full.Load():
+	case p.overshoot > 0 || !p.blockedOn.full.Load() || p.blockedOn.refuses.Load():
 		return false
 	}
 	p.blockedOn.noteWaiting(p)

@@ -194,6 +194,9 @@ func (e *Engine) roomFor(spec Spec) error {
 	switch {
 	case e.StateFull():
 		return ErrMemoryFull
+	case spec.Key.Owner == OwnerQueues && spec.Durable && e.stateBytes.Load() >= e.options.Memory/8*3:
+		// Queues are never deleted, so they must leave room for everything else.
+		return ErrMemoryFull
 	case spec.Durable && e.options.Store.Full():
 		return ErrStoreFull
 	}
@@ -208,7 +211,7 @@ func (l *Loop) create(spec Spec) (*subscription, error) {
 }
 
 func (l *Loop) newSubscription(spec Spec) *subscription {
-	s := &subscription{loop: l, key: spec.Key, filter: spec.Filter}
+	s := &subscription{loop: l, key: spec.Key, filter: spec.Filter, unattended: spec.Pinned && !spec.Durable}
 	if spec.Shared {
 		s.group = &group{pinned: spec.Pinned, exclusive: spec.Exclusive, volatile: spec.Volatile}
 	}

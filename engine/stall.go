@@ -72,6 +72,10 @@ func (s *subscription) tick(elapsed time.Duration) bool {
 		s.releaseDelayed()
 	}
 	still := s.loop.clock - s.movedAt
+	if s.feed == nil && still > shrinkTime/2 && s.loop.ticks%sweepTicks == 0 {
+		s.sweep()
+	}
+	s.updateFull()
 	s.stuck.Store(s.full.Load() && still > stuckTime)
 	if still > shrinkTime {
 		s.backlog.Shrink()

@@ -36,26 +36,29 @@ const (
 // A subscription is a filter, a backlog and the members that consume it.
 type subscription struct {
 	// Read by every loop.
-	loop   *Loop
-	queue  atomic.Uint64 // in the store; 0 while not durable
-	full   atomic.Bool
-	closed atomic.Bool
-	group  *group // nil if unshared
-	sieve  *sieve // nil if the filter alone decides
+	loop    *Loop
+	queue   atomic.Uint64 // in the store; 0 while not durable
+	full    atomic.Bool
+	refuses atomic.Bool // while full, publishers are refused and not paused
+	closed  atomic.Bool
+	group   *group // nil if unshared
+	sieve   *sieve // nil if the filter alone decides
 
 	// The owner's alone.
-	due     bool // in loop.dueSubscriptions
-	backed  bool // in loop.backed
-	starved bool // counted in the consumer's starved
-	place   int32
-	sole    Member // the member of an unshared subscription
-	replay  *replay
-	feed    *feed // nil while not durable
-	backlog ring.Backlog[entry]
-	bytes   int
-	movedAt time.Duration // on the loop's clock: when an entry last left, or the first came
-	stall   *stall
-	delays  *delays // nil unless an entry is delayed
+	due        bool // in loop.dueSubscriptions
+	backed     bool // in loop.backed
+	unattended bool // it is not durable, and yet lasts without members
+	expiring   bool // an entry may have a deadline
+	starved    bool // counted in the consumer's starved
+	place      int32
+	sole       Member // the member of an unshared subscription
+	replay     *replay
+	feed       *feed // nil while not durable
+	backlog    ring.Backlog[entry]
+	bytes      int
+	movedAt    time.Duration // on the loop's clock: when an entry last left, or the first came
+	stall      *stall
+	delays     *delays // nil unless an entry is delayed
 
 	waiting atomic.Uint32 // waitingFlags, set by the loops of paused publishers
 	stuck   atomic.Bool
@@ -102,6 +105,7 @@ func (s *subscription) above(divisor int) bool {
 
 // accept delivers m at once if nothing is ahead of it, and else queues it.
 func (s *subscription) accept(m *Message, e entry) {
+	s.expiring = s.expiring || m.ExpiresAt != 0
 	if m.NotBefore != 0 && m.NotBefore > s.loop.nowMilli() {
 		s.delay(m, e)
 		return
@@ -140,10 +144,27 @@ func (s *subscription) push(e entry, state ring.State) uint64 {
 		s.backed = true
 		s.loop.backed = append(s.loop.backed, s)
 	}
-	if s.feed == nil && s.above(1) && !s.full.Load() {
-		s.full.Store(true)
+	if s.feed == nil && (s.loop.memoryTight || s.above(1)) {
+		s.updateFull()
 	}
 	return position
+}
+
+// updateFull tells publishers whether a non-durable subscription has room. One
+// that no eviction could empty must stay out of the budget's second half.
+func (s *subscription) updateFull() {
+	undrainable := s.unattended && !s.connected() || 2*s.delays.len() > s.backlog.Len()
+	full := s.feed == nil && !s.closed.Load() && (s.above(1) || undrainable && s.loop.memoryTight && s.backlog.Len() > 0)
+	if refuses := full && undrainable; refuses != s.refuses.Load() {
+		s.refuses.Store(refuses)
+	}
+	switch {
+	case full == s.full.Load():
+	case full:
+		s.full.Store(true)
+	default:
+		s.admitAgain()
+	}
 }
 
 // remove takes an entry out of memory, and leaves the store as it is.
@@ -154,8 +175,8 @@ func (s *subscription) remove(position uint64, r ref) {
 	s.loop.stats.Queued--
 	s.loop.messageBytes -= entryOverhead
 	s.loop.release(r)
-	if s.full.Load() && !s.above(1) {
-		s.admitAgain()
+	if s.full.Load() {
+		s.updateFull()
 	}
 }
 
@@ -170,6 +191,9 @@ func (s *subscription) admitAgain() {
 // settle ends an entry's flight, or with no member drops one that never left.
 func (s *subscription) settle(member *Member, position uint64, outcome Outcome) {
 	e, _ := s.backlog.At(position)
+	if outcome == Unwanted && s.loop.expired(e.open(new(Message))) {
+		outcome = Expired // which is why JMS clients turn a message down
+	}
 	returns := outcome >= Released && outcome <= Unwanted
 	switch {
 	case outcome == Taken || e.kind == browsed:
@@ -201,6 +225,13 @@ func (s *subscription) requeue(member *Member, position uint64, e *entry, outcom
 		s.refuse(member, e.id)
 	}
 	s.loop.stats.Requeued++
+	if f := s.feed; f != nil && f.stillOut[e.id] && f.letGo(e) {
+		// The restarted feed has yet to reach it, and will bring it in its order.
+		delete(f.stillOut, e.id)
+		s.remove(position, e.ref)
+		s.markDue()
+		return
+	}
 	s.makeReady(position)
 }
 

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"pgregory.net/rapid"
+
+	"github.com/rotamq/rota/internal/alloctest"
 )
 
 // backlogModel drives a Backlog beside the state of every entry ever pushed. The
@@ -175,7 +177,7 @@ func TestWarmBacklogDoesNotAllocate(t *testing.T) {
 	var b Backlog[int]
 	stuck := b.Push(0, InFlight)
 	step := flowing(&b, 100)
-	allocs := testing.AllocsPerRun(1, func() {
+	allocs := alloctest.Count(func() {
 		for range 10_000 {
 			step()
 			b.Set(stuck, Ready)

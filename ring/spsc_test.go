@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rotamq/rota/internal/alloctest"
 )
 
 // TestMain fixes the seed of the property tests; -rapid.seed overrides it.
@@ -102,7 +104,7 @@ func TestSPSCAcrossGoroutines(t *testing.T) {
 
 func TestSPSCDoesNotAllocate(t *testing.T) {
 	r := NewSPSC[int](8)
-	allocs := testing.AllocsPerRun(1, func() {
+	allocs := alloctest.Count(func() {
 		for i := range 10_000 {
 			r.Push(i)
 			r.Pop()

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/rotamq/rota/internal/alloctest"
 )
 
 func liveHeap() int {
@@ -22,7 +24,7 @@ func TestWarmMatchDoesNotAllocate(t *testing.T) {
 	trie.Insert("dev/#", 2)
 	for name, distinct := range map[string]int{"one topic": 1, "cached": 1000, "never repeated": 1 << 30} {
 		m, topic, i := trie.NewMatcher(), make([]byte, 0, 64), 0
-		allocs := testing.AllocsPerRun(1, func() {
+		allocs := alloctest.Count(func() {
 			for range batch {
 				i++
 				topic = strconv.AppendInt(append(topic[:0], "dev/"...), int64(1e9+i%distinct), 10)

@@ -13,7 +13,11 @@ import (
 // producerCredit is granted afresh whenever half of it is used.
 const producerCredit = 2048
 
-var errStoreFull = wire.Errorf(wire.ResourceLimitExceeded, "the store is full")
+// refusals are the engine's, for messages that are not to be retained.
+var refusals = [...]*wire.Error{
+	engine.StoreFull:        wire.Errorf(wire.ResourceLimitExceeded, "the store is full"),
+	engine.SubscriptionFull: wire.Errorf(wire.ResourceLimitExceeded, "a subscription is full, with no consumer or with delayed messages"),
+}
 
 // A producer is a link on which the client sends.
 type producer struct {
@@ -259,8 +263,8 @@ func (t transfer) publish(m *engine.Message) bool {
 	switch status, ticket := c.hub.loop.Publish(&c.publisher, m); status {
 	case engine.Paused:
 		return false
-	case engine.StoreFull:
-		t.reject(errStoreFull)
+	case engine.StoreFull, engine.SubscriptionFull:
+		t.reject(refusals[status])
 	default:
 		t.answer(verdict{outcome: wire.KindAccepted, ticket: c.await(ticket)})
 	}

@@ -37,7 +37,6 @@ const (
 	connOverhead    = 1536
 	sessionOverhead = 384
 	linkOverhead    = 384
-	selectorFactor  = 16 // per byte of its text
 )
 
 var errMemoryFull = wire.Errorf(wire.ResourceLimitExceeded, "the server's memory budget is used up")

@@ -25,6 +25,7 @@ type session struct {
 	// A delivery's position in unsettled, cut to 32 bits, is its ID.
 	unsettled    ring.Backlog[unsettled]
 	nextDelivery uint64
+	takenBack    span      // covers the deliveries that were settled by default
 	stalled      []stalled // waiting for the window, oldest first
 }
 
@@ -122,6 +123,9 @@ func (s *session) onTransfer(frame wire.Frame) *wire.Error {
 		s.lastProducer = l
 		return l.onTransfer(&t)
 	case nil, tombstone:
+		if txn := s.conn.transactions[decodeTxnID(t.State.TxnID)]; txn != nil {
+			txn.doom(errSendIgnored)
+		}
 		return err
 	}
 	return wire.Errorf(wire.IllegalState, "a transfer came on handle %d, on which the client receives", t.Handle)

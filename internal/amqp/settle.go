@@ -60,6 +60,9 @@ func (s *session) onDisposition(frame wire.Frame) *wire.Error {
 	// IDs wrap around, so each stands for the nearest position that it could.
 	first := int64(s.nextDelivery) + int64(int32(d.First-uint32(s.nextDelivery)))
 	last := first + int64(int32(d.Last.Or(d.First)-d.First))
+	if txn != nil && s.tookBack(first, last) {
+		txn.doom(errAckTooLate)
+	}
 	for next := max(first, 0); next <= last; {
 		position, entry, _ := s.unsettled.Next(uint64(next))
 		if next = int64(position) + 1; entry == nil || int64(position) > last {
@@ -87,6 +90,26 @@ func (s *session) onDisposition(frame wire.Frame) *wire.Error {
 	return nil
 }
 
+// A span is the positions from first up to end.
+type span struct{ first, end int64 }
+
+func (s *span) add(position int64) {
+	if s.first == s.end {
+		s.first = position
+	}
+	s.first, s.end = min(s.first, position), max(s.end, position+1)
+}
+
+// tookBack reports that a delivery in the range may have been settled by default.
+func (s *session) tookBack(first, last int64) bool {
+	for position := max(first, s.takenBack.first); position <= min(last, s.takenBack.end-1); position++ {
+		if entry, _ := s.unsettled.At(uint64(position)); entry == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // confirm settles a delivery for a client that settles second.
 func (s *session) confirm(id uint32, outcome engine.Outcome, ticket uint64) {
 	v := verdict{role: wire.Sender, settled: true, outcome: wire.KindModified, ticket: ticket}
@@ -103,9 +126,10 @@ func (s *session) confirm(id uint32, outcome engine.Outcome, ticket uint64) {
 
 // settleByDefault ends the unsettled deliveries of a link, or with nil of all.
 func (s *session) settleByDefault(l *consumer) {
-	for position, entry, _ := s.unsettled.Next(0); entry != nil; position, entry, _ = s.unsettled.Next(position + 1) {
+	for position, entry, _ := s.unsettled.Next(0); entry != nil && (l == nil || l.outstanding > 0); position, entry, _ = s.unsettled.Next(position + 1) {
 		if u := *entry; l == nil || u.link == l {
 			s.unsettled.Set(position, ring.Done)
+			s.takenBack.add(int64(position))
 			u.settle(u.link.byDefault)
 		}
 	}

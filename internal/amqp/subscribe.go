@@ -20,7 +20,7 @@ type wish struct {
 
 func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire.Error) {
 	c, h, source := s.conn, s.conn.hub, request.Source
-	if limit := h.options.MaxSubscriptions; len(c.consumers) >= limit {
+	if limit := h.options.MaxSubscriptions; len(c.consumers) >= limit || len(c.lingering) >= limit {
 		return nil, wire.Errorf(wire.ResourceLimitExceeded, "the connection is at its limit of %d consumers", limit)
 	}
 	l := &consumer{
@@ -49,7 +49,7 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 		l.durable = &w.spec.Key
 	}
 	if selector := w.member.Selector; selector != nil {
-		l.selectorCost = selectorFactor * len(selector.String())
+		l.selectorCost = engine.SelectorCost(selector)
 		h.engine.ChargeState(l.selectorCost)
 	}
 	c.consumers[l] = true

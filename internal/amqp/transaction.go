@@ -13,6 +13,12 @@ const (
 	// foreignTxn stands for an ID that we cannot have given out.
 	foreignTxn = math.MaxUint64
 
+	// A transaction up to this size may pass the limit on all of them by half,
+	// so that a few large ones left open do not fail everybody else's.
+	smallTransaction = 64 << 10
+
+	transactionOverhead = 128 // for the memory budget
+
 	// A hub keeps this many finished transactions for reuse, unless they grew large.
 	spareTransactionsMax = 64
 	spareAcksMax         = 4096
@@ -21,7 +27,9 @@ const (
 var (
 	coordinatorCapabilities = wire.MakeSymbols(wire.LocalTransactions, "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn")
 
-	errUnknownTxn = wire.Errorf(wire.TransactionUnknownID, "there is no such transaction")
+	errSendIgnored = wire.Errorf(wire.IllegalState, "a send came on a link that had been closed")
+	errAckTooLate  = wire.Errorf(wire.IllegalState, "a message was acknowledged after it had gone back to its subscription")
+	errUnknownTxn  = wire.Errorf(wire.TransactionUnknownID, "there is no such transaction")
 )
 
 func (h *Hub) encodeTxnID(id uint64) []byte { return binary.BigEndian.AppendUint64(h.txnID[:0], id) }
@@ -135,6 +143,7 @@ func (t transfer) declare() {
 	c.lastTxn++
 	txn.id, txn.controller = c.lastTxn, t.from
 	c.transactions[txn.id] = txn
+	h.engine.ChargeState(transactionOverhead)
 	t.answer(verdict{outcome: wire.KindDeclared, txn: txn.id})
 }
 
@@ -151,7 +160,7 @@ func (t transfer) enlist(m *engine.Message) {
 		h.sockets.ChargeInput(size)
 		if total := h.transactedBytes.Add(int64(size)); len(txn.sends.bytes()) > limit/2 {
 			txn.doom(wire.Errorf(wire.ResourceLimitExceeded, "the transaction's sends are past the limit of %d bytes", limit/2))
-		} else if total > int64(limit) {
+		} else if total > int64(limit) && (len(txn.sends.bytes()) > smallTransaction || total > int64(limit+limit/2)) {
 			txn.doom(wire.Errorf(wire.ResourceLimitExceeded, "the sends of all open transactions are past the limit of %d bytes", limit))
 		}
 	}
@@ -186,11 +195,11 @@ func (txn *transaction) admit() bool {
 	c, h := txn.conn(), txn.conn().hub
 	for offset := 0; offset < len(txn.sends.bytes()); {
 		offset = txn.sends.read(offset, &h.incoming)
-		switch h.loop.Admit(&c.publisher, &h.incoming) {
+		switch status := h.loop.Admit(&c.publisher, &h.incoming); status {
 		case engine.Paused:
 			return false
-		case engine.StoreFull:
-			txn.doom(errStoreFull)
+		case engine.StoreFull, engine.SubscriptionFull:
+			txn.doom(refusals[status])
 		}
 	}
 	return true
@@ -240,6 +249,7 @@ func (txn *transaction) finish(ticket uint64) {
 		}
 	}
 	delete(c.transactions, txn.id)
+	h.engine.ChargeState(-transactionOverhead)
 	txn.dropSends()
 	if len(h.finishedTransactions) < spareTransactionsMax && cap(txn.acks) <= spareAcksMax {
 		clear(txn.acks)

@@ -17,8 +17,9 @@ const heldBytesMax = 1 << 20
 const shortestLife = 400 // ms
 
 var (
-	errStoreFull    = packet.Errorf(packet.QuotaExceeded, "the store is full")
-	errRetainedFull = packet.Errorf(packet.QuotaExceeded, "the memory budget has no room for more retained messages")
+	errStoreFull        = packet.Errorf(packet.QuotaExceeded, "the store is full")
+	errSubscriptionFull = packet.Errorf(packet.QuotaExceeded, "a subscription is full, with no consumer or with delayed messages")
+	errRetainedFull     = packet.Errorf(packet.QuotaExceeded, "the memory budget has no room for more retained messages")
 )
 
 func (c *conn) onPublish(frame packet.Frame) *packet.Error {
@@ -79,6 +80,8 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 		return false, c.refusePublish(p, ack, errStoreFull)
 	case status == engine.RetainedFull:
 		return false, c.refusePublish(p, ack, errRetainedFull)
+	case status == engine.SubscriptionFull:
+		return false, c.refusePublish(p, ack, errSubscriptionFull)
 	case status == engine.Unmatched:
 		ack.Reason = packet.NoMatchingSubscribers
 	}

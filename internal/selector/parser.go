@@ -4,6 +4,7 @@ package selector
 type parser struct {
 	lexer
 	depth int // of the parentheses and prefix operators that are open
+	likes int
 }
 
 func parse(text string) (*node, *fault) {
@@ -171,6 +172,9 @@ func (p *parser) like(subject *node) *node {
 	n := p.build(opLike, subject.offset, subject)
 	literal, escape := p.stringLiteral(), noEscape
 	text := []rune(literal.text)
+	if p.likes++; p.likes > MaxLikes {
+		p.fail(literal.offset, "there are more LIKEs than the limit of %d", MaxLikes)
+	}
 	if len(text) > MaxPattern {
 		p.fail(literal.offset, "a LIKE pattern of %d characters is past the limit of %d", len(text), MaxPattern)
 		return n

@@ -23,6 +23,8 @@ const (
 	MaxDepth = 128
 	// MaxPattern is the length of a LIKE pattern, in characters.
 	MaxPattern = 1024
+	// MaxLikes is how many LIKEs it may have, since each reads all of its subject.
+	MaxLikes = 32
 )
 
 // Fields is a message's headers and properties.

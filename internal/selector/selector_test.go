@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/rotamq/rota/internal/alloctest"
 )
 
 type message map[string]Value
@@ -222,7 +224,7 @@ func TestMatchesAllocatesNothing(t *testing.T) {
 		}
 	}
 	all = append(all, mustCompile(t, "long LIKE '%"+long[:100]+"_%'"))
-	if got := testing.AllocsPerRun(1, func() {
+	if got := alloctest.Count(func() {
 		for _, s := range all {
 			s.Matches(sample)
 			s.Matches(fields)

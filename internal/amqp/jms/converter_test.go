@@ -13,6 +13,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/alloctest"
 	"github.com/rotamq/rota/internal/amqp/wire"
 )
 
@@ -220,7 +221,7 @@ func TestConversionDoesNotAllocate(t *testing.T) {
 		richAMQP(t, "x"), richAMQP(t, map[string]any{"a": 1.5, "b": []any{[]byte{1}, amqp.UUID{}}}), richAMQP(t, []bool{true}),
 		fromAMQP(t, &amqp.Message{Data: [][]byte{{1}, {2}}, Properties: &amqp.MessageProperties{ContentType: new("text/plain; charset=utf-8")}}),
 	}
-	if got := testing.AllocsPerRun(1, func() {
+	if got := alloctest.Count(func() {
 		for range 100 {
 			for _, m := range messages {
 				c.ToAMQP(m)

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/rotamq/rota/internal/alloctest"
 )
 
 type performative interface{ Decode(Frame) *Error }
@@ -205,7 +207,7 @@ func TestDeliveryFramesAllocateNothing(t *testing.T) {
 		}
 	}
 	out := make([]byte, 0, 1<<16)
-	if got := testing.AllocsPerRun(1, func() {
+	if got := alloctest.Count(func() {
 		for _, input := range frames {
 			f, _ := Split(input, len(input))
 			switch kind, _ := f.Kind(); kind {
