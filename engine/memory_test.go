@@ -108,3 +108,19 @@ func TestEndedSubscriptionLogsItsNamesClipped(t *testing.T) {
 	w.end()
 	w.expect(strings.Contains(log.String(), "messages=3") && log.Len() < 1000, "logged %d bytes: %.300s", log.Len(), log.String())
 }
+
+func TestQueuesLeaveRoomForSubscriptions(t *testing.T) {
+	w := newWorld(t, 1, smallMemory)
+	queue := func(n int) engine.Spec {
+		name := fmt.Sprint(strings.Repeat("q", 10_000), n)
+		return engine.Spec{Key: engine.Key{Owner: engine.OwnerQueues, Name: name}, Filter: name, Durable: true}
+	}
+	var err error
+	for n := 0; err == nil && n < 1000; n++ {
+		err = w.hosts[0].Pin(queue(n))
+	}
+	w.expect(errors.Is(err, engine.ErrMemoryFull) && w.Usage().StateBytes >= w.options.Memory/8*3 && !w.StateFull(),
+		"got %v with %+v in use", err, w.Usage())
+	w.expect(w.hosts[0].Pin(queue(0)) == nil, "a queue that exists is refused")
+	w.newClient(0, true, 1).subscribe("t")
+}

@@ -192,3 +192,25 @@ func TestSettlesAllMakesQoS0TakeCreditAndComeBack(t *testing.T) {
 		w.expect(slices.Equal(founder.numbers(), []int{1, 2}), "the other member got %v", founder.numbers())
 	})
 }
+
+func TestBrowserSeesAllWhenANewerMessageReturnsAfterARewind(t *testing.T) {
+	const last = 120
+	w := newWorld(t, 1)
+	picky, browser := w.newClient(0, true, 5), w.newClient(0, true, 0)
+	picky.publish(1, "other", 1) // takes number 0, which every selector picks
+	m := picky.join(queueSpec, engine.MemberOptions{MaxQoS: 1, Selector: every(last)})
+	for range last {
+		picky.send(message{topic: "t", qos: 1, size: 100 << 10})
+	}
+	w.settle()
+	w.expect(slices.Equal(picky.numbers(), []int{last}), "the selector got %v", picky.numbers())
+	m.Detach()
+	browser.setBlocked(true)
+	browser.join(queueSpec, engine.MemberOptions{Browses: true})
+	w.settle()
+	picky.answer(0, engine.Released)
+	w.settle()
+	browser.setBlocked(false)
+	w.settle()
+	w.expect(len(browser.got) == last && slices.IsSorted(browser.numbers()), "browsed %v", browser.numbers())
+}

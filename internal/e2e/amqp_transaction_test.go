@@ -149,3 +149,40 @@ func TestAMQPTransactionsAreAtomicAcrossAKill(t *testing.T) {
 		c.close()
 	}
 }
+
+func TestAMQPSendOnAClosedLinkFailsTheCommit(t *testing.T) {
+	t.Parallel()
+	c := openRawAMQP(t, rig.Start(t), "c")
+	coordinator, producer, consumer := c.coordinator(), c.link(linkTo("out", "queue")), c.link(linkFrom("any", "in", "queue"))
+	c.send(c.link(linkTo("in", "queue")), nil, "input")
+	txn := c.declare(coordinator)
+	c.settle(c.has(consumer, 0, "input"), codec.KindAccepted, txn)
+	c.post(codec.Transfer{Handle: producer}, []byte{0x40}) // no message, which ends the link
+	if c.awaitDetach() == nil {
+		t.Fatal("the link ended without an error")
+	}
+	c.post(codec.Transfer{Handle: producer, Settled: true, State: codec.State{TxnID: txn}}, encodePersistent("output"))
+	c.refused(c.discharge(coordinator, txn, false), codec.TransactionRollback, "link that had been closed")
+	c.has(consumer, 1, "input")
+}
+
+func TestAMQPLateAcknowledgementFailsTheCommit(t *testing.T) {
+	t.Parallel()
+	c := openRawAMQP(t, rig.Start(t), "c")
+	coordinator, first := c.coordinator(), c.link(linkFrom("first", "q", "queue"))
+	c.send(c.link(linkTo("q", "queue")), nil, "input")
+	txn, late := c.declare(coordinator), c.has(first, 0, "input")
+	c.must(c.detach(first, true))
+	second := c.link(linkFrom("second", "q", "queue"))
+	c.grant(second, 1, false)
+	again := []rawDelivery{c.delivery(c.await(codec.KindTransfer))}
+	c.settle(late, codec.KindAccepted, txn)
+	c.refused(c.discharge(coordinator, txn, false), codec.TransactionRollback, "after it had gone back")
+
+	// Acknowledging twice what was not taken back does no harm.
+	txn = c.declare(coordinator)
+	c.settle(again, codec.KindAccepted, txn)
+	c.settle(again, codec.KindAccepted, txn)
+	c.must(c.discharge(coordinator, txn, false))
+	c.has(second, 0)
+}

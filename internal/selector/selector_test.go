@@ -189,6 +189,7 @@ func TestLimits(t *testing.T) {
 		"signs":       {MaxDepth, func(n int) string { return repeat("+", n-1) + "age > 0" }},
 		"sums":        {MaxDepth, func(n int) string { return repeat("1 + ", n-1) + "1 > 0" }},
 		"pattern":     {MaxPattern, func(n int) string { return "'" + repeat("é", n) + "' LIKE '" + repeat("_", n) + "'" }},
+		"likes":       {MaxLikes, func(n int) string { return repeat("'a' LIKE 'b' OR ", n) + "T" }},
 	} {
 		if !mustCompile(t, c.make(c.limit)).Matches(sample) {
 			t.Errorf("%s: no match at the limit", name)
