@@ -30,6 +30,8 @@ const (
 	messageOverhead = 16
 	entryOverhead   = 64
 
+	shortRoundMax = 256 // slabs
+
 	// trimTicks is how long slabs must have been spare to be given up.
 	trimTicks = 20
 
@@ -107,6 +109,11 @@ func (l *Loop) nextSlab(p *pool, class int) {
 	p.next = 0
 	if p.current != nil {
 		p.behind = append(p.behind, p.current)
+		if first := p.behind[0]; len(p.behind) <= shortRoundMax && first.empty() {
+			// The round need be no longer than messages live, so it stays in the cache.
+			p.current, p.behind, p.skipped = first, slices.Delete(p.behind, 0, 1), 0
+			return
+		}
 		if p.skipped < 4*len(p.current.counts) {
 			if len(p.ahead) == 0 {
 				slices.Reverse(p.behind)

@@ -20,49 +20,70 @@ type flight struct {
 	resend   resendStage
 }
 
-// flights is a table by packet ID: an ID's low bits are its slot. The slot
-// freed last is used next, while it is still in the cache, but under its next
-// ID, so that a repeated acknowledgement does not land on a new message.
+// flights is a table by packet ID: an ID's low bits are its slot. Slots are
+// used again in the order that they were freed, each time under their next ID,
+// so that a repeated acknowledgement does not land on a new message. Only as
+// many take turns as were needed lately, so that they stay in the cache.
 type flights struct {
-	slots    []flight // a free one keeps its last ID
-	free     []uint16 // a stack of slots; empty if it must be rebuilt
-	count    int32
-	sequence uint32
-	firstID  uint16 // where a new table starts
+	slots []flight // a free one keeps its last ID
+	// The next IDs of the free slots among the first len(free): a ring, oldest first.
+	free         []uint16
+	oldest, idle int32
+	count        int32
+	peak         int32 // of count, since the last review
+	sequence     uint32
+	firstID      uint16 // where a new table starts
 }
 
 const (
 	flightSlotsMin = 4
 	flightSlotsMax = 1 << 16
+	// After this many flights, a table that had little use halves its turn.
+	reviewFlights = 8192
 )
 
 // add returns a new flight. Fewer than 65,535 may exist.
 func (t *flights) add(awaits packet.Type) *flight {
-	if len(t.free) == 0 {
-		t.findFree()
+	t.peak = max(t.peak, t.count)
+	if t.sequence++; t.sequence%reviewFlights == 0 {
+		if len(t.free) > 3*max(int(t.peak), flightSlotsMin) {
+			t.useSlots(len(t.free) / 2)
+		}
+		t.peak = 0
 	}
-	last := len(t.free) - 1
-	f := &t.slots[t.free[last]]
-	t.free = t.free[:last]
-	if f.packetID += uint16(len(t.slots)); f.packetID == 0 {
-		f.packetID = uint16(len(t.slots))
+	for t.idle == 0 {
+		t.useSlots(max(2*len(t.free), flightSlotsMin))
 	}
+	packetID := t.free[t.oldest]
+	t.oldest = (t.oldest + 1) & int32(len(t.free)-1)
+	t.idle--
 	t.count++
-	t.sequence++
-	f.awaits, f.sequence = awaits, t.sequence
+	f := t.slot(packetID)
+	f.packetID, f.awaits, f.sequence = packetID, awaits, t.sequence
 	return f
 }
 
-func (t *flights) findFree() {
-	if int(t.count) == len(t.slots) {
+// useSlots lets the first n slots take turns.
+func (t *flights) useSlots(n int) {
+	if n > len(t.slots) {
 		t.grow()
 	}
+	t.free, t.oldest, t.idle = slices.Grow(t.free[:0], n)[:n], 0, 0
 	// In the largest table the first slot has only the ID 0, which is not allowed.
-	for i := len(t.slots) - 1; i >= len(t.slots)/flightSlotsMax; i-- {
+	for i := len(t.slots) / flightSlotsMax; i < n; i++ {
 		if t.slots[i].awaits == 0 {
-			t.free = append(t.free, uint16(i))
+			t.list(t.slots[i].packetID)
 		}
 	}
+}
+
+// list queues the slot whose last ID is given.
+func (t *flights) list(packetID uint16) {
+	if packetID += uint16(len(t.slots)); packetID == 0 {
+		packetID = uint16(len(t.slots))
+	}
+	t.free[int(t.oldest+t.idle)&(len(t.free)-1)] = packetID
+	t.idle++
 }
 
 // restore puts back a stored flight, before any add.
@@ -105,7 +126,9 @@ func (t *flights) find(packetID uint16) *flight {
 
 func (t *flights) remove(f *flight) {
 	*f = flight{packetID: f.packetID}
-	t.free = append(t.free, f.packetID&uint16(len(t.slots)-1))
+	if int(f.packetID)&(len(t.slots)-1) < len(t.free) {
+		t.list(f.packetID)
+	}
 	t.count--
 }
 
