@@ -20,9 +20,10 @@ type Loop struct {
 	inboxes  []*mailbox // by the sender's index
 
 	pools        [sizeClasses]pool
-	routed       ref   // the pooled copy of the borrowed message being routed
-	messageBytes int64 // not yet added to the engine's count
-	outputBytes  int   // as last reported
+	loans        []*Loan // spare
+	routed       ref     // the pooled copy of the borrowed message being routed
+	messageBytes int64   // not yet added to the engine's count
+	outputBytes  int     // as last reported
 
 	// Work for the next Turn.
 	dueConsumers     []*Consumer

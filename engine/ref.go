@@ -112,3 +112,28 @@ func (l *Loop) Retain(m *Message) Lease {
 
 // Release ends a lease.
 func (l *Loop) Release(lease Lease) { l.release(lease.ref) }
+
+// A Loan is a lease that can end itself, for a socket that sends straight from it.
+type Loan struct {
+	Lease
+	loop *Loop
+}
+
+// Lend is Retain for a Loan.
+func (l *Loop) Lend(m *Message) *Loan {
+	last := len(l.loans) - 1
+	if last < 0 {
+		return &Loan{l.Retain(m), l}
+	}
+	loan := l.loans[last]
+	l.loans = l.loans[:last]
+	loan.Lease = l.Retain(m)
+	return loan
+}
+
+// Return ends the loan, on the loop that made it.
+func (loan *Loan) Return() {
+	loan.loop.Release(loan.Lease)
+	loan.Lease = Lease{}
+	loan.loop.loans = append(loan.loop.loans, loan)
+}

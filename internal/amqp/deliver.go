@@ -140,7 +140,7 @@ func (s *session) send(o *outgoing, lendable *engine.Message) bool {
 			c.wrote(output)
 		} else {
 			c.wrote(output)
-			loan := c.hub.newLoan(lendable)
+			loan := c.hub.loop.Lend(lendable)
 			c.socket.Lend(loan.Payload[len(loan.Payload)-len(o.payload):][:room], loan)
 			o.payload = o.payload[room:]
 		}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
 )
 
@@ -175,28 +174,4 @@ func (c *conn) sendAnswers(committed uint64) {
 	if c.answers = slices.Delete(c.answers, 0, done); c.suspended {
 		c.updateReading()
 	}
-}
-
-// A loan keeps a large message alive while a socket sends straight from it.
-type loan struct {
-	engine.Lease
-	hub *Hub
-}
-
-func (h *Hub) newLoan(m *engine.Message) *loan {
-	last := len(h.loans) - 1
-	if last < 0 {
-		return &loan{h.loop.Retain(m), h}
-	}
-	l := h.loans[last]
-	h.loans = h.loans[:last]
-	l.Lease = h.loop.Retain(m)
-	return l
-}
-
-// Return implements netpoll.Lender.
-func (l *loan) Return() {
-	l.hub.loop.Release(l.Lease)
-	l.Lease = engine.Lease{}
-	l.hub.loans = append(l.hub.loans, l)
 }

@@ -131,7 +131,6 @@ type Hub struct {
 	converter            jms.Converter
 	tag                  [4]byte
 	txnID                [txnIDSize]byte
-	loans                []*loan
 	finishedTransactions []*transaction
 }
 

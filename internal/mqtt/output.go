@@ -31,7 +31,7 @@ type gate struct {
 type mark struct {
 	offset int
 	ticket uint64
-	loan   *loan
+	loan   *engine.Loan
 }
 
 var gates = sync.Pool{New: func() any { return new(gate) }}
@@ -166,7 +166,7 @@ func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
 		return
 	}
 	c.wrote(output)
-	l := c.hub.newLoan(m)
+	l := c.hub.loop.Lend(m)
 	l.Payload = l.Payload[len(m.Payload)-len(p.Payload):]
 	g := c.gate
 	if g == nil {
@@ -182,28 +182,4 @@ func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
 // whole ends with. A payload converted from AMQP may be elsewhere.
 func isTail(part, whole []byte) bool {
 	return len(part) <= len(whole) && &part[0] == &whole[len(whole)-len(part)]
-}
-
-// A loan keeps a large message alive while a socket sends straight from it.
-type loan struct {
-	engine.Lease
-	hub *Hub
-}
-
-func (h *Hub) newLoan(m *engine.Message) *loan {
-	last := len(h.loans) - 1
-	if last < 0 {
-		return &loan{h.loop.Retain(m), h}
-	}
-	l := h.loans[last]
-	h.loans = h.loans[:last]
-	l.Lease = h.loop.Retain(m)
-	return l
-}
-
-// Return implements netpoll.Lender.
-func (l *loan) Return() {
-	l.hub.loop.Release(l.Lease)
-	l.Lease = engine.Lease{}
-	l.hub.loans = append(l.hub.loans, l)
 }

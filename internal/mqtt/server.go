@@ -80,7 +80,6 @@ type Hub struct {
 	verbatimFor dialect
 
 	key, record []byte // scratch
-	loans       []*loan
 	converter   jms.Converter
 }
 
