@@ -55,8 +55,12 @@ func (s *subscription) cost() int64 {
 // SelectorCost is the most memory that a selector, which may be nil, takes: a
 // tree, and for LIKE a table that grows with the square of a pattern's length.
 func SelectorCost(selector Selector) int {
-	n := len(selectorText(selector))
-	return 32*n + n*min(n, 1024)/8
+	text := selectorText(selector)
+	cost := 32 * len(text)
+	if strings.Contains(strings.ToUpper(text), "LIKE") {
+		cost += len(text) * min(len(text), 1024) / 8
+	}
+	return cost
 }
 
 // memberCost includes the protocol's own copy of the name.
