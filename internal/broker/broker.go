@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"runtime"
 	"time"
 
@@ -23,15 +22,14 @@ import (
 
 // A Broker is one running node. Its methods are safe for concurrent use.
 type Broker struct {
-	store        *store.Store
-	engine       *engine.Engine
-	mqtt         *mqtt.Server
-	amqp         *amqp.Server
-	server       *netpoll.Server
-	mqttListener net.Listener
-	amqpListener net.Listener // nil if it is off
-	loops        []*netpoll.Loop
-	stopped      chan struct{} // closed when the loops run no more tasks
+	store     *store.Store
+	engine    *engine.Engine
+	mqtt      *mqtt.Server
+	amqp      *amqp.Server
+	server    *netpoll.Server
+	listeners listeners
+	loops     []*netpoll.Loop
+	stopped   chan struct{} // closed when the loops run no more tasks
 }
 
 // Start recovers the data directory and begins to serve.
@@ -47,13 +45,8 @@ func Start(settings config.Settings, log *slog.Logger) (*Broker, error) {
 
 func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
 	// The ports come first, so that a second broker leaves no directory behind.
-	if b.mqttListener, err = netpoll.Listen(settings.MQTT); err != nil {
-		return fmt.Errorf("MQTT port: %w", err)
-	}
-	if settings.AMQP != "" {
-		if b.amqpListener, err = netpoll.Listen(settings.AMQP); err != nil {
-			return fmt.Errorf("AMQP port: %w", err)
-		}
+	if err := b.listeners.open(settings, log); err != nil {
+		return err
 	}
 	b.store, err = store.Open(store.Options{
 		Dir:          settings.Data,
@@ -83,10 +76,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
 		GreetTimeout:   settings.ConnectTimeout,
 		Log:            log,
 	})
-	b.server.Serve(b.mqttListener, b.mqtt.Greet)
-	if b.amqpListener != nil {
-		b.server.Serve(b.amqpListener, b.amqp.Greet)
-	}
+	b.listeners.serve(b.server, b.mqtt.Greet, b.amqp.Greet)
 	return nil
 }
 
@@ -148,17 +138,6 @@ func (d driver) Turn() {
 	d.Loop.Turn()
 }
 
-// MQTTAddr is the address that the MQTT listener is bound to.
-func (b *Broker) MQTTAddr() net.Addr { return b.mqttListener.Addr() }
-
-// AMQPAddr is the address that the AMQP listener is bound to, or nil if it is off.
-func (b *Broker) AMQPAddr() net.Addr {
-	if b.amqpListener == nil {
-		return nil
-	}
-	return b.amqpListener.Addr()
-}
-
 // Failed yields a fault after which the broker must be stopped.
 func (b *Broker) Failed() <-chan error { return b.store.Failed() }
 
@@ -195,11 +174,7 @@ func (b *Broker) Stop(ctx context.Context) error {
 
 func (b *Broker) close() (err error) {
 	close(b.stopped)
-	for _, listener := range []net.Listener{b.mqttListener, b.amqpListener} {
-		if listener != nil {
-			_ = listener.Close() // the server may have closed it
-		}
-	}
+	b.listeners.close()
 	for _, loop := range b.loops {
 		err = errors.Join(err, loop.Stop())
 	}
