@@ -2,7 +2,6 @@ package rig
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -16,16 +15,7 @@ var httpClient = &http.Client{Timeout: Patience, Transport: &http.Transport{Disa
 // Get fetches a path from the admin port.
 func (b *Broker) Get(path string) (status int, body string) {
 	b.t.Helper()
-	response, err := httpClient.Get("http://" + b.Admin + path)
-	if err != nil {
-		b.t.Fatal(err)
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		b.t.Fatal(err)
-	}
-	return response.StatusCode, string(text)
+	return b.API(http.MethodGet, path, "")
 }
 
 // Metric sums the series of a metric that have all the given labels, each

@@ -23,6 +23,9 @@ type Options struct {
 	// Wrapper is a command that gets rota's command line as further arguments,
 	// and must exec it.
 	Wrapper []string
+	Config  string // the path for --config, if any
+	// The login that requests to the admin port carry, if any.
+	AdminUser, AdminPassword string
 }
 
 // A Broker is a rota serve process. A race report or a panic in it fails the
@@ -86,6 +89,9 @@ func (b *Broker) Restart() {
 	}
 	args := slices.Concat(b.Wrapper, []string{Binary(b.t), "serve",
 		"--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", b.Dir, "--loops", "4"}, b.Flags)
+	if b.Config != "" {
+		args = append(args, "--config", b.Config)
+	}
 	p := &process{cmd: isolate(exec.Command(args[0], args[1:]...)), exited: make(chan struct{})}
 	p.cmd.Env = append(p.cmd.Env, b.Env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.log, &p.log

@@ -1,0 +1,499 @@
+openapi: 3.1.0
+info:
+  title: Rota admin API
+  version: v1
+  description: |
+    Routes under /ima/v1 follow Eclipse Amlen; those under /api/v1 are Rota's own.
+    A change is synced to disk before its reply. Any route may answer with an Outcome and
+    400 (bad request), 401 (log in), 403 (foreign host or origin) or 503 (starting or stopping).
+security:
+  - {}
+  - basic: []
+
+paths:
+  /healthz:
+    get:
+      summary: The process answers.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+  /readyz:
+    get:
+      summary: The broker serves clients.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        "503": {$ref: "#/components/responses/Text"}
+  /metrics:
+    get:
+      summary: Prometheus metrics.
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/openapi.yaml:
+    get:
+      summary: This file.
+      responses:
+        "200": {description: OpenAPI 3.1., content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Outcome"}
+
+  /api/v1/figures:
+    get:
+      summary: Totals of the whole broker, cheap enough to poll each second. A rate is the difference of two replies.
+      responses:
+        "200": {description: The figures., content: {application/json: {schema: {$ref: "#/components/schemas/Figures"}}}}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/reload:
+    post:
+      summary: Read the configuration file again, as SIGHUP does. An invalid file gets 400 and changes nothing.
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+
+  /api/v1/subscriptions:
+    get:
+      summary: A page of subscriptions.
+      parameters:
+        - {name: Search, in: query, schema: {type: string}, description: "Text in the owner, name or filter, in any case."}
+        - {name: Owner, in: query, schema: {type: string}, description: The exact owner.}
+        - {name: Name, in: query, schema: {type: string}, description: The exact name.}
+        - {name: Only, in: query, schema: {enum: [durable, non-durable, shared, administrative, backlogged]}}
+        - {name: Sort, in: query, schema: {enum: [Name, Owner, Filter, Backlog, OldestSeconds, InFlight, Consumers, Published, Dropped], default: Name}}
+        - $ref: "#/components/parameters/Order"
+        - $ref: "#/components/parameters/Offset"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: The page, and how many match in all.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [Total, Subscriptions]
+                properties:
+                  Total: {type: integer}
+                  Subscriptions: {type: array, items: {$ref: "#/components/schemas/Subscription", unevaluatedProperties: false}}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/subscriptions/{ID}:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    get:
+      summary: One subscription, with its members, options and drops.
+      responses:
+        "200": {description: The subscription., content: {application/json: {schema: {$ref: "#/components/schemas/SubscriptionDetail"}}}}
+        default: {$ref: "#/components/responses/Outcome"}
+    patch:
+      summary: Change the options given, and keep the backlog. Those of an administrative subscription change with its configuration object.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Options", unevaluatedProperties: false}}}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+    delete:
+      summary: Delete a subscription with its backlog. Refused while it is in use (CWLNA0018) or administrative (CWLNA0227).
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/subscriptions/{ID}/messages:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    get:
+      summary: Peek at the oldest messages, without consuming them.
+      parameters:
+        - {name: Limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 10}}
+      responses:
+        "200":
+          description: The messages, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [Messages]
+                properties:
+                  Messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        default: {$ref: "#/components/responses/Outcome"}
+    delete:
+      summary: Purge the backlog, but for what is in flight. The reply has Purged.
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+
+  /api/v1/clients:
+    get:
+      summary: A page of connected clients and offline MQTT sessions.
+      parameters:
+        - {name: Search, in: query, schema: {type: string}, description: "Text in the client ID, user or address, in any case."}
+        - {name: ClientID, in: query, schema: {type: string}, description: The exact client ID.}
+        - {name: Only, in: query, schema: {enum: [connected, offline]}}
+        - {name: Sort, in: query, schema: {enum: [ClientID, User, Protocol, Address, Since, Subscriptions], default: ClientID}}
+        - $ref: "#/components/parameters/Order"
+        - $ref: "#/components/parameters/Offset"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: The page, and how many match in all.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [Total, Clients]
+                properties:
+                  Total: {type: integer}
+                  Clients: {type: array, items: {$ref: "#/components/schemas/Client"}}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/connection:
+    delete:
+      summary: Disconnect a client. A persistent session stays.
+      parameters: [{$ref: "#/components/parameters/ClientID"}]
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/session:
+    delete:
+      summary: Delete an offline MQTT session with its subscriptions. Refused while it is connected (CWLNA0213).
+      parameters: [{$ref: "#/components/parameters/ClientID"}]
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+
+  /ima/v1/service/status:
+    get:
+      summary: The state of the server.
+      responses:
+        "200": {description: Every component., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/service/status/{Component}:
+    get:
+      summary: The state of one component.
+      parameters:
+        - {name: Component, in: path, required: true, schema: {enum: [Server, Cluster, HighAvailability, Plugin, MQConnectivity, SNMP]}}
+      responses:
+        "200": {description: That component., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/service/Subscription/{ClientID}/{SubName}:
+    delete:
+      summary: Delete a subscription by name. Refused while it is in use (CWLNA0018) or administrative (CWLNA0227).
+      parameters:
+        - {name: ClientID, in: path, required: true, schema: {type: string}, description: The owner.}
+        - {name: SubName, in: path, required: true, schema: {type: string}, description: "The rest of the path. Slashes may stay; #, % and ? must be escaped."}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/service/MQTTClient/{ClientID}:
+    delete:
+      summary: Delete an offline MQTT session with its subscriptions. Refused while it is connected (CWLNA0213).
+      parameters:
+        - {name: ClientID, in: path, required: true, schema: {type: string}, description: The rest of the path.}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/monitor/Subscription:
+    get:
+      summary: The subscriptions that rank first by a statistic. In a text parameter, * matches any run.
+      parameters:
+        - {name: SubName, in: query, schema: {type: string, default: "*"}}
+        - {name: TopicString, in: query, schema: {type: string, default: "*"}}
+        - {name: ClientID, in: query, schema: {type: string, default: "*"}}
+        - {name: MessagingPolicy, in: query, schema: {type: string, default: "*"}}
+        - {name: SubType, in: query, schema: {enum: [All, Durable, Nondurable, Admin], default: All}}
+        - name: StatType
+          in: query
+          schema:
+            type: string
+            pattern: ^(AllUnsorted|(PublishedMsgs|BufferedMsgs|BufferedPercent|BufferedHWMPercent|RejectedMsgs|DiscardedMsgs|ExpiredMsgs)(Highest|Lowest))$
+            default: PublishedMsgsHighest
+        - $ref: "#/components/parameters/ResultCount"
+      responses:
+        "200":
+          description: The subscriptions; none is an empty array.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [Version, Subscription]
+                properties:
+                  Version: {const: v1}
+                  Subscription: {type: array, items: {$ref: "#/components/schemas/AmlenSubscription"}}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/monitor/MQTTClient:
+    get:
+      summary: MQTT sessions, the longest unchanged first.
+      parameters:
+        - {name: ClientID, in: query, schema: {type: string, default: "*"}}
+        - {name: ConnectionState, in: query, schema: {enum: [Disconnected, Connected, All], default: Disconnected}}
+        - {name: StatType, in: query, schema: {enum: [LastConnectedTimeOldest, AllUnsorted], default: LastConnectedTimeOldest}}
+        - $ref: "#/components/parameters/ResultCount"
+      responses:
+        "200":
+          description: The sessions; none is an empty array.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [Version, MQTTClient]
+                properties:
+                  Version: {const: v1}
+                  MQTTClient:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [ClientID, IsConnected, LastConnectedTime]
+                      properties:
+                        ClientID: {type: string}
+                        IsConnected: {type: boolean}
+                        LastConnectedTime: {type: integer, description: Nanoseconds since 1970.}
+        default: {$ref: "#/components/responses/Outcome"}
+
+  /ima/v1/configuration:
+    get:
+      summary: Every configuration object.
+      responses:
+        "200": {$ref: "#/components/responses/Configuration"}
+        default: {$ref: "#/components/responses/Outcome"}
+    post:
+      summary: Create objects or change the fields given, all or nothing. Null unsets a field. An object of the file is refused.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Configuration"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/configuration/{Type}:
+    parameters: [{$ref: "#/components/parameters/Type"}]
+    get:
+      summary: The objects of one type.
+      responses:
+        "200": {$ref: "#/components/responses/Configuration"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/configuration/{Type}/{Name}:
+    parameters:
+      - $ref: "#/components/parameters/Type"
+      - {name: Name, in: path, required: true, schema: {type: string}, description: The rest of the path.}
+    get:
+      summary: One object.
+      responses:
+        "200": {$ref: "#/components/responses/Configuration"}
+        default: {$ref: "#/components/responses/Outcome"}
+    delete:
+      summary: Delete an object. An object of the file is refused.
+      parameters:
+        - {name: DiscardSharers, in: query, schema: {type: boolean, default: false}, description: End an administrative subscription even if offline clients share it.}
+        - {name: AllowEveryone, in: query, schema: {type: boolean, default: false}, description: "Needed to delete the last policy, after which every client may do anything."}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+
+  parameters:
+    ID: {name: ID, in: path, required: true, schema: {type: string}, description: From a listing. After a restart it matches nothing.}
+    ClientID: {name: ClientID, in: query, required: true, schema: {type: string}}
+    Order: {name: Order, in: query, schema: {enum: [asc, desc], default: asc}}
+    Offset: {name: Offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+    Limit: {name: Limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+    ResultCount: {name: ResultCount, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 25}}
+    Type:
+      name: Type
+      in: path
+      required: true
+      schema: {enum: [TopicPolicy, SubscriptionPolicy, AdminSubscription, DurableNamespaceAdminSub, NonpersistentAdminSub, NamedDurableAdminSub]}
+
+  responses:
+    Text: {description: Plain text., content: {text/plain: {}}}
+    Outcome: {description: "Success, or why not.", content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}}
+    Configuration:
+      description: Objects by type and name. Policies are in the order in which they are tried.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Configuration"}}}
+
+  schemas:
+    Outcome:
+      type: object
+      additionalProperties: false
+      required: [Version, Code, Message]
+      properties:
+        Version: {const: v1}
+        Code: {type: string, pattern: "^CWLNA[0-9]{4}$", description: CWLNA6011 is success.}
+        Message: {type: string}
+        Warnings: {type: array, items: {type: string}, description: What else the change brought about.}
+        Purged: {type: integer}
+
+    Figures:
+      type: object
+      additionalProperties: false
+      required: [Time, Started, Published, Delivered, Dropped, Refused, Backlog, Clients, Sessions, Subscriptions, Retained,
+        PausedPublishers, MemoryBytes, MemoryLimit, MessageBytes, StateBytes, StoreBytes, StoreFull]
+      properties:
+        Time: {type: string, format: date-time}
+        Started: {type: string, format: date-time, description: The four counts below start here.}
+        Published: {type: integer}
+        Delivered: {type: integer}
+        Dropped: {type: integer}
+        Refused: {type: integer}
+        Backlog: {type: integer, description: "Messages in all subscriptions, in memory or on disk."}
+        Clients: {type: integer, description: Connected.}
+        Sessions: {type: integer, description: "MQTT sessions, connected or not."}
+        Subscriptions: {type: integer}
+        Retained: {type: integer}
+        PausedPublishers: {type: integer}
+        MemoryBytes: {type: integer, description: What the Go runtime holds from the system.}
+        MemoryLimit: {type: integer, description: The budget.}
+        MessageBytes: {type: integer, description: Queued messages and unsent output.}
+        StateBytes: {type: integer, description: "Clients, subscriptions and retained messages."}
+        StoreBytes: {type: integer}
+        StoreFull: {type: boolean}
+
+    Subscription:
+      type: object
+      required: [ID, Owner, Name, Filter, Durable, Shared, Exclusive, Administrative, Consumers, Backlog, InFlight, OldestSeconds, Published, Dropped]
+      properties:
+        ID: {type: string}
+        Owner: {type: string, description: "A client ID, or __Shared, __SharedND, __SharedM, __Named or __Queue."}
+        Name: {type: string}
+        Filter: {type: string}
+        Durable: {type: boolean}
+        Shared: {type: boolean}
+        Exclusive: {type: boolean}
+        Administrative: {type: boolean}
+        Consumers: {type: integer, description: Connected members.}
+        Backlog: {type: integer, description: Those in flight included.}
+        InFlight: {type: integer}
+        OldestSeconds: {type: number, description: Age of the oldest message; 0 with no backlog.}
+        Published: {type: integer, description: Messages that entered since the broker started.}
+        Dropped: {type: integer, description: Messages lost since the broker started.}
+    SubscriptionDetail:
+      $ref: "#/components/schemas/Subscription"
+      unevaluatedProperties: false
+      required: [Selector, Policy, Members, Options, Drops, BacklogHigh, Rejected]
+      properties:
+        Selector: {type: string}
+        Policy: {type: string, description: The policy that granted it.}
+        Members: {type: array, items: {type: string}, description: Client IDs of connected members.}
+        Options: {$ref: "#/components/schemas/Options", unevaluatedProperties: false}
+        Drops: {type: object, additionalProperties: {type: integer}, description: By reason.}
+        BacklogHigh: {type: integer}
+        Rejected: {type: integer, description: Publishes refused because it was full.}
+    Options:
+      type: object
+      description: In a reply, what is in force. In a request, null returns an option to its policy or default.
+      properties:
+        Dispatch: {enum: [round-robin, by-topic, by-client, by-key, null]}
+        IdleExpiry: {type: [integer, "null"], description: Seconds; -1 is never.}
+        MaxDeliveries: {type: [integer, "null"], description: -1 is no limit.}
+        MaxMessages: {type: [integer, "null"], description: -1 is no limit of its own.}
+        MaxMessagesBehavior: {enum: [RejectNewMessages, DiscardOldMessages, null]}
+    Message:
+      type: object
+      additionalProperties: false
+      required: [Topic, QoS, Size, Payload, Encoding, Truncated, Properties]
+      properties:
+        Topic: {type: string}
+        QoS: {type: integer}
+        Size: {type: integer, description: Bytes in the whole payload.}
+        Payload: {type: string}
+        Encoding: {enum: [text, base64]}
+        Truncated: {type: boolean, description: Payload is only the first 4 KiB.}
+        Expires: {type: string, format: date-time}
+        ContentType: {type: string}
+        Properties:
+          type: array
+          items: {type: object, additionalProperties: false, required: [Name, Value], properties: {Name: {type: string}, Value: {type: string}}}
+
+    Client:
+      type: object
+      additionalProperties: false
+      required: [ClientID, User, Protocol, Address, Connected, Persistent, Subscriptions]
+      properties:
+        ClientID: {type: string}
+        User: {type: string}
+        Protocol: {type: string}
+        Address: {type: string}
+        Connected: {type: boolean}
+        Persistent: {type: boolean}
+        Since: {type: string, format: date-time, description: "When it connected or left, if that is known."}
+        Subscriptions: {type: integer}
+
+    Status:
+      type: object
+      additionalProperties: false
+      required: [Version]
+      properties:
+        Version: {const: v1}
+        Server:
+          type: object
+          additionalProperties: false
+          required: [Name, UID, Status, State, StateDescription, ServerTime, UpTimeSeconds, UpTimeDescription, Version, ErrorCode, ErrorMessage, Warnings]
+          properties:
+            Name: {type: string}
+            UID: {type: string}
+            Status: {const: Running}
+            State: {const: 1}
+            StateDescription: {type: string}
+            ServerTime: {type: string, format: date-time}
+            UpTimeSeconds: {type: integer}
+            UpTimeDescription: {type: string}
+            Version: {type: string}
+            ErrorCode: {type: integer}
+            ErrorMessage: {type: string}
+            Warnings: {type: array, items: {type: string}, description: What needs an operator's attention.}
+        Cluster: {$ref: "#/components/schemas/Component"}
+        HighAvailability: {$ref: "#/components/schemas/Component"}
+        Plugin: {$ref: "#/components/schemas/Component"}
+        MQConnectivity: {$ref: "#/components/schemas/Component"}
+        SNMP: {$ref: "#/components/schemas/Component"}
+    Component:
+      type: object
+      additionalProperties: false
+      required: [Status, Enabled]
+      properties:
+        Status: {const: Inactive}
+        Enabled: {const: false}
+
+    AmlenSubscription:
+      type: object
+      additionalProperties: false
+      required: [SubName, TopicString, ClientID, IsDurable, IsShared, BufferedMsgs, BufferedMsgsHWM, BufferedPercent, BufferedHWMPercent,
+        MaxMessages, PublishedMsgs, RejectedMsgs, DiscardedMsgs, ExpiredMsgs, Consumers, MessagingPolicy]
+      properties:
+        SubName: {type: string}
+        TopicString: {type: string}
+        ClientID: {type: string}
+        IsDurable: {enum: ["True", "False"]}
+        IsShared: {enum: ["True", "False"]}
+        BufferedMsgs: {type: integer}
+        BufferedMsgsHWM: {type: integer}
+        BufferedPercent: {type: number}
+        BufferedHWMPercent: {type: number}
+        MaxMessages: {type: integer, description: 0 if there is no limit; the percentages are then 0.}
+        PublishedMsgs: {type: integer}
+        RejectedMsgs: {type: integer}
+        DiscardedMsgs: {type: integer}
+        ExpiredMsgs: {type: integer}
+        Consumers: {type: integer}
+        MessagingPolicy: {type: string}
+        ConfigType: {type: string, description: Of an administrative subscription.}
+
+    Configuration:
+      type: object
+      additionalProperties: false
+      properties:
+        Version: {const: v1}
+        TopicPolicy: {$ref: "#/components/schemas/Objects"}
+        SubscriptionPolicy: {$ref: "#/components/schemas/Objects"}
+        AdminSubscription: {$ref: "#/components/schemas/Objects"}
+        DurableNamespaceAdminSub: {$ref: "#/components/schemas/Objects"}
+        NonpersistentAdminSub: {$ref: "#/components/schemas/Objects"}
+        NamedDurableAdminSub: {$ref: "#/components/schemas/Objects"}
+    Objects:
+      type: object
+      additionalProperties:
+        type: object
+        description: The fields of docs/security.md that are set.
+        properties:
+          Source: {enum: [file, api, undeclared], description: Ignored in a request.}
