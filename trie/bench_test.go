@@ -1,8 +1,10 @@
 package trie
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -67,6 +69,68 @@ func BenchmarkMatch(b *testing.B) {
 	} {
 		b.Run(fmt.Sprintf("topics=%d/filters=%d", c.topics, c.filters), func(b *testing.B) {
 			newWorkload(c.topics, c.filters, 100_000).run(b)
+		})
+	}
+}
+
+// idleGlobs are shapes of pattern that match no topic of a workload.
+var idleGlobs = []struct {
+	name    string
+	pattern func(i int) string
+}{
+	{"prefix", func(i int) string { return fmt.Sprintf("site/idle%d/*", i) }},
+	{"scattered", func(i int) string { return fmt.Sprintf("%x*", uint32(i)*0x9e3779b9) }},
+	{"star", func(i int) string { return fmt.Sprintf("*idle%d*", i) }},
+	{"starslash", func(i int) string { return fmt.Sprintf("*/%d/idle", i) }},
+	{"class", func(i int) string { return fmt.Sprintf("*[%c%c]idle", 'A'+i%26, '一'+i) }},
+}
+
+// Few topics are answered from the cache, and many by a walk.
+func BenchmarkMatchBesideIdleGlobs(b *testing.B) {
+	for _, topics := range []int{16, 131072} {
+		b.Run(fmt.Sprintf("topics=%d/globs=none", topics), func(b *testing.B) { newWorkload(topics, 16, 0).run(b) })
+		for _, shape := range idleGlobs {
+			b.Run(fmt.Sprintf("topics=%d/globs=%s", topics, shape.name), func(b *testing.B) {
+				w := newWorkload(topics, 16, 0)
+				for i := range 10_000 {
+					w.trie.Insert(GlobPrefix+shape.pattern(i), -1)
+				}
+				w.run(b)
+			})
+		}
+	}
+}
+
+// Every node of the pattern fits at once. The time for a byte does not grow with the topic.
+func BenchmarkMatchWorstGlob(b *testing.B) {
+	for _, c := range []struct{ stars, bytes int }{{8, 256}, {8, 65535}, {511, 65535}} {
+		b.Run(fmt.Sprintf("stars=%d/bytes=%d", c.stars, c.bytes), func(b *testing.B) {
+			trie := New[int]()
+			trie.Insert(GlobPrefix+strings.Repeat("*a", c.stars)+"b", 1)
+			m, topic := trie.NewMatcher(), bytes.Repeat([]byte("a"), c.bytes)
+			b.SetBytes(int64(c.bytes))
+			for b.Loop() {
+				m.walker.walk(trie, topic, false)
+			}
+		})
+	}
+}
+
+func BenchmarkInsertRemoveGlob(b *testing.B) {
+	for _, shape := range idleGlobs {
+		b.Run(shape.name, func(b *testing.B) {
+			const size = 10_000
+			trie, filters := New[int](), make([]string, 2*size)
+			for i := range filters {
+				filters[i] = GlobPrefix + shape.pattern(i)
+			}
+			for i := range size {
+				trie.Insert(filters[i], i)
+			}
+			for i := size; b.Loop(); i++ {
+				trie.Insert(filters[i%len(filters)], i)
+				trie.Remove(filters[(i-size)%len(filters)], i-size)
+			}
 		})
 	}
 }

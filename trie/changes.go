@@ -23,10 +23,13 @@ type changeLog struct {
 	stamps  [stampCount]atomic.Uint64 // the version that last changed a path
 }
 
+// next returns the version of the write under way. The caller holds the trie's mutex.
+func (c *changeLog) next() uint64 { return c.version.Load() + 1 }
+
 // record completes a write. The caller holds the trie's mutex.
-func (c *changeLog) record(path pathHash) {
-	version := c.version.Load() + 1
-	c.stamps[path.stamp()].Store(version)
+func (c *changeLog) record(id stampID) {
+	version := c.next()
+	c.stamps[id].Store(version)
 	c.version.Store(version)
 }
 

@@ -42,6 +42,9 @@ func TestSteadyValuesAreSeenOnceUnderChurn(t *testing.T) {
 		trie.Insert(fmt.Sprintf("dev/%d/+", d), d)
 	}
 	trie.Insert("dev/#", devices)
+	for d := range devices {
+		trie.Insert(fmt.Sprintf("$glob/*[u-w]/%d/*", d), devices+1+d)
+	}
 
 	swell := func(filter func(i int) string) func() {
 		return func() {
@@ -59,20 +62,24 @@ func TestSteadyValuesAreSeenOnceUnderChurn(t *testing.T) {
 		d := random.IntN(devices)
 		got := m.Match(fmt.Appendf(nil, "dev/%d/%d", d, random.IntN(300)))
 		steady := slices.DeleteFunc(slices.Clone(got), func(v int) bool { return v < 0 })
-		if slices.Sort(steady); !slices.Equal(steady, []int{d, devices}) {
+		if slices.Sort(steady); !slices.Equal(steady, []int{d, devices, devices + 1 + d}) {
 			t.Errorf("device %d matched the steady values %v", d, steady)
 		}
 	},
 		swell(func(i int) string { return fmt.Sprintf("dev/sibling%d/+", i) }),
 		swell(func(i int) string { return fmt.Sprintf("dev/%d/+", i%devices) }),
 		swell(func(int) string { return "dev/#" }),
+		swell(func(i int) string { return fmt.Sprintf("$glob/*[u-w]/%d*", i) }),
+		swell(func(i int) string { return fmt.Sprintf("$glob/*[%c-%c]/*", 'a'+i%20, 'u'+i/20) }),
 	)
 }
 
 func TestMatchReflectsFinishedWrites(t *testing.T) {
 	// The writer inserts 1, 2, 3... and removes each before the next, under
 	// filters whose nodes come and go.
-	filters := []string{"a/b/c", "a/+/c", "a/#", "#", "+/b/+", "a/b/c/#"}
+	filters := []string{
+		"a/b/c", "a/+/c", "a/#", "#", "+/b/+", "a/b/c/#", "$glob/a/b/c", "$glob/*", "$glob/*b*", "$glob/[ab]/?/c",
+	}
 	trie := New[int]()
 	var inserted, removing, removed, reads atomic.Int64
 	awaitReads := func() {
@@ -110,7 +117,8 @@ func TestMatchReflectsFinishedWrites(t *testing.T) {
 func TestReadersDoNotWaitForWriters(t *testing.T) {
 	trie := New[int]()
 	trie.Insert("a/+", 1)
+	trie.Insert("$glob/*b", 2)
 	trie.mu.Lock()
 	defer trie.mu.Unlock()
-	assertMatch(t, trie.NewMatcher(), "a/b", 1)
+	assertMatch(t, trie.NewMatcher(), "a/b", 1, 2)
 }

@@ -69,7 +69,7 @@ func (m *Matcher[V]) matchThroughCache(topic []byte, version uint64) []V {
 	c := &m.cache
 	hash := uint32(xxhash.Sum64(topic))
 	e, slot := c.find(hash, topic)
-	if e != nil && (e.version == version || !m.trie.changes.changedSince(e.version, sliceOf(c.stamps, e.stamps))) {
+	if e != nil && (e.version == version || !m.isStale(e, topic)) {
 		e.version = version
 		m.hits++
 		return sliceOf(c.values, e.values)
@@ -85,4 +85,11 @@ func (m *Matcher[V]) matchThroughCache(topic []byte, version uint64) []V {
 		c.reset()
 	}
 	return values
+}
+
+// isStale reports whether a write may have changed the result for topic.
+func (m *Matcher[V]) isStale(e *cacheEntry, topic []byte) bool {
+	t := m.trie
+	return t.changes.changedSince(e.version, sliceOf(m.cache.stamps, e.stamps)) ||
+		t.globs.newest.Load() > e.version && m.walker.gainedGlob(t, topic, e.version)
 }

@@ -2,6 +2,7 @@ package trie
 
 import (
 	"hash/maphash"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -11,6 +12,7 @@ import (
 type Trie[V comparable] struct {
 	root     node[V]
 	rootPath pathHash // random, so that clients cannot crowd one part of a table
+	globs    globNode[V]
 	changes  changeLog
 
 	mu   sync.Mutex // serialises writers
@@ -25,9 +27,14 @@ func New[V comparable]() *Trie[V] {
 // Len returns the number of pairs.
 func (t *Trie[V]) Len() int { return int(t.size.Load()) }
 
-// Insert adds v under filter, which must be a valid MQTT topic filter. It does
-// nothing if v is already there.
+// Insert adds v under filter, which must be a valid MQTT topic filter, or
+// [GlobPrefix] and a pattern. It does nothing if v is already there, or if the
+// pattern fails [CheckGlob]. Two spellings of one pattern are one filter.
 func (t *Trie[V]) Insert(filter string, v V) {
+	if pattern, ok := strings.CutPrefix(filter, GlobPrefix); ok {
+		t.insertGlob(pattern, v)
+		return
+	}
 	var buffer [usualDepth]step[V]
 	steps, subtree := t.parse(buffer[:0], []byte(filter))
 
@@ -57,11 +64,14 @@ func (t *Trie[V]) Insert(filter string, v V) {
 			changed = steps[found-1].path
 		}
 	}
-	t.changes.record(changed)
+	t.changes.record(changed.stamp())
 }
 
 // Remove takes v from under filter, and reports whether it was there.
 func (t *Trie[V]) Remove(filter string, v V) bool {
+	if pattern, ok := strings.CutPrefix(filter, GlobPrefix); ok {
+		return t.removeGlob(pattern, v)
+	}
 	var buffer [usualDepth]step[V]
 	steps, subtree := t.parse(buffer[:0], []byte(filter))
 
@@ -81,7 +91,7 @@ func (t *Trie[V]) Remove(filter string, v V) bool {
 	for i := len(steps) - 1; i > 0 && steps[i].node.isEmpty(); i-- {
 		steps[i-1].node.unlink(steps[i-1].path, steps[i].node)
 	}
-	t.changes.record(changed)
+	t.changes.record(changed.stamp())
 	return true
 }
 

@@ -10,6 +10,8 @@ type walker[V comparable] struct {
 
 	tracing bool      // whether to fill stamps
 	stamps  []stampID // of every path that the result depends on
+
+	globs globWalker[V]
 }
 
 // walk returns the values whose filters match topic. With tracing, it also
@@ -23,6 +25,9 @@ func (w *walker[V]) walk(t *Trie[V], topic []byte, tracing bool) []V {
 		w.descend(t.root.literal(path, key, topic[:end]), path, topic, end+1)
 	} else {
 		w.descend(&t.root, t.rootPath, topic, 0)
+	}
+	if t.globs.newest.Load() > 0 {
+		w.collectGlobs(t, topic)
 	}
 
 	if len(w.sets) == 1 && w.sets[0].holes == 0 {
@@ -70,6 +75,28 @@ func (w *walker[V]) descend(n *node[V], path pathHash, topic []byte, start int) 
 			n, path = literal, literalPath
 		}
 	}
+}
+
+// collectGlobs depends only on the patterns that match. Those that come later
+// are found by gainedGlob.
+func (w *walker[V]) collectGlobs(t *Trie[V], topic []byte) {
+	for _, n := range w.globs.walk(&t.globs, topic, 0) {
+		if set := n.values.Load(); set != nil {
+			w.sets = append(w.sets, set)
+			w.stamps = append(w.stamps, n.stamp)
+		}
+	}
+}
+
+// gainedGlob reports whether a pattern that matches topic may have gained a
+// value after version.
+func (w *walker[V]) gainedGlob(t *Trie[V], topic []byte, version uint64) bool {
+	for _, n := range w.globs.walk(&t.globs, topic, version) {
+		if n.values.Load() != nil && t.changes.changedSince(version, []stampID{n.stamp}) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *walker[V]) collect(set *valueSet[V]) {

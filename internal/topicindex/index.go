@@ -1,5 +1,5 @@
 // Package topicindex maps topics to values and finds those that match an MQTT
-// filter, a little at a time.
+// filter or a glob, a little at a time.
 //
 // Topics sit in a B-tree in byte order. A scan's whole state is then the next
 // topic to look at, which stays meaningful however the index changes; a cursor
@@ -8,7 +8,8 @@
 // A topic that does not match tells the scan the smallest later topic that
 // could, and the scan jumps there. It so examines the matches, and a few topics
 // for each distinct level that a "+" stands for: "+/42/state" is cheap when
-// there are few first levels, however many topics lie under them.
+// there are few first levels, however many topics lie under them. For a
+// glob it examines the topics that start with the text before the first wildcard.
 package topicindex
 
 import (

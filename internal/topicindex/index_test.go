@@ -12,6 +12,8 @@ import (
 	"weak"
 
 	"pgregory.net/rapid"
+
+	"github.com/rotamq/rota/internal/glob"
 )
 
 // TestMain fixes the seed of the property tests; -rapid.seed overrides it.
@@ -26,6 +28,10 @@ func TestMain(m *testing.M) {
 func filterMatches(filter, topic string) bool {
 	if filter == "" {
 		return true
+	}
+	if text, ok := strings.CutPrefix(filter, glob.FilterPrefix); ok {
+		pattern, err := glob.Parse(text)
+		return err == nil && pattern.Match(topic)
 	}
 	want, have := strings.Split(filter, "/"), strings.Split(topic, "/")
 	if strings.HasPrefix(topic, "$") && (want[0] == "+" || want[0] == "#") {
@@ -63,6 +69,9 @@ func TestEveryShortFilter(t *testing.T) {
 	for _, filter := range paths([]string{"+", "a", "", "a-", "$"}, 3) {
 		filters = append(filters, filter, filter+"/#")
 	}
+	for _, pattern := range append(paths([]string{"*", "a", "a*", "", "$?", "[!a]"}, 2), "[") {
+		filters = append(filters, glob.FilterPrefix+pattern)
+	}
 	for _, stride := range []int{1, 7} { // a dense index and a sparse one
 		var x Index[int]
 		var topics []string
@@ -88,7 +97,9 @@ func TestEveryShortFilter(t *testing.T) {
 
 func TestScanAcrossChanges(t *testing.T) {
 	topics := rapid.SampledFrom(paths(levels[:6], 3))
-	filters := rapid.SampledFrom([]string{"", "#", "+", "a/#", "+/a", "+/+/a", "a/+/#", "+/a/#", "$/+", "a/a", "/+"})
+	filters := rapid.SampledFrom([]string{
+		"", "#", "+", "a/#", "+/a", "+/+/a", "a/+/#", "+/a/#", "$/+", "a/a", "/+", "$glob/a*", "$glob/*/a?",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		var x Index[int]
 		model, writes := map[string]int{}, 0
@@ -161,6 +172,7 @@ func TestScanSkipsWhatCannotMatch(t *testing.T) {
 	x, _ := fleet(10_000)
 	for filter, want := range map[string]int{
 		"dev/42/#": 2, "+/42/state": 2, "dev/42/state": 1, "+/42/+": 3, "+": 0, "none/#": 0, "+/none/#": 0,
+		"$glob/dev/42/*": 2, "$glob/gw/999?/state": 10, "$glob/$SYS/42/*": 1, "$glob/e*": 0,
 	} {
 		visits := 0
 		done := x.Scan(NewCursor(filter), 16, func(string, int) bool { visits++; return true })

@@ -1,6 +1,10 @@
 package topicindex
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/rotamq/rota/internal/glob"
+)
 
 // stepsBeforeSeek is how many hopeless topics a scan steps over before it
 // searches from the root instead. Most jumps are short, and a step is cheaper.
@@ -8,14 +12,26 @@ const stepsBeforeSeek = 4
 
 // Cursor is the position of one scan. It refers to no index and needs no closing.
 type Cursor struct {
-	filter string
-	next   []byte // no topic before this one is left to visit
-	done   bool
+	filter  string
+	pattern glob.Pattern // nil unless the filter is a glob
+	next    []byte       // no topic before this one is left to visit
+	done    bool
 }
 
-// NewCursor starts a scan for a valid MQTT filter. The empty filter matches every
-// topic, including those that start with "$".
-func NewCursor(filter string) *Cursor { return &Cursor{filter: filter} }
+// NewCursor starts a scan for a valid MQTT filter or a glob with its prefix; a
+// malformed glob matches nothing. The empty filter matches every topic, including
+// those that start with "$".
+func NewCursor(filter string) *Cursor {
+	text, isGlob := strings.CutPrefix(filter, glob.FilterPrefix)
+	if !isGlob {
+		return &Cursor{filter: filter}
+	}
+	pattern, err := glob.Parse(text)
+	if err != nil {
+		return &Cursor{done: true}
+	}
+	return &Cursor{pattern: pattern, next: []byte(pattern.Prefix())}
+}
 
 // Scan visits, in byte order, the next topics that match the cursor's filter. It
 // returns after examining budget topics (at least one) or after a visit that
@@ -48,12 +64,15 @@ func (x *Index[V]) Scan(c *Cursor, budget int, visit func(topic string, v V) boo
 // advance reports whether topic matches, and moves the cursor past it and past
 // as many later topics as it proves cannot match.
 func (c *Cursor) advance(topic string) (matches bool) {
+	if c.pattern != nil {
+		return c.advanceGlob(topic)
+	}
 	if c.filter == "" {
 		c.moveTo(topic, justAfter)
 		return true
 	}
 	if strings.HasPrefix(topic, "$") && (c.filter[0] == '+' || c.filter[0] == '#') {
-		c.moveTo("%", "") // the byte after '$'
+		c.skipDollarTopics()
 		return false
 	}
 
@@ -85,6 +104,22 @@ func (c *Cursor) advance(topic string) (matches bool) {
 		filter, start = filterRest, end+1
 	}
 }
+
+func (c *Cursor) advanceGlob(topic string) (matches bool) {
+	switch prefix := c.pattern.Prefix(); {
+	case !strings.HasPrefix(topic, prefix):
+		c.done = true
+		return false
+	case prefix == "" && strings.HasPrefix(topic, "$"):
+		c.skipDollarTopics()
+		return false
+	default:
+		c.moveTo(topic, justAfter)
+		return c.pattern.Match(topic)
+	}
+}
+
+func (c *Cursor) skipDollarTopics() { c.moveTo("%", "") } // the byte after '$'
 
 // justAfter turns a string into the next one in byte order.
 const justAfter = "\x00"
