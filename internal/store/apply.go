@@ -15,6 +15,7 @@ type state struct {
 	objects     []object
 	objectSlots map[string]int
 	backlog     int64
+	timeline    timeline
 }
 
 // position is how far a partition has come.
@@ -32,12 +33,15 @@ type object struct {
 // application is the progress of one batch through apply.
 type application struct {
 	decoder
-	batch    *batch
-	blobs    int // taken so far
-	offset   int // of the next one
-	lastAck  uint64
-	acked    *queue
-	deadline int64 // with Store.targets, of the last opAppend
+	batch   *batch
+	blobs   int // taken so far
+	offset  int // of the next one
+	lastAck uint64
+	acked   *queue
+
+	// With Store.targets, of the last opAppend.
+	deadline int64
+	marks    uint8
 }
 
 // blob takes the batch's next blob.
@@ -57,7 +61,8 @@ func (a *application) blob() (uint64, []byte) {
 func (s *Store) apply(b *batch) error {
 	a := application{batch: b}
 	s.targets = s.targets[:0]
-	for _, c := range b.controls {
+	for i := range b.controls {
+		c := &b.controls[i]
 		a.data = b.records[:c.at]
 		s.applyRecords(&a)
 		s.control(b.journal, c)
@@ -71,7 +76,24 @@ func (s *Store) apply(b *batch) error {
 		s.index++
 		s.nextID = b.first + uint64(a.blobs)
 	}
+	if a.blobs > 0 && s.timeline.note(b.first, b.time) {
+		s.timelineChanged = true
+	}
 	return nil
+}
+
+func (s *Store) control(j *Journal, c *control) {
+	switch c.kind {
+	case controlRequest, controlRewind:
+		s.steerFeed(j, c)
+	case controlRecall:
+		s.recalls = append(s.recalls, recall{journal: j, owner: c.queue, slot: c.slot})
+	case controlScan:
+		s.beginScan(j, c)
+	case controlWatch:
+		s.watch(c.queue, c.gauge)
+		c.gauge = nil // the batch is reused
+	}
 }
 
 func (s *Store) applyRecords(a *application) {
@@ -122,10 +144,14 @@ func (s *Store) applyRecords(a *application) {
 
 func (s *Store) resolveTargets(a *application) {
 	a.deadline = int64(min(a.number(), math.MaxInt64))
+	marks := a.number()
+	if a.marks = uint8(marks); marks > uint64(knownMarks) {
+		a.fail()
+	}
 	s.targets = s.targets[:0]
 	for range a.length() {
 		if q := s.queues[a.number()]; q != nil {
-			s.save(q)
+			s.change(q)
 			s.targets = append(s.targets, q)
 		}
 	}
@@ -142,7 +168,7 @@ func (s *Store) applyAppend(a *application) {
 	}
 	addressed := s.addressed[:0]
 	for _, q := range s.targets {
-		if !s.add(q, id, a.deadline) {
+		if !s.add(q, id, a.deadline, a.marks) {
 			continue
 		}
 		s.backlog++
@@ -170,7 +196,7 @@ func (s *Store) applyAck(a *application) {
 		if q = s.queues[queueID]; q == nil {
 			return
 		}
-		s.save(q)
+		s.change(q)
 		a.acked = q
 	}
 	if !s.remove(q, a.lastAck) {
@@ -221,7 +247,7 @@ func (s *Store) createQueue(id uint64, definition []byte) *queue {
 		s.queues[id], s.queueList = q, append(s.queueList, q)
 		s.highestUsed = max(s.highestUsed, id)
 	}
-	s.save(q)
+	s.change(q)
 	q.definition = bytes.Clone(definition)
 	return q
 }
@@ -233,12 +259,15 @@ func (s *Store) deleteQueue(id uint64, j *Journal) {
 		last := len(s.queueList) - 1
 		s.queueList[q.slot] = s.queueList[last]
 		s.queueList[q.slot].slot = q.slot
+		s.republish(s.queueList[q.slot])
 		s.queueList[last] = nil
 		s.queueList = s.queueList[:last]
 		delete(s.queues, id)
 		backlog = q.backlog
 		s.backlog -= backlog
 		s.upkeep.freed = true
+		q.backlog = 0
+		q.updateGauge()
 		// Work lists may still name it, and will find nothing to do.
 		*q = queue{id: id, saved: q.saved, version: q.version + 1}
 	}

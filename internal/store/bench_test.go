@@ -39,7 +39,7 @@ func newPump(tb testing.TB, o Options, holds bool) *pump {
 func (p *pump) run(messages int) {
 	for end := p.sent + messages; p.sent < end; {
 		for range p.batch {
-			p.Append(p.queues, 0, p.body[:20], p.body[20:])
+			p.Append(p.queues, 0, 0, p.body[:20], p.body[20:])
 		}
 		p.sent += p.batch
 		ticket := p.Ticket()

@@ -19,7 +19,7 @@ func TestBuffersFollowTheBudget(t *testing.T) {
 	for range 12 { // and nobody polls
 		for queue, j := range journals {
 			for !j.Busy() {
-				j.Append([]uint64{uint64(queue)}, 0, nil, message)
+				j.Append([]uint64{uint64(queue)}, 0, 0, nil, message)
 			}
 			j.Submit()
 		}

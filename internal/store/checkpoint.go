@@ -19,6 +19,7 @@ const (
 	entryQueue                // queue, definition, pages
 	entryHold                 // owner, slot, note, message
 	entryObject               // value, key
+	entryTimes                // count, and that many of: ID and time (signed), each minus the one before
 )
 
 const checksumSize = 8
@@ -35,9 +36,10 @@ type snapshot struct {
 	place      logPlace
 	nextPage   uint64
 	position
-	queues  []byte // entryQueue entries
-	holds   []hold
-	objects []object
+	queues   []byte // entryQueue entries
+	holds    []hold
+	objects  []object
+	timeline timeline
 
 	unsaved []*queue // the store's, until all are in queues
 }
@@ -56,6 +58,7 @@ func (s *Store) beginSnapshot() {
 		queues:     snap.queues[:0],
 		holds:      s.holds.appendTo(snap.holds[:0]),
 		objects:    append(snap.objects[:0], s.objects...),
+		timeline:   append(snap.timeline[:0], s.timeline...),
 		unsaved:    append(snap.unsaved[:0], s.queueList...),
 	}
 }
@@ -90,8 +93,9 @@ func (s *Store) saveQueue(q *queue) {
 	dst = binary.AppendUvarint(dst, uint64(len(pages)))
 	for i := range pages {
 		p := &pages[i]
-		dst = appendNumbers(dst, flag(p.lasting), p.first, p.last-p.first, uint64(p.count),
-			uint64(p.soonest), uint64(p.latest-p.soonest), p.blob&(1<<partitionShift-1))
+		p.tighten()
+		dst = appendNumbers(dst, p.marks<<1|flag(p.lasting), p.first, p.last-p.first, uint64(p.count),
+			uint64(p.soonest), uint64(p.latest-p.soonest), uint64(p.lapses), p.blob&(1<<partitionShift-1))
 		if p.blob == 0 {
 			s.scratch = p.body.appendTo(s.scratch[:0])
 			dst = appendBytes(dst, s.scratch)
@@ -109,17 +113,18 @@ func flag(b bool) byte {
 
 // page reads a page's summary, and its words unless they are in a blob.
 func (d *decoder) page() (p page, packed []byte) {
-	p.lasting, p.first = d.number() != 0, d.number()
+	flags := d.number()
+	p.lasting, p.marks, p.first = flags&1 != 0, uint8(flags>>1), d.number()
 	p.last = p.first + d.number()
 	count := d.number()
 	p.count, p.soonest = int32(count), int64(d.number())
-	p.latest = p.soonest + int64(d.number())
+	p.latest, p.lapses = p.soonest+int64(d.number()), int64(d.number())
 	if blob := d.number(); blob != 0 {
 		p.blob = localPartition<<partitionShift | blob
 	} else {
 		packed = d.bytes()
 	}
-	if count == 0 || count > math.MaxInt32 || p.first == 0 || p.last < p.first || p.last>>partitionShift != mainPartition {
+	if flags>>1 > uint64(knownMarks) || count == 0 || count > math.MaxInt32 || p.first == 0 || p.last < p.first || p.last>>partitionShift != mainPartition {
 		d.fail()
 	}
 	return p, packed
@@ -138,7 +143,7 @@ func (snap *snapshot) encode(buffer []byte, store, nextPack uint64, files []*dat
 		}
 	}
 	head = appendNumbers(head, entryPartition, mainPartition, snap.term, snap.index, snap.nextID, snap.highestUsed)
-	rest := buffer[:0]
+	rest := snap.timeline.appendTo(buffer[:0])
 	for _, h := range snap.holds {
 		rest = appendNumbers(rest, entryHold, h.owner, h.slot, h.note, h.message)
 	}
@@ -225,6 +230,8 @@ func (s *Store) restoreState(d *decoder) error {
 		case entryObject:
 			value := d.number()
 			s.putObject(d.bytes(), value)
+		case entryTimes:
+			s.timeline = d.timeline()
 		default:
 			d.fail()
 		}
@@ -247,7 +254,7 @@ func (s *Store) restoreQueue(d *decoder) {
 		}
 		q.pages[i] = p
 		q.backlog += int64(p.count)
-		s.expireAt(q, p.soonest)
+		s.expireAt(q, p.firstDeadline())
 	}
 	q.unfed = q.backlog
 	s.backlog += q.backlog

@@ -18,15 +18,21 @@ const (
 // read is the work that passes between the store's goroutine and the reader's.
 // There is one, so only one of them has it at a time.
 type read struct {
-	parts []readPart
-	ids   []uint64
+	feeds messageRead
+	scans messageRead // a part for each of Store.activeScans
 	pages []pageRead
 	holds []recall
+	err   error
+}
+
+// messageRead is the messages that some queues want.
+type messageRead struct {
+	parts []readPart
+	ids   []uint64
 
 	order []wantedID
 	blobs [][]byte // the results, beside ids
 	data  []byte   // backs all but the large ones
-	err   error
 }
 
 // readPart is a queue's share of a read. The reader must not look into q.
@@ -49,29 +55,31 @@ type pageRead struct {
 	q           *queue
 	first, blob uint64
 	packed      []byte // nil if not stored
+	forScan     bool
 }
 
 // startRead hands the reader the next cold queues and wanted pages, if it is idle.
 func (s *Store) startRead() {
 	r := s.idleRead
-	if r == nil || len(s.cold)+len(s.wantedPages)+len(s.recalls) == 0 {
+	if r == nil || len(s.cold)+len(s.wantedPages)+len(s.recalls)+len(s.activeScans)+len(s.waitingScans) == 0 {
 		return
 	}
 	r.holds = s.takeRecalls()
 	r.pages, s.wantedPages = append(r.pages, s.wantedPages...), s.wantedPages[:0]
 	taken, share := 0, int64(max(readMessages/max(len(s.cold), 1), readShareLeast))
-	for ; taken < len(s.cold) && len(r.ids) < readMessages && len(r.pages) < 2*readPages; taken++ {
+	for ; taken < len(s.cold) && len(r.feeds.ids) < readMessages && len(r.pages) < 2*readPages; taken++ {
 		q := s.cold[taken]
-		part := readPart{q: q, version: q.version, from: len(r.ids), credit: q.bytes}
+		part := readPart{q: q, version: q.version, from: len(r.feeds.ids), credit: q.bytes}
 		if q.unfed > 0 && q.canFeed() {
 			var next *page
-			if r.ids, next = s.unfedIDs(q, r.ids, int(min(q.messages, share))); next != nil {
+			if r.feeds.ids, next = s.unfedIDs(q, r.feeds.ids, int(min(q.messages, share))); next != nil {
 				r.pages = append(r.pages, pageRead{q: q, first: next.first, blob: next.blob})
 			}
 		}
-		part.to = len(r.ids)
-		r.parts = append(r.parts, part)
+		part.to = len(r.feeds.ids)
+		r.feeds.parts = append(r.feeds.parts, part)
 	}
+	s.planScans(r)
 	left := copy(s.cold, s.cold[taken:])
 	clear(s.cold[left:])
 	s.cold, s.idleRead = s.cold[:left], nil
@@ -96,12 +104,15 @@ func (r *read) fill(from *reader) error {
 		}
 		r.pages[i].packed = bytes.Clone(packed)
 	}
-	return r.fetchMessages(from)
+	if err := r.feeds.fetch(from); err != nil {
+		return err
+	}
+	return r.scans.fetch(from)
 }
 
-// fetchMessages goes through all parts together in ID order, since queues that
+// fetch goes through all parts together in ID order, since queues that
 // were filled side by side share their frames.
-func (r *read) fetchMessages(from *reader) error {
+func (r *messageRead) fetch(from *reader) error {
 	r.order = r.order[:0]
 	for i := range r.parts {
 		part := &r.parts[i]
@@ -140,7 +151,7 @@ func (r *read) fetchMessages(from *reader) error {
 }
 
 // keep copies a blob out of its mapping. Events point at the large ones.
-func (r *read) keep(blob []byte) []byte {
+func (r *messageRead) keep(blob []byte) []byte {
 	if len(blob) >= largeBlob {
 		return bytes.Clone(blob)
 	}
@@ -148,7 +159,29 @@ func (r *read) keep(blob []byte) []byte {
 	return r.data[len(r.data)-len(blob):]
 }
 
-// finishRead feeds what was fetched. A blob may be absent only because its
+// result gives the part's message id, if it was fetched. Calls for a part come
+// with rising IDs, each of which its queue still has.
+func (r *messageRead) result(part *readPart, id uint64, c *catalog) (data []byte, ok bool, err error) {
+	for part.fetched > 0 && r.ids[part.from] < id {
+		part.from, part.fetched = part.from+1, part.fetched-1
+	}
+	switch {
+	case part.from == part.to || r.ids[part.from] != id:
+	case part.fetched > 0:
+		return r.blobs[part.from], true, nil
+	case part.absent:
+		return nil, false, c.lost(id)
+	}
+	return nil, false, nil
+}
+
+func (r *messageRead) reset() {
+	clear(r.parts)
+	clear(r.blobs)
+	r.parts, r.ids, r.blobs = r.parts[:0], r.ids[:0], r.blobs[:0]
+}
+
+// finishRead passes on what was fetched. A blob may be absent only because its
 // queue let go of it meanwhile.
 func (s *Store) finishRead(r *read) error {
 	if r.err != nil {
@@ -156,38 +189,68 @@ func (s *Store) finishRead(r *read) error {
 	}
 	s.answerRecalls(r.holds)
 	for _, got := range r.pages {
-		if i := got.q.pageFrom(got.first); i < len(got.q.pages) {
-			if p := &got.q.pages[i]; p.blob == got.blob && p.body == nil {
-				if !p.install(got.packed) {
-					return s.catalog.lost(got.blob)
-				}
-				p.body.touched = true
-			}
+		if err := s.installPage(got); err != nil {
+			return err
 		}
 	}
-	for _, part := range r.parts {
-		if q := part.q; q.version == part.version {
-			if part.absent {
-				return s.catalog.lost(r.ids[part.from+part.fetched])
-			}
-			for i, data := range r.blobs[part.from:][:part.fetched] {
-				s.feedLate(q, r.ids[part.from+i], data)
-			}
-			s.counts.ColdReads += int64(part.fetched)
+	for _, part := range r.feeds.parts {
+		if err := s.feedFetched(&r.feeds, part); err != nil {
+			return err
 		}
 	}
 	// Those that the read had no room for go first next time.
 	for _, served := range [...]bool{false, true} {
-		for _, part := range r.parts {
+		for _, part := range r.feeds.parts {
 			if served == (part.fetched > 0) {
 				s.ready = append(s.ready, part.q)
 			}
 		}
 	}
-	clear(r.parts)
+	if err := s.answerScans(&r.scans); err != nil {
+		return err
+	}
+	r.feeds.reset()
+	r.scans.reset()
 	clear(r.pages)
-	clear(r.blobs)
-	*r = read{parts: r.parts[:0], ids: r.ids[:0], pages: r.pages[:0], order: r.order, blobs: r.blobs[:0], data: r.data}
+	r.pages, r.holds = r.pages[:0], nil
 	s.idleRead = r
+	return nil
+}
+
+func (s *Store) installPage(got pageRead) error {
+	i := got.q.pageFrom(got.first)
+	if i == len(got.q.pages) {
+		return nil
+	}
+	p := &got.q.pages[i]
+	if p.blob != got.blob || p.body != nil {
+		return nil
+	}
+	if got.forScan {
+		s.borrowPage(got.q, p)
+	}
+	if !p.install(got.packed) {
+		return s.catalog.lost(got.blob)
+	}
+	p.body.touched = true
+	return nil
+}
+
+// feedFetched saves what it can of a read that acks have overtaken, or a steady
+// stream of them would keep the feed from ever moving.
+func (s *Store) feedFetched(r *messageRead, part readPart) error {
+	q, ids := part.q, r.ids[part.from:part.to]
+	if q.version != part.version && len(ids) > 0 {
+		s.ids, _ = s.unfedIDs(q, s.ids[:0], len(ids))
+		ids = s.ids
+	}
+	for _, id := range ids {
+		data, ok, err := r.result(&part, id, &s.catalog)
+		if !ok || q.messages <= 0 || q.bytes <= 0 {
+			return err
+		}
+		s.feedLate(q, id, data)
+		s.counts.ColdReads++
+	}
 	return nil
 }

@@ -24,6 +24,15 @@ type Feed interface {
 	Recalled(owner uint64, slot uint32, data []byte)
 	// Expired counts unfed messages that were removed for their deadline.
 	Expired(queue uint64, count int64)
+	// Lapsed says that an unfed message with MarkNotify is past its deadline. The
+	// store never removes one, and says so each second until it is fed or acknowledged.
+	Lapsed(queue uint64)
+	// Scanned is the next message of a Scan. data lives for the call, and is nil
+	// unless it was asked for.
+	Scanned(token, id uint64, data []byte)
+	// ScanEnded is the last answer to each Scan. If there may be more, the next
+	// step is a Scan after last.
+	ScanEnded(token, last uint64, more bool)
 	// Deleted tells the journal that called DeleteQueue how many messages went.
 	Deleted(queue uint64, backlog int64)
 }
@@ -32,13 +41,16 @@ type eventKind uint8
 
 const (
 	eventMessage eventKind = iota
-	eventLargeMessage
 	eventCommitted
 	eventBehind
 	eventRewound
 	eventRecalled
 	eventExpired
 	eventDeleted
+	eventLapsed
+	eventScanned
+	eventScannedData
+	eventScanEnded
 )
 
 type event struct {
@@ -59,7 +71,7 @@ const (
 type eventBlock struct {
 	next   *eventBlock
 	events []event
-	queues []uint64
+	queues []uint64 // and the token of each scan event
 	data   []byte
 	large  [][]byte
 	weight int64
@@ -100,14 +112,19 @@ func (j *Journal) Poll(f Feed) {
 
 func (b *eventBlock) deliver(f Feed) {
 	queues, data, large := b.queues, b.data, b.large
+	take := func(size int64) (blob []byte) {
+		if size < largeBlob {
+			blob, data = data, data[size:]
+		} else {
+			blob, large = large[0], large[1:]
+		}
+		return blob[:size:size]
+	}
 	for _, e := range b.events {
 		switch e.kind {
 		case eventMessage:
-			f.Message(queues[:e.queues:e.queues], e.subject, data[:e.amount:e.amount])
-			queues, data = queues[e.queues:], data[e.amount:]
-		case eventLargeMessage:
-			f.Message(queues[:e.queues:e.queues], e.subject, large[0][:e.amount:e.amount])
-			queues, large = queues[e.queues:], large[1:]
+			f.Message(queues[:e.queues:e.queues], e.subject, take(e.amount))
+			queues = queues[e.queues:]
 		case eventCommitted:
 			f.Committed(e.subject)
 		case eventBehind:
@@ -121,6 +138,17 @@ func (b *eventBlock) deliver(f Feed) {
 			f.Expired(e.subject, e.amount)
 		case eventDeleted:
 			f.Deleted(e.subject, e.amount)
+		case eventLapsed:
+			f.Lapsed(e.subject)
+		case eventScanned:
+			f.Scanned(queues[0], e.subject, nil)
+			queues = queues[1:]
+		case eventScannedData:
+			f.Scanned(queues[0], e.subject, take(e.amount))
+			queues = queues[1:]
+		case eventScanEnded:
+			f.ScanEnded(queues[0], e.subject, e.amount != 0)
+			queues = queues[1:]
 		}
 	}
 }
@@ -173,20 +201,34 @@ func (s *Store) address(q *queue, id uint64, size int) {
 	q.journal.out.recipients++
 }
 
-// emitMessage copies data, unless it is large: then it must never change again.
-func (s *Store) emitMessage(j *Journal, id uint64, data []byte) {
-	b := j.out.block
-	e := event{kind: eventMessage, queues: uint32(j.out.recipients), subject: id, amount: int64(len(data))}
+// carry copies data, unless it is large: then it must never change again.
+func (b *eventBlock) carry(data []byte) {
 	if len(data) < largeBlob {
 		b.data = append(b.data, data...)
 	} else {
-		e.kind, b.large = eventLargeMessage, append(b.large, data)
+		b.large = append(b.large, data)
 	}
-	b.events = append(b.events, e)
-	b.weight += int64(len(data) + 32*j.out.recipients)
+	b.weight += int64(len(data))
+}
+
+func (s *Store) emitMessage(j *Journal, id uint64, data []byte) {
+	b := j.out.block
+	b.carry(data)
+	b.events = append(b.events, event{kind: eventMessage, queues: uint32(j.out.recipients), subject: id, amount: int64(len(data))})
+	b.weight += int64(32 * j.out.recipients)
 	j.out.recipients = 0
 	if b.weight >= blockBytes {
 		s.send(j)
+	}
+}
+
+// emitScan queues an event of a scan. data is only for eventScannedData.
+func (s *Store) emitScan(sc *scan, e event, data []byte) {
+	b := s.block(sc.journal)
+	b.carry(data)
+	b.events, b.queues = append(b.events, e), append(b.queues, sc.token)
+	if b.weight += 64; b.weight >= blockBytes {
+		s.send(sc.journal)
 	}
 }
 

@@ -5,6 +5,7 @@ import "math/bits"
 const (
 	sweepEvery = 200    // ms between sweeps, at least
 	sweepPages = 16_384 // pages that one sweep unpacks, at most
+	lapseEvery = 1000   // ms between a queue's Lapsed events, at least
 	diskGrace  = 30_000 // ms that a page on disk may wait for more of it to fall due
 )
 
@@ -64,8 +65,10 @@ func (s *Store) sweep(now int64) *batch {
 // looks again whether or not the records get written.
 func (s *Store) sweepQueue(q *queue, b *batch, now int64, budget int) int {
 	q.soonest = 0
+	var lapses int64
 	for i := q.pageFrom(q.cursor + 1); i < len(q.pages); i++ {
 		p := &q.pages[i]
+		lapses = earlier(lapses, p.lapseTime(q.cursor, now))
 		due := s.dueTime(q, i)
 		q.soonest = earlier(q.soonest, due)
 		switch {
@@ -85,7 +88,48 @@ func (s *Store) sweepQueue(q *queue, b *batch, now int64, budget int) int {
 		}
 		b.records = appendNumbers(b.records, opExpire, q.id, max(q.cursor, p.first-1), p.last)
 	}
+	if lapses != 0 {
+		s.remind(q, lapses, now)
+	}
 	return budget
+}
+
+// lapseTime says when a message with MarkNotify after cursor may be due, or 0.
+// If that is now, one is.
+func (p *page) lapseTime(cursor uint64, now int64) (lapses int64) {
+	if p.lapses == 0 || p.lapses > now || p.body == nil {
+		return p.lapses
+	}
+	if p.tighten(); p.count > 0 && p.first > cursor {
+		return p.lapses
+	}
+	p.words(cursor, func(w word) bool {
+		if w.above(cursor)&w.notify != 0 {
+			lapses = earlier(lapses, w.deadline)
+		}
+		return true
+	})
+	return lapses
+}
+
+// remind sends Lapsed if it is time, and plans the next look.
+func (s *Store) remind(q *queue, lapses, now int64) {
+	q.lapsedAt = min(q.lapsedAt, now) // the clock may have been set back
+	if lapses <= now && now >= q.lapsedAt+lapseEvery {
+		q.lapsedAt = now
+		if j := s.journalOf(q); !j.out.clogged {
+			s.emit(j, eventLapsed, q.id, 0)
+		}
+	}
+	q.soonest = earlier(q.soonest, max(lapses, q.lapsedAt+lapseEvery))
+}
+
+// journalOf gives the journal that hears of a queue's expiry; in replay, nil.
+func (s *Store) journalOf(q *queue) *Journal {
+	if q.journal != nil {
+		return q.journal
+	}
+	return s.firstJournal.Load()
 }
 
 func (p *page) allDue(now int64) bool { return !p.lasting && p.latest <= now }
@@ -104,7 +148,7 @@ func (s *Store) dueTime(q *queue, i int) int64 {
 	s.openPage(q, i)
 	var due int64
 	for _, w := range p.body.words {
-		if w.above(q.cursor) != 0 {
+		if w.above(q.cursor)&^w.notify != 0 {
 			due = earlier(due, w.deadline)
 		}
 	}
@@ -113,7 +157,7 @@ func (s *Store) dueTime(q *queue, i int) int64 {
 
 // expire applies opExpire.
 func (s *Store) expire(q *queue, after, through uint64, now int64) {
-	s.save(q)
+	s.change(q)
 	var unfed int64
 	for i := q.pageFrom(after + 1); i < len(q.pages) && q.pages[i].first <= through; {
 		p := &q.pages[i]
@@ -144,11 +188,7 @@ func (s *Store) expire(q *queue, after, through uint64, now int64) {
 	if unfed == 0 {
 		return
 	}
-	j := q.journal
-	if j == nil {
-		j = s.firstJournal.Load()
-	}
-	if j != nil {
+	if j := s.journalOf(q); j != nil {
 		s.counts.Expired += unfed
 		s.emit(j, eventExpired, q.id, unfed)
 	}
@@ -157,18 +197,16 @@ func (s *Store) expire(q *queue, after, through uint64, now int64) {
 
 // expire removes what is due from an open page, and counts those after cursor.
 func (p *page) expire(after, through uint64, now int64, cursor uint64) (unfed int64) {
-	p.soonest, p.latest, p.lasting = 0, 0, false
+	p.soonest, p.latest, p.lapses, p.lasting, p.marks = 0, 0, 0, false, 0
 	for i := range p.body.words {
 		w := &p.body.words[i]
-		if gone := w.above(after) &^ w.above(through); gone != 0 && w.deadline != 0 && w.deadline <= now {
+		if gone := w.above(after) &^ w.above(through) &^ w.notify; gone != 0 && w.deadline != 0 && w.deadline <= now {
 			unfed += int64(bits.OnesCount64(gone & w.above(cursor)))
 			p.count -= int32(bits.OnesCount64(gone))
 			w.bits &^= gone
 			p.blob = 0
 		}
-		if w.bits != 0 {
-			p.noteDeadline(w.deadline)
-		}
+		p.noteWord(w)
 	}
 	return unfed
 }

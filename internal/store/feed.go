@@ -19,13 +19,10 @@ type feeds struct {
 
 func (q *queue) canFeed() bool { return q.messages > 0 && q.bytes > 0 && !q.journal.out.clogged }
 
-func (s *Store) control(j *Journal, c control) {
-	if c.recall {
-		s.recalls = append(s.recalls, recall{journal: j, owner: c.queue, slot: c.slot})
-		return
-	}
-	q := s.queues[c.queue]
-	if c.rewind {
+// steerFeed applies a Request or Rewind.
+func (s *Store) steerFeed(j *Journal, c *control) {
+	q, rewind := s.queues[c.queue], c.kind == controlRewind
+	if rewind {
 		s.emit(j, eventRewound, c.queue, 0)
 	}
 	if q == nil {
@@ -34,13 +31,13 @@ func (s *Store) control(j *Journal, c control) {
 	if q.journal != j {
 		q.journal, q.live = j, false
 	}
-	if q.requested = !c.rewind; q.requested {
+	if q.requested = !rewind; q.requested {
 		q.messages, q.bytes = addCredit(q.messages, c.messages), addCredit(q.bytes, c.bytes)
 	} else {
 		q.messages, q.bytes, q.cursor, q.unfed, q.live = 0, 0, 0, q.backlog, false
 		q.version++
 		for i := range q.pages {
-			s.expireAt(q, q.pages[i].soonest)
+			s.expireAt(q, q.pages[i].firstDeadline())
 		}
 	}
 	s.review(q)
@@ -102,6 +99,7 @@ func (s *Store) feedReady() {
 	})
 	if len(s.clogged) < before {
 		s.ready, s.stalled = append(s.ready, s.stalled...), s.stalled[:0]
+		s.resumeScans()
 	}
 	for _, q := range s.ready {
 		s.feedRecent(q)

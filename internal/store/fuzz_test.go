@@ -81,7 +81,7 @@ func FuzzDecoders(f *testing.F) {
 		j := s.NewJournal(func() {})
 		_ = s.Objects(func(_, _ []byte) error { return nil })
 		_ = s.Holds(func(uint64, uint32, uint64, int, []byte) error { return nil })
-		_ = s.Queues(func(queue uint64, _ []byte, _ int64) error {
+		_ = s.Queues(func(queue uint64, _ []byte, _ uint8) error {
 			j.Request(queue, plenty, plenty)
 			return nil
 		})

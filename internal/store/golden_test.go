@@ -24,6 +24,16 @@ func copyGolden(tb testing.TB) string {
 
 func goldenText(id uint64) string { return fmt.Sprintf("message %04d of the golden store", id) }
 
+// goldenMarks and goldenLapse are those of the messages in queue 1.
+func goldenMarks(id uint64) uint8 { return uint8(id % 4) }
+
+func goldenLapse(id uint64) int64 {
+	if id%60 == 45 {
+		return goldenDeadline
+	}
+	return 0
+}
+
 func TestGoldenStoreOpens(t *testing.T) {
 	if report, err := Verify(t.Context(), goldenDir, nil); err != nil || len(report.Damage) > 0 {
 		t.Fatal(err, report.Damage)
@@ -31,8 +41,9 @@ func TestGoldenStoreOpens(t *testing.T) {
 	o := Options{Dir: copyGolden(t)}
 	r := openRig(t, o)
 	var have []string
-	must(t, r.store.Queues(func(queue uint64, definition []byte, backlog int64) error {
-		have = append(have, fmt.Sprintf("queue %d %s %d", queue, definition, backlog))
+	must(t, r.store.Queues(func(queue uint64, definition []byte, marks uint8) error {
+		stats := r.store.QueueStats()[queue]
+		have = append(have, fmt.Sprintf("queue %d %s %d, marks %d, since %d", queue, definition, stats.Backlog, marks, stats.Oldest.UnixMilli()))
 		return nil
 	}))
 	must(t, r.store.wholeHolds(func(owner uint64, slot uint32, note uint64, message []byte) error {
@@ -42,7 +53,7 @@ func TestGoldenStoreOpens(t *testing.T) {
 	slices.Sort(have)
 	want := []string{
 		"hold 9 1 11 " + goldenText(3), "hold 9 3 33 held in the tail", "hold 9 4 44 " + goldenText(6),
-		"queue 1 thirds 100", "queue 2 deadlines 30", "queue 4 late 2",
+		"queue 1 thirds 100, marks 3, since 1000", "queue 2 deadlines 30, marks 0, since 1000", "queue 4 late 2, marks 2, since 21050",
 	}
 	if !slices.Equal(have, want) {
 		t.Errorf("have %q\nwant %q", have, want)
@@ -58,11 +69,27 @@ func TestGoldenStoreOpens(t *testing.T) {
 	if r.fed[1][0] != 9 || r.store.NewID() != 51 {
 		t.Errorf("the first ID is %d, or NewID is off", r.fed[1][0])
 	}
+	for _, mark := range []uint8{MarkNotify, MarkMovable} {
+		var have []uint64
+		r.scan(1, selection{only: mark}, func(id uint64, _ []byte) { have = append(have, id) })
+		want := slices.DeleteFunc(slices.Clone(r.fed[1][:98]), func(id uint64) bool { return goldenMarks(id)&mark == 0 })
+		if mark == MarkMovable {
+			want = append(want, r.fed[1][99])
+		}
+		if !slices.Equal(have, want) {
+			t.Errorf("mark %d: have %v\nwant %v", mark, have, want)
+		}
+	}
 	r.close()
 
 	o.Now = func() time.Time { return time.UnixMilli(goldenDeadline + 1000) }
 	r = openRig(t, o)
-	r.await("deadlines", func() bool { return r.expired[2] == 30 })
+	r.await("deadlines", func() bool { return r.expired[2] == 30 && r.lapsed[1] > 0 })
+	var lapsed []uint64
+	r.scan(1, selection{only: MarkNotify, due: true}, func(id uint64, _ []byte) { lapsed = append(lapsed, id) })
+	if !slices.Equal(lapsed, []uint64{45, 105, 165, 225, 285}) {
+		t.Errorf("lapsed: %v", lapsed)
+	}
 }
 
 // TestWriteGoldenStore makes the directory for a new version, in ROTA_GOLDEN_DIR.
@@ -81,7 +108,7 @@ func TestWriteGoldenStore(t *testing.T) {
 	for id := uint64(1); id <= 300; id++ {
 		switch {
 		case id%3 == 0:
-			add(j, 0, goldenText(id), 1, 3)
+			addMarked(j, goldenLapse(id), goldenMarks(id), goldenText(id), 1, 3)
 		case id%3 == 1 && id < 90:
 			add(j, goldenDeadline+int64(id)*3+10, goldenText(id), 2)
 		default:
@@ -114,7 +141,7 @@ func TestWriteGoldenStore(t *testing.T) {
 	j.DeleteQueue(3)
 	add(j, 1, "expired", 4)
 	add(j, 0, "tail one", 1, 4)
-	add(j, 0, "tail two", 1, 4)
+	addMarked(j, 0, MarkMovable, "tail two", 1, 4)
 	j.Hold(9, 4, 44, 6)
 	j.Ack(1, 6)
 	j.Submit()

@@ -21,20 +21,37 @@ type batch struct {
 	lent    bool  // an event points into data, which so cannot be reused
 }
 
-// control is a Request, Rewind or Recall, and its place among the records.
+type controlKind uint8
+
+const (
+	controlRequest controlKind = iota
+	controlRewind
+	controlRecall
+	controlScan
+	controlWatch
+)
+
+// control is a call that is not logged, and its place among the records.
 type control struct {
 	at              int
-	queue           uint64
+	queue           uint64 // or the owner of a hold to recall
 	messages, bytes int64
-	rewind          bool
-	recall          bool // queue is then the hold's owner
+	token, after    uint64
+	gauge           *atomic.Int64
 	slot            uint32
+	selection
+	kind controlKind
 }
 
 const (
-	controlSize   = 40
+	controlSize   = 64
 	batchOverhead = 256
 )
+
+func (j *Journal) addControl(c control) {
+	c.at = len(j.open.records)
+	j.open.controls = append(j.open.controls, c)
+}
 
 func (b *batch) link() **batch { return &b.next }
 
@@ -70,6 +87,7 @@ type Journal struct {
 	lastAck      uint64   // in the open batch
 	lastQueues   []uint64 // of the open batch's last opAppend, if it may be repeated
 	lastDeadline int64
+	lastMarks    uint8
 	_            [64]byte
 
 	// Shared.
@@ -118,22 +136,23 @@ func (j *Journal) DeleteQueue(queue uint64) {
 }
 
 // Append adds the message head+body to each of the queues that exists.
-// expiresAt is in Unix ms, and 0 means never.
-func (j *Journal) Append(queues []uint64, expiresAt int64, head, body []byte) {
+// expiresAt is in Unix ms, and 0 means never. marks is MarkNotify, MarkMovable,
+// both or neither; other bits are ignored.
+func (j *Journal) Append(queues []uint64, expiresAt int64, marks uint8, head, body []byte) {
 	if len(queues) == 0 {
 		return
 	}
 	b := j.open
 	j.addBlob(head, body)
-	if expiresAt == j.lastDeadline && slices.Equal(queues, j.lastQueues) {
+	if expiresAt == j.lastDeadline && marks == j.lastMarks && slices.Equal(queues, j.lastQueues) {
 		b.records = append(b.records, opAppendAgain)
 		return
 	}
-	j.lastQueues, j.lastDeadline = append(j.lastQueues[:0], queues...), expiresAt
+	j.lastQueues, j.lastDeadline, j.lastMarks = append(j.lastQueues[:0], queues...), expiresAt, marks
 	if expiresAt < 0 {
 		expiresAt = 1
 	}
-	records := appendNumbers(b.records, opAppend, uint64(expiresAt), uint64(len(queues)))
+	records := appendNumbers(b.records, opAppend, uint64(expiresAt), uint64(marks&knownMarks), uint64(len(queues)))
 	for _, queue := range queues {
 		records = binary.AppendUvarint(records, queue)
 	}
@@ -178,15 +197,13 @@ func (j *Journal) Delete(key []byte) {
 // Request adds credit to a queue's feed, which goes to this journal from now
 // on. It is not logged, but takes effect at its place in the batch.
 func (j *Journal) Request(queue uint64, messages, bytes int) {
-	b := j.open
-	b.controls = append(b.controls, control{at: len(b.records), queue: queue, messages: int64(messages), bytes: int64(bytes)})
+	j.addControl(control{kind: controlRequest, queue: queue, messages: int64(messages), bytes: int64(bytes)})
 }
 
 // Rewind cancels a queue's credit and restarts its feed from the oldest
 // unacknowledged message. It is not logged. Feed.Rewound answers it.
 func (j *Journal) Rewind(queue uint64) {
-	b := j.open
-	b.controls = append(b.controls, control{at: len(b.records), queue: queue, rewind: true})
+	j.addControl(control{kind: controlRewind, queue: queue})
 }
 
 // Ticket asks that the open batch, and all that any journal submitted before

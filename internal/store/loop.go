@@ -121,6 +121,7 @@ func (s *Store) work() error {
 	s.feedReady()
 	s.startRead()
 	s.publishStats()
+	s.publishQueues()
 	s.wakeJournals()
 	return s.keepUp()
 }

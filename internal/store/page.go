@@ -1,101 +1,28 @@
 package store
 
 import (
-	"encoding/binary"
 	"math/bits"
 	"slices"
 )
 
-// word is the set of IDs base+i for each bit i, all with one deadline. In a
-// page, every ID of a word is below the next word's base.
-type word struct {
-	base, bits uint64
-	deadline   int64 // 0 = never
-}
-
-func (w word) count() int { return bits.OnesCount64(w.bits) }
-
-// above keeps the bits of IDs greater than id.
-func (w word) above(id uint64) uint64 {
-	if id < w.base {
-		return w.bits
-	}
-	return w.bits & (^uint64(1) << (id - w.base))
-}
-
-const (
-	wordHasBits     = 1 // otherwise the bits are 1
-	wordHasDeadline = 2 // otherwise it is the previous word's
-)
-
-// appendWords packs the non-empty words after previous, and returns the last.
-func appendWords(dst []byte, previous word, words []word) ([]byte, word, int) {
-	n := 0
-	for _, w := range words {
-		if w.bits == 0 {
-			continue
-		}
-		lead := (w.base - previous.base) << 2
-		if w.bits != 1 {
-			lead |= wordHasBits
-		}
-		if w.deadline != previous.deadline {
-			lead |= wordHasDeadline
-		}
-		dst = binary.AppendUvarint(dst, lead)
-		if w.bits != 1 {
-			dst = binary.AppendUvarint(dst, w.bits)
-		}
-		if w.deadline != previous.deadline {
-			dst = binary.AppendVarint(dst, w.deadline-previous.deadline)
-		}
-		previous = w
-		n++
-	}
-	return dst, previous, n
-}
-
-// wordScanner unpacks words.
-type wordScanner struct {
-	decoder
-	word
-}
-
-func scanWords(packed []byte, first uint64) wordScanner {
-	return wordScanner{decoder{data: packed}, word{base: first}}
-}
-
-func (s *wordScanner) next() bool {
-	if !s.more() {
-		return false
-	}
-	lead := s.number()
-	s.base += lead >> 2
-	s.bits = 1
-	if lead&wordHasBits != 0 {
-		s.bits = s.number()
-	}
-	if lead&wordHasDeadline != 0 {
-		s.deadline += s.signed()
-	}
-	return !s.bad
-}
-
 // page is a stretch of a queue's IDs. Only this summary is sure to be in memory.
+// Acks leave the summary of an open page too wide, until tighten.
 type page struct {
 	first, last     uint64 // bounds of the IDs
-	soonest, latest int64  // bounds of the deadlines; 0 if there are none
+	soonest, latest int64  // bounds of the deadlines at which the store expires; 0 if there are none
+	lapses          int64  // the soonest deadline with MarkNotify, or 0
 	blob            uint64 // holds the current words, or 0
 	body            *pageBody
 	count           int32
-	lasting         bool // may have messages without a deadline
+	lasting         bool  // may have messages that the store never expires
+	marks           uint8 // that its messages may have
 }
 
 // pageBody is packed words, then unpacked ones. A page that is only appended
 // to unpacks just its last word, and so costs a few bytes per sparse ID.
 type pageBody struct {
 	packed     []byte
-	packedLast word // the last packed word, or just the page's first ID
+	packedLast wordOrigin
 	packedLen  int32
 	hint       int32 // where find last hit
 	words      []word
@@ -122,7 +49,7 @@ func (b *pageBody) squeeze() {
 	b.words = slices.DeleteFunc(b.words, func(w word) bool { return w.bits == 0 })
 }
 
-// find gives the last word of an open body that starts at or before id, or -1.
+// find gives the last unpacked word that starts at or before id, or -1.
 func (b *pageBody) find(id uint64) int {
 	words := b.words
 	if len(words) == 0 || id < words[0].base {
@@ -150,12 +77,66 @@ func (b *pageBody) find(id uint64) int {
 	return low
 }
 
-func (p *page) noteDeadline(deadline int64) {
-	if deadline == 0 {
+// words visits the words of a page that is in memory, from about id on, without
+// unpacking it. Some may be empty.
+func (p *page) words(id uint64, visit func(word) bool) {
+	b := p.body
+	for packed := scanWords(b.packed, p.first); packed.next(); {
+		if !visit(packed.word) {
+			return
+		}
+	}
+	for _, w := range b.words[max(b.find(id), 0):] {
+		if !visit(w) {
+			return
+		}
+	}
+}
+
+// note widens the summary for a message.
+func (p *page) note(deadline int64, marks uint8) {
+	p.marks |= marks
+	switch {
+	case marks&MarkNotify != 0:
+		p.lasting, p.lapses = true, earlier(p.lapses, deadline)
+	case deadline == 0:
 		p.lasting = true
+	default:
+		p.soonest, p.latest = earlier(p.soonest, deadline), max(p.latest, deadline)
+	}
+}
+
+func (p *page) noteWord(w *word) {
+	if w.marked(MarkMovable) != 0 {
+		p.marks |= MarkMovable
+	}
+	if w.marked(MarkNotify) != 0 {
+		p.note(w.deadline, MarkNotify)
+	}
+	if w.bits&^w.notify != 0 {
+		p.note(w.deadline, 0)
+	}
+}
+
+// firstDeadline is the soonest of either kind, or 0.
+func (p *page) firstDeadline() int64 { return earlier(p.soonest, p.lapses) }
+
+// tighten makes the summary exact, apart from last. It comes before a page is
+// packed or saved, so nothing needs the disk to learn a page's marks or age.
+func (p *page) tighten() {
+	b := p.body
+	if b == nil || !b.open || p.blob != 0 || p.count == 0 {
 		return
 	}
-	p.soonest, p.latest = earlier(p.soonest, deadline), max(p.latest, deadline)
+	b.words = slices.Delete(b.words, 0, slices.IndexFunc(b.words, func(w word) bool { return w.bits != 0 }))
+	w := &b.words[0]
+	gone := w.lowest() - w.base
+	*w = word{w.base + gone, w.bits >> gone, w.deadline, w.notify >> gone, w.movable >> gone}
+	*p = page{first: w.base, last: p.last, body: b, count: p.count}
+	b.packedLast = wordOrigin{base: p.first}
+	for i := range b.words {
+		p.noteWord(&b.words[i])
+	}
 }
 
 // earlier is min for times where 0 means never.
@@ -168,7 +149,7 @@ func earlier(a, b int64) int64 {
 
 // install gives the page its packed words, if they agree with the summary.
 func (p *page) install(packed []byte) bool {
-	body := &pageBody{packed: slices.Clone(packed), packedLast: word{base: p.first}}
+	body := &pageBody{packed: slices.Clone(packed), packedLast: wordOrigin{base: p.first}}
 	count, floor := 0, p.first
 	words := scanWords(body.packed, p.first)
 	for words.next() {
@@ -177,7 +158,7 @@ func (p *page) install(packed []byte) bool {
 			return false
 		}
 		count, floor = count+words.count(), top+1
-		body.packedLast = words.word
+		body.packedLast = wordOrigin{words.base, words.deadline}
 		body.packedLen++
 	}
 	if words.bad || count != int(p.count) {

@@ -3,6 +3,7 @@ package store
 import (
 	"math/bits"
 	"slices"
+	"sync/atomic"
 )
 
 // queue belongs to the store's goroutine.
@@ -17,7 +18,14 @@ type queue struct {
 	slot      int    // in Store.queueList
 	saved     uint64 // the last snapshot that has, or need not have, this queue
 	soonest   int64  // no unfed message is due before this; 0 = never
+	lapsedAt  int64  // when Feed.Lapsed was last sent
 	spillFrom uint64 // pages from this ID on may need spilling; 0 = not in Store.bulky
+
+	// What others see of it.
+	changed        bool // in Store.changed
+	gauge          *atomic.Int64
+	oldest         uint64 // no message is below this ID
+	high, appended int64  // since Open
 
 	// The feed.
 	live            bool // caught up, as the journal was told
@@ -44,14 +52,14 @@ func (q *queue) pageFrom(id uint64) int {
 }
 
 // add appends id to the queue, unless it is already its last.
-func (s *Store) add(q *queue, id uint64, deadline int64) bool {
+func (s *Store) add(q *queue, id uint64, deadline int64, marks uint8) bool {
 	if n := len(q.pages); n > 0 {
 		p := &q.pages[n-1]
 		if p.last >= id {
 			return false
 		}
-		if p.blob == 0 && s.extend(p, id, deadline) {
-			q.backlog++
+		if p.blob == 0 && s.extend(p, id, deadline, marks) {
+			q.countAppend()
 			return true
 		}
 		s.markBulky(q, p)
@@ -66,17 +74,17 @@ func (s *Store) add(q *queue, id uint64, deadline int64) bool {
 		}
 	}
 	q.pages = append(q.pages, page{body: body})
-	s.extend(&q.pages[len(q.pages)-1], id, deadline)
-	q.backlog++
+	s.extend(&q.pages[len(q.pages)-1], id, deadline, marks)
+	q.countAppend()
 	return true
 }
 
 // extend adds id to a page that is in memory, unless that is full.
-func (s *Store) extend(p *page, id uint64, deadline int64) bool {
+func (s *Store) extend(p *page, id uint64, deadline int64, marks uint8) bool {
 	b := p.body
 	if p.count == 0 {
 		*p = page{first: id, body: b}
-		b.packed, b.packedLast, b.packedLen, b.words = b.packed[:0], word{base: id}, 0, b.words[:0]
+		b.packed, b.packedLast, b.packedLen, b.words = b.packed[:0], wordOrigin{base: id}, 0, b.words[:0]
 	}
 	if n := len(b.words); n > 0 && id-b.words[n-1].base < 64 && b.words[n-1].deadline == deadline {
 		b.words[n-1].bits |= 1 << (id - b.words[n-1].base)
@@ -95,9 +103,13 @@ func (s *Store) extend(p *page, id uint64, deadline int64) bool {
 		} else if b.len() >= limit {
 			return false
 		}
-		b.words = append(b.words, word{id, 1, deadline})
+		b.words = append(b.words, word{base: id, bits: 1, deadline: deadline})
 	}
-	p.noteDeadline(deadline)
+	if marks != 0 {
+		w := &b.words[len(b.words)-1]
+		w.mark(1<<(id-w.base), marks)
+	}
+	p.note(deadline, marks)
 	p.last = id
 	p.count++
 	return true
@@ -124,6 +136,9 @@ func (s *Store) remove(q *queue, id uint64) bool {
 		return false
 	}
 	p := &q.pages[i]
+	if p.body == nil {
+		s.borrowPage(q, p)
+	}
 	if (p.body == nil || !p.body.open) && !s.openPage(q, i) {
 		return false
 	}
@@ -160,9 +175,9 @@ func (s *Store) dropPage(q *queue, i int) {
 	q.pages = q.pages[1:]
 }
 
-// openPage unpacks a page. Feeds and expiry have the reader fetch it first, so
-// only replay and an ack of an unfed message can wait for the disk here. If the
-// page is unreadable, it is reported and gone.
+// openPage unpacks a page. Feeds, scans and expiry have the reader fetch it
+// first, so only replay and an ack that long follows its scan, or has none, can
+// wait for the disk here. If the page is unreadable, it is reported and gone.
 func (s *Store) openPage(q *queue, i int) bool {
 	p := &q.pages[i]
 	if p.body == nil {
@@ -179,7 +194,7 @@ func (s *Store) openPage(q *queue, i int) bool {
 			words = append(words, packed.word)
 		}
 		b.words = append(words, b.words...)
-		b.packed, b.packedLast, b.packedLen = nil, word{base: p.first}, 0
+		b.packed, b.packedLast, b.packedLen = nil, wordOrigin{base: p.first}, 0
 	}
 	b.open = true
 	return true

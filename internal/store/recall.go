@@ -21,8 +21,7 @@ type recall struct {
 // Recall asks for a hold's message, so that its owner need not keep it in
 // memory. It is not logged. Feed.Recalled answers it.
 func (j *Journal) Recall(owner uint64, slot uint32) {
-	b := j.open
-	b.controls = append(b.controls, control{at: len(b.records), queue: owner, slot: slot, recall: true})
+	j.addControl(control{kind: controlRecall, queue: owner, slot: slot})
 }
 
 func (s *Store) takeRecalls() []recall {

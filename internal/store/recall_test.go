@@ -35,7 +35,7 @@ func TestRecallBringsBackHeldMessages(t *testing.T) {
 	r := &recalling{rig: openRig(t, Options{Dir: dir})}
 	const queue, owner = 1, 2
 	r.CreateQueue(queue, nil)
-	r.Append([]uint64{queue}, 0, []byte("que"), []byte("ued"))
+	r.Append([]uint64{queue}, 0, 0, []byte("que"), []byte("ued"))
 	r.backlog(queue)
 	r.Hold(owner, 1, 0, r.fed[queue][0])
 	r.DeleteQueue(queue)

@@ -7,8 +7,8 @@ import "encoding/binary"
 const (
 	opCreateQueue = 1 + iota // queue, definition
 	opDeleteQueue            // queue
-	opAppend                 // deadline, count, queues; a blob
-	opAppendAgain            // a blob, for the deadline and queues of the batch's last opAppend
+	opAppend                 // deadline, marks, count, queues; a blob
+	opAppendAgain            // a blob, for the deadline, marks and queues of the batch's last opAppend
 	opAck                    // queue, message minus that of the batch's last opAck (signed)
 	opHold                   // owner, slot, note, message
 	opHoldNew                // owner, slot, note; a blob

@@ -28,7 +28,10 @@ type rig struct {
 	live      map[uint64]bool
 	expired   map[uint64]int64
 	deleted   map[uint64]int64
+	lapsed    map[uint64]int
 	rewound   int
+	scanEnd   *scanEnd
+	onScanned func(id uint64, data []byte)
 	onMessage func(queues []uint64, id uint64, data []byte) // instead of fed and data
 }
 
@@ -45,7 +48,7 @@ func openRig(tb testing.TB, o Options) *rig {
 func newRig(tb testing.TB, s *Store) *rig {
 	r := &rig{
 		TB: tb, store: s, woken: make(chan struct{}, 1), fed: map[uint64][]uint64{}, data: map[uint64]string{},
-		live: map[uint64]bool{}, expired: map[uint64]int64{}, deleted: map[uint64]int64{},
+		live: map[uint64]bool{}, expired: map[uint64]int64{}, deleted: map[uint64]int64{}, lapsed: map[uint64]int{},
 	}
 	r.Journal = s.NewJournal(func() {
 		select {
@@ -62,6 +65,30 @@ func (r *rig) Expired(queue uint64, n int64)    { r.expired[queue] += n }
 func (r *rig) Deleted(queue uint64, n int64)    { r.deleted[queue] = n }
 
 func (r *rig) Recalled(uint64, uint32, []byte) { r.Error("an unasked Recalled") }
+
+func (r *rig) Lapsed(queue uint64) { r.lapsed[queue]++ }
+
+func (r *rig) Scanned(_, id uint64, data []byte) { r.onScanned(id, data) }
+
+func (r *rig) ScanEnded(_, last uint64, more bool) { r.scanEnd = &scanEnd{last, more} }
+
+type scanEnd struct {
+	last uint64
+	more bool
+}
+
+// scan takes step after step through all of a queue, and counts them.
+func (r *rig) scan(queue uint64, sel selection, visit func(id uint64, data []byte)) (steps int) {
+	r.Helper()
+	r.onScanned = visit
+	for end := (scanEnd{more: true}); end.more; end = *r.scanEnd {
+		steps++
+		r.scanEnd = nil
+		r.Scan(0, queue, end.last, sel.only, sel.with, sel.due, 4096, 1<<20)
+		r.await("a scan", func() bool { return r.scanEnd != nil })
+	}
+	return steps
+}
 
 func (r *rig) Rewound(queue uint64) {
 	r.rewound++
@@ -160,7 +187,7 @@ func (r *rig) fill(queues []uint64, from, to, size int) (messages []string) {
 	r.Helper()
 	for n := from; n < to; n++ {
 		data := payload(uint64(n), size)
-		r.Append(queues, 0, nil, data)
+		r.Append(queues, 0, 0, nil, data)
 		if messages = append(messages, string(data)); n%20 == 19 || n == to-1 {
 			r.commit()
 		}

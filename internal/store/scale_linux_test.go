@@ -51,7 +51,7 @@ func BenchmarkBacklog(b *testing.B) {
 			start, body, to := time.Now(), payload(1, c.size), []uint64{0}
 			for n := 1; n <= messages; n++ {
 				to[0] = uint64(n%c.queues + 1)
-				if r.Append(to, 0, nil, body); n%(1<<17/c.size) == 0 {
+				if r.Append(to, 0, 0, nil, body); n%(1<<17/c.size) == 0 {
 					r.commit()
 				}
 				if n%(1<<24/c.size) == 0 {
@@ -104,7 +104,7 @@ func BenchmarkOfflineSessions(b *testing.B) {
 			r.Put(fmt.Append(nil, "session/", n), nil, payload(queue, 100))
 			r.Put(fmt.Append(nil, "retained/", n), nil, payload(queue, 100))
 		} else {
-			r.Append([]uint64{queue}, 0, nil, payload(queue, 100))
+			r.Append([]uint64{queue}, 0, 0, nil, payload(queue, 100))
 		}
 		if n%1000 == 999 {
 			r.commit()
@@ -115,7 +115,7 @@ func BenchmarkOfflineSessions(b *testing.B) {
 
 	start := time.Now()
 	r = openRig(b, o)
-	must(b, r.store.Queues(func(uint64, []byte, int64) error { return nil }))
+	must(b, r.store.Queues(func(uint64, []byte, uint8) error { return nil }))
 	must(b, r.store.Objects(func(_, _ []byte) error { return nil }))
 	b.ReportMetric(time.Since(start).Seconds(), "open-s")
 

@@ -236,7 +236,7 @@ func (sim *simulation) checkRecovered() {
 			objects[string(key)] = string(value)
 			return nil
 		}),
-		s.Queues(func(queue uint64, definition []byte, _ int64) error {
+		s.Queues(func(queue uint64, definition []byte, _ uint8) error {
 			queues[queue] = string(definition)
 			return nil
 		}),

@@ -151,7 +151,7 @@ func (l *simLoop) randomAppend(ids []uint64) {
 	}
 	for range 1 + random.IntN(3) {
 		data := l.randomData()
-		l.journal.Append(targets, deadline, data[:len(data)/2], data[len(data)/2:])
+		l.journal.Append(targets, deadline, 0, data[:len(data)/2], data[len(data)/2:])
 		l.did(func(m *model) {
 			for _, id := range targets {
 				if q := m.queues[id]; q != nil {
@@ -273,5 +273,8 @@ func (l *simLoop) Recalled(owner uint64, slot uint32, data []byte) {
 	}
 }
 
-func (l *simLoop) Expired(uint64, int64) { l.sim.seen["expiry"]++ }
-func (l *simLoop) Deleted(uint64, int64) {}
+func (l *simLoop) Expired(uint64, int64)          { l.sim.seen["expiry"]++ }
+func (l *simLoop) Deleted(uint64, int64)          {}
+func (l *simLoop) Lapsed(uint64)                  {}
+func (l *simLoop) Scanned(uint64, uint64, []byte) {}
+func (l *simLoop) ScanEnded(uint64, uint64, bool) {}

@@ -44,9 +44,9 @@ func TestSpaceComesBack(t *testing.T) {
 				case how == "release":
 					j.HoldNew(1, uint32(id), 0, nil, data)
 				case how == "expire":
-					j.Append([]uint64{1}, 20_000+int64(id), nil, data)
+					j.Append([]uint64{1}, 20_000+int64(id), 0, nil, data)
 				default:
-					j.Append([]uint64{1}, 0, nil, data)
+					j.Append([]uint64{1}, 0, 0, nil, data)
 				}
 			}
 			if s.pass(10 * time.Second); s.disk.Used() < messages*950 {
@@ -132,7 +132,7 @@ func TestMemoryDoesNotGrow(t *testing.T) {
 		var heap [2]int64
 		for i := range heap {
 			for n := range int64(round) {
-				if r.Append([]uint64{1}, far+n*n, nil, nil); n%2000 == 1999 {
+				if r.Append([]uint64{1}, far+n*n, 0, nil, nil); n%2000 == 1999 {
 					r.commit()
 				}
 			}
@@ -159,7 +159,7 @@ func (r *rig) fillUntilFull(watch func()) (admitted int) {
 			if admitted%100 == 0 {
 				queues = append(queues, 2)
 			}
-			r.Append(queues, 0, nil, payload(uint64(admitted), 1000))
+			r.Append(queues, 0, 0, nil, payload(uint64(admitted), 1000))
 			admitted++
 		}
 		r.await("Busy to clear", func() bool { return !r.Busy() })
@@ -253,7 +253,7 @@ func TestFullDiskClearsByItself(t *testing.T) {
 	r.eventually("Full", r.store.Full)
 
 	want = append(want, string(payload(1, 3<<20))) // and not for this
-	r.Append([]uint64{1}, 0, nil, []byte(want[1]))
+	r.Append([]uint64{1}, 0, 0, nil, []byte(want[1]))
 	ticket := r.Ticket()
 	r.Submit()
 	r.eventually("the write to fail", func() bool {

@@ -6,7 +6,43 @@ package store
 const (
 	spillBytes  = 64 << 10 // at which a frame of pages is cut
 	spillFrames = 64       // in one turn, at most
+
+	borrowedMost = 128 // pages
 )
+
+// pagePlace finds a page again, whatever became of its neighbours.
+type pagePlace struct {
+	q    *queue
+	last uint64
+}
+
+// borrowPage comes before a page is fetched for a scan or an ack, out of the
+// feed's turn. It sends the oldest such page back, as a pass over a long backlog
+// would otherwise leave all of it in memory until the next checkpoints.
+func (s *Store) borrowPage(q *queue, p *page) {
+	place := &s.borrowed[s.borrowedCount%borrowedMost]
+	old := *place
+	*place = pagePlace{q, p.last}
+	s.borrowedCount++
+	if old.q == nil {
+		return
+	}
+	if i := old.q.pageFrom(old.last); i < len(old.q.pages) {
+		s.returnPage(old.q, &old.q.pages[i])
+	}
+}
+
+func (s *Store) returnPage(q *queue, p *page) {
+	switch {
+	case p.body == nil || p.first <= q.cursor:
+	case p.blob != 0:
+		s.releaseWords(p.body)
+		p.body = nil
+	default:
+		s.packPage(p)
+		s.markBulky(q, p)
+	}
+}
 
 func (s *Store) markBulky(q *queue, p *page) {
 	if q.spillFrom == 0 {
@@ -17,6 +53,7 @@ func (s *Store) markBulky(q *queue, p *page) {
 }
 
 func (s *Store) packPage(p *page) {
+	p.tighten()
 	p.body.fold()
 	s.releaseWords(p.body)
 }
@@ -67,7 +104,7 @@ func (s *Store) merge(into, p *page) bool {
 	}
 	for words := scanWords(p.body.packed, p.first); words.next(); {
 		b.words = append(b.words, words.word)
-		into.noteDeadline(words.deadline)
+		into.noteWord(&words.word)
 	}
 	s.packPage(into)
 	into.last, into.blob = p.last, 0

@@ -112,6 +112,7 @@ type Store struct {
 	closeOnce    sync.Once
 	statsMu      sync.Mutex
 	stats        Stats
+	published    published
 
 	collector collector // the collector's, during a cycle
 
@@ -119,24 +120,29 @@ type Store struct {
 	mu sync.Mutex
 	state
 	feeds
+	scans
 	expiry
-	log          segmentLog
-	upkeep       upkeep
-	reader       reader
-	idleRead     *read
-	written      []*batch // in the log, and not yet applied
-	notified     []*Journal
-	bulky        []*queue // may have pages to spill
-	nextPage     uint64
-	now          int64 // monotonic ms, from 1
-	wallTime     int64 // Unix ms
-	spaceDue     int64
-	starved      bool // the last write met a shortage
-	saidFull     bool
-	sayFullAfter int64
-	counts       Stats
-	err          error
-	salvage      *salvage // during verify and repair
+	log             segmentLog
+	upkeep          upkeep
+	reader          reader
+	idleRead        *read
+	written         []*batch // in the log, and not yet applied
+	notified        []*Journal
+	bulky           []*queue // may have pages to spill
+	borrowed        [borrowedMost]pagePlace
+	borrowedCount   uint
+	changed         []*queue // since the last publishQueues
+	timelineChanged bool
+	nextPage        uint64
+	now             int64 // monotonic ms, from 1
+	wallTime        int64 // Unix ms
+	spaceDue        int64
+	starved         bool // the last write met a shortage
+	saidFull        bool
+	sayFullAfter    int64
+	counts          Stats
+	err             error
+	salvage         *salvage // during verify and repair
 
 	// Scratch, also under mu.
 	targets    []*queue
@@ -176,6 +182,7 @@ func Open(o Options) (*Store, error) {
 	s.upkeep.freed = true // nothing is known yet of the files' use
 	s.upkeep.lastWrite = s.now
 	s.checkSpace()
+	s.startFigures()
 	s.publishStats()
 	if o.manual {
 		close(s.stopped)
@@ -221,14 +228,19 @@ func newStore(o Options) *Store {
 	return s
 }
 
-// Queues visits the recovered queues. Like Objects and Holds it is for use
-// before any journal is, as it holds up commits; slices live for the call.
-func (s *Store) Queues(visit func(queue uint64, definition []byte, backlog int64) error) error {
+// Queues visits the recovered queues, with the marks that their messages may
+// have. Like Objects and Holds it is for use before any journal is, as it holds
+// up commits; slices live for the call.
+func (s *Store) Queues(visit func(queue uint64, definition []byte, marks uint8) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.startExpiry()
 	for _, q := range slices.SortedFunc(slices.Values(s.queueList), func(a, b *queue) int { return cmp.Compare(a.id, b.id) }) {
-		if err := visit(q.id, q.definition, q.backlog); err != nil {
+		var marks uint8
+		for i := range q.pages {
+			marks |= q.pages[i].marks
+		}
+		if err := visit(q.id, q.definition, marks); err != nil {
 			return err
 		}
 	}

@@ -23,6 +23,14 @@ func (t *transcript) Rewound(queue uint64)          { t.add("%d rewound", queue)
 func (t *transcript) Expired(queue uint64, n int64) { t.add("%d expired %d", queue, n) }
 func (t *transcript) Deleted(queue uint64, n int64) { t.add("%d deleted %d", queue, n) }
 
+func (t *transcript) Lapsed(queue uint64) { t.add("%d lapsed", queue) }
+
+func (t *transcript) Scanned(token, id uint64, data []byte) { t.add("scan %d #%d %s", token, id, data) }
+
+func (t *transcript) ScanEnded(token, last uint64, more bool) {
+	t.add("scan %d ended at %d, more %v", token, last, more)
+}
+
 func (t *transcript) Recalled(owner uint64, slot uint32, data []byte) {
 	t.add("hold %d/%d %q %v", owner, slot, data, data != nil)
 }
@@ -85,7 +93,11 @@ func (s *script) expect(j *Journal, want ...string) {
 }
 
 func add(j *Journal, deadline int64, text string, queues ...uint64) {
-	j.Append(queues, deadline, []byte(text[:1]), []byte(text[1:]))
+	addMarked(j, deadline, 0, text, queues...)
+}
+
+func addMarked(j *Journal, deadline int64, marks uint8, text string, queues ...uint64) {
+	j.Append(queues, deadline, marks, []byte(text[:1]), []byte(text[1:]))
 }
 
 func TestFeed(t *testing.T) {
@@ -149,8 +161,8 @@ func TestExpiry(t *testing.T) {
 	s.open(Options{})
 	j = s.NewJournal(func() {})
 	s.settle()
-	must(t, s.Queues(func(_ uint64, _ []byte, backlog int64) error {
-		if backlog != 3 {
+	must(t, s.Queues(func(queue uint64, _ []byte, _ uint8) error {
+		if backlog := s.QueueStats()[queue].Backlog; backlog != 3 {
 			t.Errorf("backlog %d: nothing may expire before the engine has counted it", backlog)
 		}
 		return nil
@@ -226,7 +238,7 @@ func TestBusyWakesWhenItClears(t *testing.T) {
 	r := openRig(t, Options{Dir: t.TempDir()})
 	messages := 0
 	for ; !r.Busy(); messages++ {
-		r.Append([]uint64{1}, 0, nil, make([]byte, 64<<10))
+		r.Append([]uint64{1}, 0, 0, nil, make([]byte, 64<<10))
 	}
 	if messages != 64 {
 		t.Errorf("busy after %d messages of 64 KiB", messages)
@@ -267,7 +279,7 @@ func TestLoopsShareOneOrder(t *testing.T) {
 		wg.Go(func() {
 			for range each {
 				order.Lock()
-				j.Append([]uint64{1}, 0, nil, payload(sent, 50))
+				j.Append([]uint64{1}, 0, 0, nil, payload(sent, 50))
 				sent++
 				j.Submit()
 				order.Unlock()
@@ -294,7 +306,7 @@ func TestStateSurvives(t *testing.T) {
 			large := payload(9, 3<<20)
 			r.CreateQueue(queue, []byte("old"))
 			add(r.Journal, 0, "moved", queue)
-			r.Append([]uint64{queue}, 0, large[:5], large[5:])
+			r.Append([]uint64{queue}, 0, 0, large[:5], large[5:])
 			r.CreateQueue(queue, []byte("new"))
 			r.Hold(7, 1, 10, 1)
 			r.Ack(queue, 1)
@@ -313,8 +325,8 @@ func TestStateSurvives(t *testing.T) {
 
 			r = openRig(t, o)
 			var have []string
-			must(t, r.store.Queues(func(queue uint64, definition []byte, backlog int64) error {
-				have = append(have, fmt.Sprintf("queue %d %s %d", queue, definition, backlog))
+			must(t, r.store.Queues(func(queue uint64, definition []byte, _ uint8) error {
+				have = append(have, fmt.Sprintf("queue %d %s %d", queue, definition, r.store.QueueStats()[queue].Backlog))
 				return nil
 			}))
 			must(t, r.store.wholeHolds(func(owner uint64, slot uint32, note uint64, message []byte) error {

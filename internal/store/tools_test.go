@@ -204,7 +204,7 @@ func TestBackupUnderLoad(t *testing.T) {
 	})
 	var want []string
 	for n := 0; !done.Load(); n++ {
-		r.Append([]uint64{1}, 0, nil, payload(0, 4000))
+		r.Append([]uint64{1}, 0, 0, nil, payload(0, 4000))
 		r.Put([]byte("count"), nil, fmt.Append(nil, n+1))
 		want = append(want, r.fill([]uint64{2}, n, n+1, 50)...)
 		acknowledged.Add(1)

@@ -24,7 +24,7 @@ func crowded(t *testing.T, o Options) (*script, *Journal) {
 // trickle appends and acknowledges a message each second.
 func (s *script) trickle(j *Journal, seconds, size int) {
 	for range seconds {
-		j.Append([]uint64{1}, 0, nil, make([]byte, size))
+		j.Append([]uint64{1}, 0, 0, nil, make([]byte, size))
 		j.Ack(1, s.nextID)
 		s.expect(j)
 		s.pass(time.Second)
@@ -59,7 +59,7 @@ func TestFullStoreTakesBackLittleAtOnce(t *testing.T) {
 	first := s.nextID
 	for _, from := range []uint64{first, first + 20} { // the second has just had a checkpoint
 		for !s.Full() {
-			j.Append([]uint64{1}, 0, nil, make([]byte, 50<<10))
+			j.Append([]uint64{1}, 0, 0, nil, make([]byte, 50<<10))
 			s.expect(j)
 			s.pass(50 * time.Millisecond)
 		}
