@@ -22,7 +22,7 @@ func mustParse(t *testing.T, line string) *commandLine {
 func TestPubFlags(t *testing.T) {
 	pub := mustParse(t, "pub -h ::1 -p1884 -rq 1 -t a,b -m -4\xff -x -1 -V mqttv5 "+
 		"-D publish user-property k -v -D PUBLISH content-type text --repeat 2").Pub
-	if pub.Host != "::1" || pub.Port != 1884 || !pub.Retain || pub.QoS != 1 || pub.Topic != "a,b" ||
+	if pub.Host != "::1" || *pub.Port != 1884 || !pub.Retain || pub.QoS != 1 || pub.Topic != "a,b" ||
 		*pub.Message != "-4\xff" || pub.SessionExpiry != "-1" || pub.Repeat != 2 {
 		t.Errorf("got %+v with message %q", pub, *pub.Message)
 	}

@@ -147,7 +147,8 @@ func (l *link) leave(disconnect []byte) {
 	if l.alive.Err() != nil {
 		return
 	}
-	_ = l.SetWriteDeadline(time.Now().Add(closeTimeout)) // frees a writer that is stuck with the locks
+	// Closing frees a writer that is stuck with the locks. A WebSocket would overwrite a deadline.
+	stuck := time.AfterFunc(closeTimeout, func() { l.Close() })
 	l.Lock()
 	l.writeMu.Lock()
 	if !l.muted {
@@ -157,9 +158,10 @@ func (l *link) leave(disconnect []byte) {
 	}
 	l.writeMu.Unlock()
 	l.Unlock()
-	if tcp, ok := l.Conn.(*net.TCPConn); ok {
-		_ = tcp.CloseWrite()
+	if conn, ok := l.Conn.(interface{ CloseWrite() error }); ok {
+		_ = conn.CloseWrite()
 	}
+	stuck.Stop()
 	select {
 	case <-l.alive.Done():
 	case <-time.After(closeTimeout):

@@ -16,7 +16,6 @@ import (
 type client3 struct {
 	paho mqtt.Client
 	link *link
-	qos  byte
 }
 
 func connect3(ctx context.Context, t *target, l *link, handle handler) (protocol, error) {
@@ -40,7 +39,7 @@ func connect3(ctx context.Context, t *target, l *link, handle handler) (protocol
 		options.SetWill(t.WillTopic, t.WillPayload, byte(t.WillQoS), t.WillRetain)
 	}
 
-	c := &client3{paho: mqtt.NewClient(options), link: l, qos: byte(t.QoS)}
+	c := &client3{paho: mqtt.NewClient(options), link: l}
 	token := c.paho.Connect()
 	select {
 	case <-token.Done():
@@ -87,26 +86,26 @@ func (c *client3) publish(_ context.Context, m *message) (receipt, error) {
 	return func(ctx context.Context) error { return c.await(ctx, token) }, nil
 }
 
-func (c *client3) subscribe(ctx context.Context, filters []string, _ bool) error {
-	requests := map[string]byte{}
-	for _, filter := range filters {
-		requests[filter] = c.qos
+func (c *client3) subscribe(ctx context.Context, requests []request, _ bool) error {
+	filters := map[string]byte{}
+	for _, r := range requests {
+		filters[r.filter] = r.qos
 	}
-	token := c.paho.SubscribeMultiple(requests, nil)
+	token := c.paho.SubscribeMultiple(filters, nil)
 	if err := c.await(ctx, token); err != nil {
 		return err
 	}
 	granted := token.(*mqtt.SubscribeToken).Result()
-	for _, filter := range filters {
-		if granted[filter] >= firstFailureCode {
-			return fmt.Errorf("subscribe to %q refused: Failure (0x%02X)", filter, granted[filter])
+	for _, r := range requests {
+		if granted[r.filter] >= firstFailureCode {
+			return fmt.Errorf("subscribe to %q refused: Failure (0x%02X)", r.filter, granted[r.filter])
 		}
 	}
 	return nil
 }
 
-func (c *client3) unsubscribe(ctx context.Context, filters []string) error {
-	return c.await(ctx, c.paho.Unsubscribe(filters...))
+func (c *client3) unsubscribe(ctx context.Context, filters []string) (string, error) {
+	return "", c.await(ctx, c.paho.Unsubscribe(filters...))
 }
 
 func (c *client3) disconnect() { c.link.leave([]byte{packets.Disconnect << 4, 0}) }

@@ -138,12 +138,14 @@ func (c *client5) awaitReceipt(ctx context.Context, topic string, answers <-chan
 	return nil
 }
 
-func (c *client5) subscribe(ctx context.Context, filters []string, retainAsPublished bool) error {
+func (c *client5) subscribe(ctx context.Context, requests []request, retainAsPublished bool) error {
 	p := &paho.Subscribe{}
 	p.InitProperties(c.target.properties["subscribe"])
-	for _, filter := range filters {
+	var filters []string
+	for _, r := range requests {
+		filters = append(filters, r.filter)
 		p.Subscriptions = append(p.Subscriptions,
-			paho.SubscribeOptions{Topic: filter, QoS: byte(c.target.QoS), RetainAsPublished: retainAsPublished})
+			paho.SubscribeOptions{Topic: r.filter, QoS: r.qos, RetainAsPublished: retainAsPublished})
 	}
 	suback, err := c.paho.Subscribe(ctx, p)
 	if suback == nil {
@@ -152,14 +154,15 @@ func (c *client5) subscribe(ctx context.Context, filters []string, retainAsPubli
 	return firstRefusal("subscribe to", filters, suback.Reasons, suback.Properties.ReasonString)
 }
 
-func (c *client5) unsubscribe(ctx context.Context, filters []string) error {
+func (c *client5) unsubscribe(ctx context.Context, filters []string) (string, error) {
 	user := paho.UserPropertiesFromPacketUser(c.target.properties["unsubscribe"].User)
 	unsuback, err := c.paho.Unsubscribe(ctx,
 		&paho.Unsubscribe{Topics: filters, Properties: &paho.UnsubscribeProperties{User: user}})
 	if unsuback == nil {
-		return c.explain(ctx, err)
+		return "", c.explain(ctx, err)
 	}
-	return firstRefusal("unsubscribe from", filters, unsuback.Reasons, unsuback.Properties.ReasonString)
+	reason := unsuback.Properties.ReasonString
+	return reason, firstRefusal("unsubscribe from", filters, unsuback.Reasons, reason)
 }
 
 func firstRefusal(verb string, filters []string, codes []byte, reason string) error {

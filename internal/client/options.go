@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
-	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -26,10 +24,11 @@ type Streams struct {
 // ConnectOptions are the flags that pub and sub share.
 type ConnectOptions struct {
 	Host          string     `short:"h" default:"localhost" help:"Broker's host."`
-	Port          int        `short:"p" default:"1883" help:"Broker's port."`
-	URL           string     `short:"L" name:"url" placeholder:"URL" help:"Broker and topic, as mqtt://[USER[:PASSWORD]@]HOST[:PORT]/TOPIC."`
-	Username      string     `short:"u" placeholder:"NAME" help:"User name."`
-	Password      string     `short:"P" name:"pw" aliases:"password" placeholder:"PASSWORD" help:"Password."`
+	Port          *int       `short:"p" placeholder:"PORT" help:"Broker's port (default: 1883, or 8883 with TLS)."`
+	URL           string     `short:"L" name:"url" placeholder:"URL" help:"Broker and topic, as mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT]/TOPIC; or a WebSocket, as ws[s]://HOST[:PORT]/PATH."`
+	Username      string     `short:"u" aliases:"user" placeholder:"NAME" help:"User name."`
+	Password      string     `short:"P" name:"pw" aliases:"password" xor:"password" placeholder:"PASSWORD" help:"Password or token."`
+	PasswordFile  string     `name:"pw-file" xor:"password" placeholder:"FILE" help:"Read the password from this file's first line, which keeps it out of the process list."`
 	Version       string     `short:"V" name:"protocol-version" default:"5" help:"MQTT version: 5, 311 or 31, with or without mqttv in front."`
 	ID            string     `short:"i" name:"id" xor:"id" placeholder:"ID" help:"Client ID (default: a random one)."`
 	IDPrefix      string     `short:"I" name:"id-prefix" xor:"id" placeholder:"PREFIX" help:"Make the client ID from this and the process ID."`
@@ -44,6 +43,8 @@ type ConnectOptions struct {
 	Properties    Properties `short:"D" name:"property" placeholder:"PACKET NAME VALUE" help:"Set an MQTT 5 property, as in -D publish user-property KEY VALUE. Repeatable."`
 	Debug         bool       `short:"d" help:"Trace packets on standard error."`
 	Quiet         bool       `help:"Print no error message; the exit status still tells."`
+
+	TLSOptions `group:"TLS"`
 }
 
 // The protocol levels of CONNECT.
@@ -58,7 +59,7 @@ const maxStringLength = math.MaxUint16
 // A target is ConnectOptions once they are checked and the defaults are filled in.
 type target struct {
 	ConnectOptions
-	address    string
+	endpoint
 	level      uint
 	urlTopic   string
 	properties propertySet
@@ -77,7 +78,7 @@ func (o ConnectOptions) resolve(command string, packets ...string) (*target, err
 			return nil, err
 		}
 	}
-	if err := t.check(); err != nil {
+	if err := cmp.Or(t.resolveEndpoint(), t.readPassword(), t.check()); err != nil {
 		return nil, err
 	}
 	if t.properties, err = o.Properties.build(append([]string{"connect", "will", "disconnect"}, packets...)); err != nil {
@@ -86,7 +87,6 @@ func (o ConnectOptions) resolve(command string, packets ...string) (*target, err
 	if err := t.applySessionExpiry(); err != nil {
 		return nil, err
 	}
-	t.address = net.JoinHostPort(strings.Trim(t.Host, "[]"), strconv.Itoa(t.Port))
 	if t.IDPrefix != "" {
 		t.ID = t.IDPrefix + strconv.Itoa(os.Getpid())
 	}
@@ -101,10 +101,6 @@ func (t *target) check() error {
 		hasWillProperty = hasWillProperty || p.Packet == "will"
 	}
 	switch {
-	case t.Host == "":
-		return errors.New("-h: want a host")
-	case t.Port < 1 || t.Port > math.MaxUint16:
-		return fmt.Errorf("-p: want a port from 1 to 65535, not %d", t.Port)
 	case t.QoS < 0 || t.QoS > 2:
 		return fmt.Errorf("-q: want 0, 1 or 2, not %d", t.QoS)
 	case t.WillQoS < 0 || t.WillQoS > 2:
@@ -143,26 +139,17 @@ func parseVersion(text string) (uint, error) {
 	return 0, fmt.Errorf("-V: want 5, 311 or 31, not %q", text)
 }
 
-// applyURL takes the topic as it is written, since a filter's # is no fragment.
-// Its errors leave the URL out, which may hold a password.
-func (t *target) applyURL() error {
-	rest, plain := strings.CutPrefix(t.URL, "mqtt://")
-	authority, topic, _ := strings.Cut(rest, "/")
-	parsed, err := url.Parse("mqtt://" + authority)
-	if !plain || err != nil || parsed.Hostname() == "" || strings.ContainsAny(authority, "?#") {
-		return errors.New("-L: want mqtt://[USER[:PASSWORD]@]HOST[:PORT]/TOPIC, without TLS")
+func (t *target) readPassword() error {
+	if t.PasswordFile == "" {
+		return nil
 	}
-	t.Host, t.urlTopic = parsed.Hostname(), topic
-	if parsed.Port() != "" {
-		port, err := strconv.ParseUint(parsed.Port(), 10, 16)
-		if err != nil || port == 0 {
-			return errors.New("-L: want a port from 1 to 65535")
-		}
-		t.Port = int(port)
+	text, err := readText(t.PasswordFile)
+	if err != nil {
+		return fmt.Errorf("--pw-file: %w", err)
 	}
-	if parsed.User != nil {
-		password, _ := parsed.User.Password()
-		t.Username, t.Password = parsed.User.Username(), cmp.Or(password, t.Password)
+	line, _, _ := strings.Cut(string(text), "\n")
+	if t.Password = strings.TrimSuffix(line, "\r"); t.Password == "" {
+		return fmt.Errorf("--pw-file: the first line of %s is empty", t.PasswordFile)
 	}
 	return nil
 }

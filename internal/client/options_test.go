@@ -8,7 +8,7 @@ import (
 )
 
 func defaults() ConnectOptions {
-	return ConnectOptions{Host: "127.0.0.1", Port: 1883, Version: "5", KeepAlive: 60}
+	return ConnectOptions{Host: "127.0.0.1", Version: "5", KeepAlive: 60}
 }
 
 func TestBadConnectOptions(t *testing.T) {
@@ -16,20 +16,23 @@ func TestBadConnectOptions(t *testing.T) {
 		return func(o *ConnectOptions) { o.Properties = Properties{{Packet: packet, Name: name, Value: value}} }
 	}
 	for want, change := range map[string]func(*ConnectOptions){
-		"-V: want":           func(o *ConnectOptions) { o.Version = "4" },
-		"-q: want":           func(o *ConnectOptions) { o.QoS = 3 },
-		"-p: want":           func(o *ConnectOptions) { o.Port = 65536 },
-		"-x: want":           func(o *ConnectOptions) { o.SessionExpiry = "4294967296" },
-		"-x needs MQTT 5":    func(o *ConnectOptions) { o.SessionExpiry, o.Version = "1", "mqttv311" },
-		"-c needs -i":        func(o *ConnectOptions) { o.KeepSession = true },
-		"-i: want UTF-8":     func(o *ConnectOptions) { o.ID = "\xff" },
-		"needs --will-topic": func(o *ConnectOptions) { o.WillPayload = "x" },
-		"--will-topic: want": func(o *ConnectOptions) { o.WillTopic = "a/#" },
-		"without TLS":        func(o *ConnectOptions) { o.URL = "mqtts://u:secret@localhost/t" },
-		"-L: want mqtt://":   func(o *ConnectOptions) { o.URL = "mqtt://u:secret@localhost:port/t" },
-		`not "subscribe"`:    with("subscribe", "subscription-identifier", "1"),
-		`not "colour"`:       with("publish", "colour", "red"),
-		"from 1 to 65535":    with("connect", "receive-maximum", "0"),
+		"-V: want":            func(o *ConnectOptions) { o.Version = "4" },
+		"-q: want":            func(o *ConnectOptions) { o.QoS = 3 },
+		"-p: want":            func(o *ConnectOptions) { o.Port = new(65536) },
+		"-x: want":            func(o *ConnectOptions) { o.SessionExpiry = "4294967296" },
+		"-x needs MQTT 5":     func(o *ConnectOptions) { o.SessionExpiry, o.Version = "1", "mqttv311" },
+		"-c needs -i":         func(o *ConnectOptions) { o.KeepSession = true },
+		"-i: want UTF-8":      func(o *ConnectOptions) { o.ID = "\xff" },
+		"needs --will-topic":  func(o *ConnectOptions) { o.WillPayload = "x" },
+		"--will-topic: want":  func(o *ConnectOptions) { o.WillTopic = "a/#" },
+		"or ws[s]://":         func(o *ConnectOptions) { o.URL = "http://u:secret@localhost/t" },
+		"path is malformed":   func(o *ConnectOptions) { o.URL = "ws://localhost/secret/#" },
+		"goes after -L":       func(o *ConnectOptions) { o.Host = "wss://u:secret@localhost" },
+		"--pw-file: open":     func(o *ConnectOptions) { o.PasswordFile = "absent" },
+		"-L: want mqtt[s]://": func(o *ConnectOptions) { o.URL = "mqtt://u:secret@localhost:port/t" },
+		`not "subscribe"`:     with("subscribe", "subscription-identifier", "1"),
+		`not "colour"`:        with("publish", "colour", "red"),
+		"from 1 to 65535":     with("connect", "receive-maximum", "0"),
 	} {
 		o := defaults()
 		change(&o)
@@ -71,17 +74,10 @@ func TestEveryListedPropertyCanBeSet(t *testing.T) {
 }
 
 func TestFilters(t *testing.T) {
-	for pair, want := range map[string]bool{
-		"a/+ a/b": true, "a/# a": true, "# a/b": true, "+/+ /": true, "$SYS/# $SYS/a": true,
-		"a/+ a": false, "a a/b": false, "a/b a/c": false, "# $SYS/a": false,
-	} {
-		if filter, topic, _ := strings.Cut(pair, " "); matches(filter, topic) != want {
-			t.Errorf("%s: want %v", pair, want)
-		}
-	}
-	for _, filter := range []string{"", "a+", "#/a", "a/b#"} {
-		if checkFilters("-t", []string{"$share/g/+/#", filter}) == nil {
-			t.Errorf("%q: want an error", filter)
+	for _, filter := range []string{"", "a+", "#/a", "a/b#", "$glob/", "$durable/d/$glob/[a"} {
+		err := checkFilters("-t", []string{"$share/g/+/#", "$share/g/$glob/a+", filter})
+		if err == nil || strings.Contains(err.Error(), "$share") {
+			t.Errorf("%q: got %v", filter, err)
 		}
 	}
 }

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rotamq/rota/trie"
 )
 
 // A printer decides what becomes of each delivery. It acknowledges a message
@@ -17,6 +18,7 @@ type printer struct {
 	options SubOptions
 	out     io.Writer
 	layout  layout
+	exclude *trie.Matcher[struct{}] // the filters of -T
 
 	busy     chan struct{} // holds a token from a write to its acknowledgement
 	printed  atomic.Int64
@@ -32,6 +34,11 @@ func newPrinter(o SubOptions, streams Streams) (*printer, error) {
 		return nil, err
 	}
 	p := &printer{options: o, out: streams.Out, layout: layout, busy: make(chan struct{}, 1)}
+	exclusions := trie.New[struct{}]()
+	for _, filter := range o.FilterOut {
+		exclusions.Insert(filter, struct{}{})
+	}
+	p.exclude = exclusions.NewMatcher()
 	p.removals.added = make(chan struct{}, 1)
 	p.done, p.finish = context.WithCancelCause(context.Background())
 	if o.ExitAfterSub {
@@ -52,7 +59,7 @@ func (p *printer) handle(m *message, ack func()) {
 		return
 	}
 
-	excluded := slices.ContainsFunc(o.FilterOut, func(filter string) bool { return matches(filter, m.topic) })
+	excluded := len(p.exclude.Match([]byte(m.topic))) > 0
 	if skipped := excluded || o.SkipRetained && m.retain; !skipped {
 		if _, err := p.out.Write(p.layout.render(m, time.Now())); err != nil {
 			p.finish(fmt.Errorf("cannot print: %w", err))

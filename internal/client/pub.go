@@ -27,6 +27,7 @@ type PubOptions struct {
 	RepeatDelay float64 `placeholder:"SECONDS" help:"Wait between repeats."`
 	MaxInflight int     `short:"M" default:"20" help:"Most messages that await acknowledgement."`
 
+	MessageOptions `group:"Message options"`
 	ConnectOptions `group:"Connection"`
 }
 
@@ -41,7 +42,7 @@ func Pub(ctx context.Context, o PubOptions, streams Streams) error {
 		return errors.New("-t and -L both give a topic")
 	}
 	o.Topic = cmp.Or(o.Topic, t.urlTopic)
-	if err := o.check(); err != nil {
+	if err := cmp.Or(o.check(), o.addTo(t)); err != nil {
 		return err
 	}
 	payloads, err := o.payloads(ctx, streams.In)
@@ -147,7 +148,7 @@ func lines(r io.Reader) iter.Seq2[[]byte, error] {
 		for first := true; scanner.Scan(); first = false {
 			line := scanner.Bytes()
 			if first {
-				line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+				line = bytes.TrimPrefix(line, byteOrderMark)
 			}
 			if !yield(bytes.Clone(line), nil) {
 				return

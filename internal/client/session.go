@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -32,8 +31,9 @@ type receipt func(context.Context) error
 // A protocol is one of the Paho clients, connected. One goroutine at a time makes requests.
 type protocol interface {
 	publish(ctx context.Context, m *message) (receipt, error)
-	subscribe(ctx context.Context, filters []string, retainAsPublished bool) error
-	unsubscribe(ctx context.Context, filters []string) error
+	subscribe(ctx context.Context, requests []request, retainAsPublished bool) error
+	// unsubscribe returns the reason string, if any, that came with its success.
+	unsubscribe(ctx context.Context, filters []string) (remark string, err error)
 	disconnect()
 }
 
@@ -52,11 +52,8 @@ func connect(ctx context.Context, t *target, debug io.Writer, handle handler) (*
 		trace = func(format string, args ...any) { fmt.Fprintln(debug, prefix, fmt.Sprintf(format, args...)) }
 	}
 
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", t.address)
+	conn, err := t.dial(ctx)
 	if err != nil {
-		if opErr, ok := errors.AsType[*net.OpError](err); ok {
-			err = opErr.Err
-		}
 		return nil, connectError(ctx, t, err)
 	}
 	s := &session{link: newLink(conn, trace)}
@@ -76,7 +73,7 @@ func connectError(ctx context.Context, t *target, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("the broker closed the connection without an answer")
 	}
 	return fmt.Errorf("cannot connect to %s: %w", t.address, err)

@@ -76,7 +76,7 @@ func (s script) run(t *testing.T, version string) (o ConnectOptions, heard func(
 		}
 	}()
 	o = defaults()
-	o.Port, o.Version, o.QoS = listener.Addr().(*net.TCPAddr).Port, version, 1
+	o.Port, o.Version, o.QoS = new(listener.Addr().(*net.TCPAddr).Port), version, 1
 	return o, func(types ...byte) []string {
 		<-done
 		return slices.DeleteFunc(slices.Clone(got), func(p string) bool { return !slices.Contains(types, p[0]>>4) })
@@ -103,11 +103,12 @@ func TestSubAcknowledgesOnlyWhatItHandled(t *testing.T) {
 			printed string
 			acks    []byte
 		}{
-			"count":         {SubOptions{Count: 2}, "1\n2\n", []byte{1, 2}},
-			"filter out":    {SubOptions{Count: 2, FilterOut: []string{"+/b"}}, "1\n3\n", []byte{1, 2, 3}},
-			"skip retained": {SubOptions{Count: 1, SkipRetained: true}, "2\n", []byte{1, 2}},
-			"retained only": {SubOptions{RetainedOnly: true}, "1\n", []byte{1}},
-			"exit early":    {SubOptions{ExitAfterSub: true}, "", nil},
+			"count":           {SubOptions{Count: 2}, "1\n2\n", []byte{1, 2}},
+			"filter out":      {SubOptions{Count: 2, FilterOut: []string{"+/b"}}, "1\n3\n", []byte{1, 2, 3}},
+			"filter out glob": {SubOptions{Count: 1, FilterOut: []string{"$glob/*[ab]"}}, "3\n", []byte{1, 2, 3}},
+			"skip retained":   {SubOptions{Count: 1, SkipRetained: true}, "2\n", []byte{1, 2}},
+			"retained only":   {SubOptions{RetainedOnly: true}, "1\n", []byte{1}},
+			"exit early":      {SubOptions{ExitAfterSub: true}, "", nil},
 		} {
 			s := accepting(version)
 			s[packets.SUBSCRIBE] += delivery(version, qos1|retained, 1, "t/a", "1") + delivery(version, qos2, 2, "t/b", "2") +

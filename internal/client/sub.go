@@ -11,6 +11,7 @@ import (
 // SubOptions are the flags of rota sub.
 type SubOptions struct {
 	Topics            []string `short:"t" name:"topic" sep:"none" placeholder:"FILTER" help:"Filter to subscribe to. Repeatable."`
+	Globs             []string `name:"glob" sep:"none" placeholder:"PATTERN" help:"Pattern to subscribe to, with *, ? and [a-z]. Repeatable."`
 	FilterOut         []string `short:"T" sep:"none" placeholder:"FILTER" help:"Skip messages that match. Repeatable."`
 	Unsubscribe       []string `short:"U" sep:"none" placeholder:"FILTER" help:"Filter to unsubscribe from. Repeatable."`
 	Verbose           bool     `short:"v" help:"Print the topic before each payload."`
@@ -24,7 +25,8 @@ type SubOptions struct {
 	RemoveRetained    bool     `help:"Clear each retained message that arrives, unless -T matches it."`
 	RetainAsPublished bool     `help:"Keep the publisher's retain flag on live messages."`
 
-	ConnectOptions `group:"Connection"`
+	SubscriptionOptions `group:"Subscription options"`
+	ConnectOptions      `group:"Connection"`
 }
 
 // receiveMaximum bounds what the broker hands over ahead of the output.
@@ -41,7 +43,7 @@ func Sub(ctx context.Context, o SubOptions, streams Streams) error {
 	if t.urlTopic != "" {
 		o.Topics = slices.Concat([]string{t.urlTopic}, o.Topics)
 	}
-	if err := o.check(t.level); err != nil {
+	if err := cmp.Or(o.check(t.level), o.resolveFilters(), o.addTo(t)); err != nil {
 		return err
 	}
 	p, err := newPrinter(o, streams)
@@ -50,7 +52,11 @@ func Sub(ctx context.Context, o SubOptions, streams Streams) error {
 	}
 	if properties := t.properties["connect"]; properties.ReceiveMaximum == nil {
 		// A member of a group should not hold more messages than it will print.
-		properties.ReceiveMaximum = new(uint16(min(cmp.Or(o.Count, receiveMaximum), receiveMaximum)))
+		most := min(cmp.Or(o.Count, receiveMaximum), receiveMaximum)
+		if o.ExitAfterSub {
+			most = 1
+		}
+		properties.ReceiveMaximum = new(uint16(most))
 	}
 
 	limited := ctx
@@ -65,15 +71,8 @@ func Sub(ctx context.Context, o SubOptions, streams Streams) error {
 	}
 	defer s.disconnect()
 	defer func() { _ = p.stop() }() // for the early returns, which have their own errors
-	if len(o.Topics) > 0 {
-		if err := s.subscribe(limited, o.Topics, o.RetainAsPublished); err != nil {
-			return err
-		}
-	}
-	if len(o.Unsubscribe) > 0 {
-		if err := s.unsubscribe(limited, o.Unsubscribe); err != nil {
-			return err
-		}
+	if err := s.changeSubscriptions(limited, &o); err != nil {
+		return err
 	}
 	if o.ExitAfterSub {
 		return nil
@@ -90,15 +89,31 @@ func Sub(ctx context.Context, o SubOptions, streams Streams) error {
 
 func (o SubOptions) check(level uint) error {
 	switch {
-	case len(o.Topics)+len(o.Unsubscribe) == 0:
-		return errors.New("give a filter with -t")
+	case len(o.Topics)+len(o.Globs)+len(o.Unsubscribe) == 0:
+		return errors.New("give a filter with -t, or a pattern with --glob")
 	case o.Count < 0:
 		return fmt.Errorf("-C: want a positive number, not %d", o.Count)
 	case o.RetainAsPublished && level != mqtt5:
 		return errors.New("--retain-as-published needs MQTT 5")
 	}
-	return cmp.Or(checkSeconds("-W", o.Timeout),
-		checkFilters("-t", o.Topics), checkFilters("-T", o.FilterOut), checkFilters("-U", o.Unsubscribe))
+	return checkSeconds("-W", o.Timeout)
+}
+
+func (s *session) changeSubscriptions(ctx context.Context, o *SubOptions) error {
+	if requests := o.requests(); len(requests) > 0 {
+		if err := s.subscribe(ctx, requests, o.RetainAsPublished); err != nil {
+			return err
+		}
+	}
+	if len(o.Unsubscribe) == 0 {
+		return nil
+	}
+	remark, err := s.unsubscribe(ctx, o.Unsubscribe)
+	if err == nil && o.Delete && remark != "" {
+		// Rota remarks only on a subscription that stays.
+		return fmt.Errorf("not deleted: %s", Escape(remark))
+	}
+	return err
 }
 
 // listen waits until the printer is done or until is closed, and meanwhile clears retained messages.
