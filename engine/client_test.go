@@ -221,7 +221,8 @@ func (c *client) join(spec engine.Spec, options engine.MemberOptions) *member {
 
 func (m *member) attach(options engine.MemberOptions) {
 	m.joining++
-	m.Attach(options, func() { m.joining-- })
+	err := m.Attach(options, func() { m.joining-- })
+	m.client.expect(err == nil, "%s cannot attach: %v", m.client.id, err)
 }
 
 func (m *member) leave() {

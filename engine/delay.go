@@ -63,8 +63,11 @@ func (s *subscription) releaseDelayed() {
 	for len(d.due) > 0 && d.due[0].at <= now {
 		position := heap.Pop(&d.due).(delayed).position
 		if e, state := s.backlog.At(position); state == ring.Delayed {
-			d.forget(e)
-			s.makeReady(position)
+			if d.forget(e); s.group == nil {
+				s.makeReady(position)
+			} else {
+				s.line(position, e.open(&s.loop.opened))
+			}
 		}
 	}
 	if s.loop.memoryTight && s.feed != nil && d.count > 1 {

@@ -8,12 +8,15 @@ const (
 	Unsettled Outcome = iota
 	// Accepted: the message was consumed.
 	Accepted
-	// Taken: the sink called Consumer.Take.
+	// Taken: the sink has called Consumer.Take.
 	Taken
 	// Released: it goes back, ahead of newer messages.
 	Released
 	// Failed: likewise, and it counts as an attempt.
 	Failed
+	// Forbidden: the member may not read it. It is left to the other members, or
+	// if it could wait for none it is dropped, and not counted as a loss.
+	Forbidden
 	// Unwanted: like Failed, but it never returns to this member.
 	Unwanted
 	// Rejected: the consumer refused it, and it is dropped.
@@ -25,6 +28,22 @@ const (
 	// Expired: its time ran out.
 	Expired
 )
+
+func (o Outcome) returns() bool { return o >= Released && o <= Unwanted }
+
+func (o Outcome) dropReason() DropReason {
+	switch o {
+	case Rejected, Unwanted:
+		return DropRejected
+	case Abandoned:
+		return DropSessionEnded
+	case TooLarge:
+		return DropTooLarge
+	case Expired:
+		return DropExpired
+	}
+	return DropDeleted
+}
 
 // A Sink is the protocol's side of a Consumer.
 type Sink interface {
@@ -48,8 +67,20 @@ type Delivery struct {
 	Failures uint16
 
 	kind     entryKind
+	marks    entryMarks
 	position uint64
 	id       uint64
+}
+
+// Stored reports whether a crash would bring the message back, unless it is taken.
+func (d *Delivery) Stored() bool { return d.kind.stored() }
+
+// MustReturn reports that the subscription has to hear what becomes of the
+// message, and to get it back if the consumer leaves: another may be due to
+// get it, or a notice. A sink should take it only if its protocol demands that.
+func (d *Delivery) MustReturn() bool {
+	s := d.Member.sub
+	return s.group != nil || d.marks != 0 || s.maxDeliveries() > 0
 }
 
 // Replayed reports whether this is a retained message sent for a new subscription.
@@ -90,14 +121,18 @@ type Claim struct {
 }
 
 // Claim returns what Consumer.Consume needs.
-func (d *Delivery) Claim() Claim { return Claim{d.Receipt(), d.id, d.kind} }
+func (d *Delivery) Claim() Claim {
+	if d.marks&markCopy != 0 {
+		return Claim{Receipt: d.Receipt()} // the store keeps it for the other members
+	}
+	return Claim{d.Receipt(), d.id, d.kind}
+}
 
 // Consume settles a delivery as accepted, in this loop's open batch, so that a
 // Ticket covers it and it is atomic with the loop's other records. It reports
 // whether it wrote to the store.
 func (c *Consumer) Consume(claim Claim) (stored bool) {
-	stored = claim.kind == inQueue || claim.kind == inHold
-	if !stored {
+	if !claim.kind.stored() {
 		c.Settle(claim.Receipt, Accepted)
 		return false
 	}
@@ -107,10 +142,11 @@ func (c *Consumer) Consume(claim Claim) (stored bool) {
 }
 
 // Take moves a message from its subscription into a hold of the store, in one
-// atomic step. It is for Sink.Deliver, which must then return Taken.
+// atomic step. It is for Sink.Deliver, which must then return Taken, or
+// Unsettled and later settle as Taken or, if the consumer refuses it, Rejected.
 func (c *Consumer) Take(d *Delivery, owner uint64, slot uint32, note uint64) {
 	l := c.loop
-	if d.kind == inQueue {
+	if d.kind == inQueue && d.marks&markCopy == 0 {
 		l.journal.Hold(owner, slot, note, d.id)
 	} else {
 		l.head = d.Message.AppendHead(l.head[:0])
@@ -119,8 +155,8 @@ func (c *Consumer) Take(d *Delivery, owner uint64, slot uint32, note uint64) {
 	l.forget(d.Member.sub, d.id, d.kind)
 }
 
-// CountDrop counts a message lost after Take, or before it was published.
-// member may be nil.
+// CountDrop counts a message lost after Take, or before it was published, that
+// is no longer at hand for Fail. member may be nil.
 func (l *Loop) CountDrop(member *Member, reason DropReason) {
 	if member == nil {
 		l.stats.Dropped[reason]++
@@ -144,7 +180,7 @@ func (c *Consumer) handOver(member *Member, position uint64, e *entry, m *Messag
 	// The loop's own, as a local one would escape to the heap.
 	d := &l.queued
 	d.Message, d.Member, d.QoS, d.Failures = m, member, qos, e.failures
-	d.kind, d.position, d.id = e.kind, position, e.id
+	d.kind, d.marks, d.position, d.id = e.kind, e.marks, position, e.id
 	switch outcome := c.sink.Deliver(d); {
 	case outcome == Unsettled:
 	case qos > 0:

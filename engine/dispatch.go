@@ -10,16 +10,19 @@ import (
 type group struct {
 	// The owner's alone. members are the connected ones: the first open of
 	// them may have room, and the rest are parked until they say that they do.
-	members []*Member
-	open    int
-	turn    atomic.Int32 // the next member to try
-	picky   int          // members that do not take every message
-	drains  []pendingDrain
+	members  []*Member
+	open     int
+	turn     atomic.Int32 // the next member to try
+	picky    int          // members that do not take every message, plus one for lanes
+	lanes    *lanes       // nil unless messages are meant for particular members
+	reliable int          // members that take more than QoS 0
+	drains   []pendingDrain
 
 	// Guarded by Engine.mu.
-	sharers int // members, offline ones too
-	pinners int // those of them that joined with Spec.Pinned
-	pinned  bool
+	sharers                int // members, offline ones too
+	pinners                int // those of them that joined with Spec.Pinned
+	attached               int // those of them that are connected
+	pinned, administrative bool
 
 	exclusive, volatile bool
 }
@@ -27,10 +30,12 @@ type group struct {
 // A seat is a member as its subscription's loop knows it.
 type seat struct {
 	minQoS, maxQoS uint8
+	askedQoS       uint8
 	held           bool // parked until its drain has been answered
 	epoch          uint32
 	place          int32  // in group.members plus one, or 0
 	taste          *taste // nil unless the group is picky
+	joined         uint64 // Engine.joins
 }
 
 func (s *seat) qos(m *Message) uint8 { return max(min(m.QoS, s.maxQoS), s.minQoS) }
@@ -47,6 +52,9 @@ const (
 // dispatch hands out a shared subscription's backlog while members have room.
 func (s *subscription) dispatch() {
 	// Any delivery may make a member picky, by being unwanted.
+	if s.group.lanes != nil {
+		s.refreshLanes()
+	}
 	for s.group.picky == 0 || s.replay != nil {
 		if s.step() != stepped {
 			return
@@ -66,7 +74,7 @@ func (s *subscription) step() step {
 	}
 	m := e.open(&s.loop.opened)
 	if s.loop.expired(m) {
-		s.settle(nil, position, Expired)
+		s.discard(position, DropExpired)
 		return stepped
 	}
 	member := s.reserve(m)
@@ -160,20 +168,32 @@ func (s *subscription) unpark(member *Member) {
 }
 
 // seatMember puts a member in the rotation, or updates it there.
-func (s *subscription) seatMember(member *Member, options MemberOptions, epoch uint32) {
-	member.seat.choose(options)
-	member.seat.epoch = epoch
-	if member.seat.place == 0 {
-		s.group.members = append(s.group.members, member)
-		member.seat.place = int32(len(s.group.members))
+func (s *subscription) seatMember(member *Member, options MemberOptions, epoch uint32, joined uint64) {
+	g, seat := s.group, &member.seat
+	if seat.place != 0 {
+		g.reliable -= int(min(seat.askedQoS, 1))
+	}
+	seat.choose(options, s.terms().QoS)
+	g.reliable += int(min(seat.askedQoS, 1))
+	if seat.epoch = epoch; seat.place == 0 {
+		g.members = append(g.members, member)
+		seat.place, seat.joined = int32(len(g.members)), joined
 		s.seatTaste(member, options)
 	}
+	s.updatePresence()
 	s.unpark(member)
 }
 
-func (s *seat) choose(options MemberOptions) {
-	if s.minQoS, s.maxQoS = 0, options.MaxQoS; options.SettlesAll {
+func (s *seat) choose(options MemberOptions, limit QoSLimit) {
+	if s.minQoS, s.askedQoS = 0, options.MaxQoS; options.SettlesAll {
 		s.minQoS = 1
+	}
+	s.limitQoS(limit)
+}
+
+func (s *seat) limitQoS(limit QoSLimit) {
+	if s.maxQoS = s.askedQoS; limit != 0 {
+		s.maxQoS = min(s.maxQoS, uint8(limit-AtMostQoS0))
 	}
 }
 
@@ -185,6 +205,8 @@ func (s *subscription) unseatMember(member *Member) {
 	g.members[last] = nil
 	g.members = g.members[:last]
 	member.seat.place = 0
+	g.reliable -= int(min(member.seat.askedQoS, 1))
+	s.updatePresence()
 	s.unseatTaste(member)
 	s.markDue()
 }

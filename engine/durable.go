@@ -24,6 +24,8 @@ type feed struct {
 	stillOut map[uint64]bool
 	failures map[uint64]uint16
 
+	patrols []*patrol // the first is under way, and the feed is stopped meanwhile
+
 	// A group that became durable keeps what it had until then in holds.
 	holds       uint32
 	settlingIn  bool
@@ -74,19 +76,10 @@ func (l *Loop) submit() {
 	l.journal.Submit()
 }
 
-// define logs a subscription's definition, before any other loop can learn of
-// its queue or change it again. With queue 0 there is nothing to log.
-func (l *Loop) define(s *subscription, queue uint64) {
-	if queue != 0 {
-		l.journal.CreateQueue(queue, appendDefinition(nil, s.spec()))
-		l.submit()
-		s.queue.Store(queue)
-	}
-}
-
 func (s *subscription) openFeed() {
 	s.feed = &feed{window: feedWindowMin, behind: true}
 	s.loop.feeds[s.queue.Load()] = s
+	s.watchDepth()
 }
 
 // becomeDurable follows the first persistent sharer of a group. The backlog
@@ -99,8 +92,17 @@ func (s *subscription) becomeDurable() {
 	s.openFeed()
 	var view Message // the loop's own may be showing the caller's message
 	for position, e, _ := s.backlog.Next(0); e != nil; position, e, _ = s.backlog.Next(position + 1) {
+		if e.marks&markCopy != 0 {
+			original, _ := s.backlog.At(position - uint64(e.key))
+			if original != nil {
+				e.id, e.kind = original.id, original.kind
+			}
+			continue
+		}
+		s.loop.forget(s, e.id, e.kind) // a loan
 		e.id, e.kind = s.hold(e.open(&view)), inHold
 	}
+	s.refuses.Store(false)
 	s.admitAgain()
 	s.feed.settlingIn = true
 	s.loop.afterAllMail(func() {
@@ -134,13 +136,18 @@ func (l *Loop) forget(s *subscription, id uint64, kind entryKind) {
 		l.journal.Ack(s.queue.Load(), id)
 	case inHold:
 		l.journal.Release(s.queue.Load(), uint32(id))
+	case onLoan:
+		l.journal.Release(s.loop.loanOwner, loanSlot(id))
 	}
 }
 
 // refill asks the store for more, or gives the cache up if nobody is there.
 func (s *subscription) refill() {
 	f, l := s.feed, s.loop
-	if s.closed.Load() || f.settlingIn {
+	if !f.requested && s.discards.Load() {
+		s.trim() // before a consumer can get what should have gone
+	}
+	if s.closed.Load() || f.settlingIn || len(f.patrols) > 0 {
 		return
 	}
 	if !s.connected() {
@@ -150,8 +157,8 @@ func (s *subscription) refill() {
 		return
 	}
 	before := f.window
-	hungry := s.backlog.ReadyLen() == 0 || s.group != nil && s.group.picky > 0 && s.somebodyWaits()
-	if hungry && (f.requested || s.backlog.ReadyLen() > 0) && (f.messages <= f.window/2 || f.bytes <= f.window*feedEntryBytes/2) {
+	hungry := s.cached() == 0 || s.group != nil && s.group.picky > 0 && s.somebodyWaits() && s.failing == 0
+	if hungry && (f.requested || s.cached() > 0) && (f.messages <= f.window/2 || f.bytes <= f.window*feedEntryBytes/2) {
 		if f.window == feedWindowMax || l.memoryTight {
 			s.skipUnwanted()
 		}
@@ -162,7 +169,7 @@ func (s *subscription) refill() {
 	}
 	// Entries in flight are bounded by their consumers, so only ready ones
 	// count here; their bytes are taken to be average.
-	ready := s.backlog.ReadyLen()
+	ready := s.cached()
 	messages := f.window - ready - f.messages
 	bytes := f.window*feedEntryBytes - s.bytes*ready/max(s.backlog.Len(), 1) - f.bytes
 	messages, bytes = max(messages, 0), max(bytes, 0)
@@ -175,6 +182,15 @@ func (s *subscription) refill() {
 	if hungry && f.dry() && f.window != before {
 		s.markDue() // a wider window may yet reach past what nobody wants
 	}
+}
+
+// cached counts the entries that no consumer's room bounds.
+func (s *subscription) cached() int {
+	n := s.backlog.ReadyLen() + int(s.failing)
+	if s.group != nil && s.group.lanes != nil {
+		n += s.group.lanes.queued
+	}
+	return min(n, s.backlog.Len())
 }
 
 // dry reports that the store can send nothing until it gets more credit.

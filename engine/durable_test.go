@@ -72,7 +72,7 @@ func (w *world) restart() {
 	w.start(hosts)
 	r := w.NewRestorer()
 	for _, id := range slices.Sorted(maps.Keys(w.store.queues)) {
-		w.expect(r.Queue(id, w.store.queues[id].definition) == nil, "queue %d is refused", id)
+		w.expect(r.Queue(id, w.store.queues[id].definition, 0) == nil, "queue %d is refused", id)
 	}
 	for key, value := range w.store.objects {
 		taken, err := r.Object([]byte(key), value)

@@ -33,7 +33,18 @@ type Options struct {
 	Store  Store
 	// CompileSelector rebuilds the selectors of stored subscriptions.
 	CompileSelector func(text string) (Selector, error)
+	Codec           Codec
 	Log             *slog.Logger
+}
+
+// A Codec reads and writes the properties of messages in every Format. It is
+// called on the loop with that index, and on several at once; a result lives
+// until that loop's next call.
+type Codec interface {
+	// Key is what ByKey dispatches on, and empty if the message has none.
+	Key(loop int, m *Message) []byte
+	// Annotate returns m's properties and payload as they are in its notice.
+	Annotate(loop int, m *Message, n Notice) (properties, payload []byte)
 }
 
 // A Host is the event loop that runs a Loop.
@@ -60,9 +71,17 @@ type Engine struct {
 	// only a consumer that has yet to connect can then help.
 	needsConsumers atomic.Bool
 
+	defaults atomic.Pointer[topicDefaults] // nil without any
+	// joins numbers the attachments of members. It starts from the clock, so
+	// that it goes on rising across restarts.
+	joins   atomic.Uint64
+	choices atomic.Uint64 // numbers the messages for Any
+	// Each is set for good by the first use of a feature that slows others down.
+	hasMarks, limitsDeliveries atomic.Bool
+
 	dropping sync.Map // the set of subscriptions that have dropped a message
 
-	// mu guards shared and each group's sharers. It is taken before
+	// mu guards shared and each group's sharers and definition. It is taken before
 	// retained.mu, and never for a message.
 	mu     sync.Mutex
 	shared map[sharedKey]*subscription
@@ -76,6 +95,7 @@ func New(options Options, hosts []Host) *Engine {
 		routes:  trie.New[*subscription](),
 		shared:  make(map[sharedKey]*subscription),
 	}
+	e.joins.Store(uint64(hosts[0].Now().UnixNano()))
 	for index, host := range hosts {
 		e.loops = append(e.loops, newLoop(e, index, host))
 	}

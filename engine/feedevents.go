@@ -63,23 +63,67 @@ func (events *feedEvents) Recalled(owner uint64, slot uint32, data []byte) {
 	}
 }
 
-// Expired may come to any loop, so each is asked whether the queue is its own.
-func (events *feedEvents) Expired(queue uint64, count int64) {
-	l := (*Loop)(events)
-	l.stats.Dropped[DropExpired] += uint64(count)
+// withQueue runs f on the loop that has the queue. News of one that is not
+// being fed may come to any loop.
+func (l *Loop) withQueue(queue uint64, f func(*subscription)) {
 	for _, peer := range l.engine.loops {
 		l.call(peer, func() {
 			if s := peer.feeds[queue]; s != nil {
-				s.countDrops(DropExpired, uint64(count))
+				f(s)
 			}
 		})
 	}
+}
+
+func (events *feedEvents) Expired(queue uint64, count int64) {
+	l := (*Loop)(events)
+	l.stats.Dropped[DropExpired] += uint64(count)
+	l.withQueue(queue, func(s *subscription) { s.countDrops(DropExpired, uint64(count)) })
+}
+
+func (events *feedEvents) Lapsed(queue uint64) {
+	(*Loop)(events).withQueue(queue, func(s *subscription) { s.patrolOnce(errandExpire) })
+}
+
+// A scanner takes the results of one Journal.Scan.
+type scanner interface {
+	// scanned gets nil for a message whose data was not asked for.
+	scanned(id uint64, m *Message)
+	scanEnded(last uint64, more bool)
+}
+
+// What one scan may bring.
+const (
+	scanMessages = 1024
+	scanBytes    = 1 << 20
+)
+
+func (l *Loop) newToken(s scanner) uint64 {
+	l.lastToken++
+	l.scans[l.lastToken] = s
+	return l.lastToken
+}
+
+func (events *feedEvents) Scanned(token, id uint64, data []byte) {
+	l := (*Loop)(events)
+	if data == nil {
+		l.scans[token].scanned(id, nil)
+		return
+	}
+	l.scans[token].scanned(id, l.decode(data))
+}
+
+func (events *feedEvents) ScanEnded(token, last uint64, more bool) {
+	s := events.scans[token]
+	delete(events.scans, token)
+	s.scanEnded(last, more)
 }
 
 func (events *feedEvents) Deleted(queue uint64, backlog int64) {
 	l := (*Loop)(events)
 	if s := l.deleting[queue]; s != nil {
 		delete(l.deleting, queue)
-		l.reportEnded(s, backlog)
+		l.stats.Dropped[DropDeleted] += uint64(backlog)
+		l.logEnded(s, backlog)
 	}
 }

@@ -28,6 +28,7 @@ type Loop struct {
 	// Work for the next Turn.
 	dueConsumers     []*Consumer
 	dueSubscriptions []*subscription
+	casualties       []casualty
 	retryPublishers  bool
 
 	paused      []*Publisher // oldest first
@@ -38,6 +39,19 @@ type Loop struct {
 	draining    bool
 	clogged     []*Consumer     // those that may have output waiting for a full socket
 	backed      []*subscription // those whose backlog holds memory
+
+	all         []*subscription // by slot, nil where vacant
+	vacant      []int32
+	generations uint32
+	watched     []*subscription // those with messages to move or to trim
+	waiting     []casualty      // their notices found a subscription full
+	expireAt    int64           // Unix ms before which none idles out, or 0
+
+	scans        map[uint64]scanner // by token
+	lastToken    uint64
+	patrolsBegun uint64
+	halted       []*patrol // to go on at the next tick
+	loanOwner    uint64    // of the holds behind its entries on loan; set before the first
 
 	feeds           map[uint64]*subscription // durable subscriptions, by queue
 	deleting        map[uint64]*subscription // waiting for Feed.Deleted
@@ -53,11 +67,14 @@ type Loop struct {
 	pressureTicks int
 	largestStall  atomic.Int64 // read by the other loops
 
-	recipients     []uint64 // scratch
-	head, key      []byte   // scratch
-	view           Message  // scratch, for the store's and retained messages
-	opened         Message  // scratch, for pooled messages
-	direct, queued Delivery // scratch
+	recipients            []uint64        // scratch
+	narrowed              []*subscription // scratch
+	notice                Message         // scratch
+	noticeTopic           []byte          // scratch
+	head, key             []byte          // scratch
+	view                  Message         // scratch, for the store's and retained messages
+	opened, lined, buried Message         // scratch, for pooled messages
+	direct, queued        Delivery        // scratch
 
 	stats Stats
 }
@@ -72,6 +89,7 @@ func newLoop(e *Engine, index int, host Host) *Loop {
 		feeds:    make(map[uint64]*subscription),
 		deleting: make(map[uint64]*subscription),
 		recalls:  make(map[uint64]Recaller),
+		scans:    make(map[uint64]scanner),
 		lastTick: host.Now(),
 	}
 }
@@ -83,6 +101,7 @@ func (l *Loop) Turn() {
 	l.journal.Poll((*feedEvents)(l))
 	drain(&l.dueConsumers, (*Consumer).serve)
 	drain(&l.dueSubscriptions, (*subscription).serve)
+	drain(&l.casualties, l.bury)
 	l.updateThrottle()
 	if l.awaitsStore && !l.journal.Busy() {
 		l.awaitsStore, l.retryPublishers = false, true
@@ -99,7 +118,7 @@ func (l *Loop) Turn() {
 
 // Pending reports whether another Turn has work to do.
 func (l *Loop) Pending() bool {
-	return len(l.dueConsumers)+len(l.dueSubscriptions) > 0 || l.retryPublishers
+	return len(l.dueConsumers)+len(l.dueSubscriptions)+len(l.casualties) > 0 || l.retryPublishers
 }
 
 // Tick does what depends on time. The host calls it about ten times a second.
@@ -114,6 +133,10 @@ func (l *Loop) Tick() {
 			l.backed = append(l.backed, s)
 		}
 	})
+	l.casualties, l.waiting = append(l.waiting, l.casualties...), nil
+	drain(&l.halted, (*patrol).step)
+	l.tendWatched()
+	l.expireIdle()
 	l.trimPools()
 	l.relieveMemory()
 	l.unblockCycles()

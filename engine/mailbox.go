@@ -23,6 +23,7 @@ const (
 	opFirstRefusal               // like opRoom, answered by opDeclined
 	opDeliver                    // to the member's loop
 	opDeclined                   // to the member's loop: the group took what it wanted
+	opWatch                      // to the owner: sub was given a message that may have to move or displace one
 	opRetry                      // to any loop: a full subscription has room
 	opCall                       // anything off the message path
 )
@@ -201,6 +202,8 @@ func (l *Loop) run(o *op) {
 	case opDeclined:
 		member.consumer.yielding = false
 		member.consumer.serveAll()
+	case opWatch:
+		o.sub.watch()
 	case opRetry:
 		l.retryPublishers = true
 	case opCall:

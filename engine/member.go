@@ -48,10 +48,33 @@ func (m *Member) Shared() bool { return m.sub.group != nil }
 // Queue identifies a durable subscription for Restore, and is 0 for any other.
 func (m *Member) Queue() uint64 { return m.sub.queue.Load() }
 
+// Ended reports that the subscription was deleted or idled out while the
+// member was detached. All that is left to do is Unsubscribe.
+func (m *Member) Ended() bool { return m.sub.ended.Load() }
+
+// Spec describes the member's subscription as it is now.
+func (m *Member) Spec() Spec {
+	defer m.sub.lock()()
+	return m.sub.spec()
+}
+
+// Admits checks a repeated request for the subscription, as Subscribe would.
+func (m *Member) Admits(spec Spec) error {
+	defer m.sub.lock()()
+	return m.sub.admits(spec)
+}
+
 // Attach starts deliveries, or gives an attached member new options. It calls
 // inForce, perhaps before it returns, once the subscription's owner knows.
-func (m *Member) Attach(options MemberOptions, inForce func()) {
+// Or it fails, with ErrNotFound if Ended or with ErrExclusive, and the member
+// stays as it was. What it writes to the store is durable with the next Ticket.
+func (m *Member) Attach(options MemberOptions, inForce func()) error {
 	s, c := m.sub, m.consumer
+	if !m.attached {
+		if err := c.loop.arrive(s); err != nil {
+			return err
+		}
+	}
 	m.options = options
 	if !m.attached {
 		m.attached = true
@@ -66,19 +89,21 @@ func (m *Member) Attach(options MemberOptions, inForce func()) {
 		}
 	}
 	if s.group == nil {
-		m.seat.choose(options)
+		m.seat.choose(options, s.terms().QoS)
+		s.updatePresence()
 		s.reschedule()
 		if s.feed != nil {
 			s.markDue()
 		}
 		inForce()
-		return
+		return nil
 	}
-	epoch := m.epoch
+	epoch, joined := m.epoch, c.loop.engine.joins.Add(1)
 	c.loop.call(s.loop, func() {
-		s.seatMember(m, options, epoch)
+		s.seatMember(m, options, epoch, joined)
 		s.whenSettledIn(func() { s.loop.call(c.loop, inForce) })
 	})
+	return nil
 }
 
 // Detach stops deliveries. Those in flight must still be settled.
@@ -89,6 +114,7 @@ func (m *Member) Detach() {
 	}
 	m.attached = false
 	m.epoch++
+	c.loop.depart(s)
 	if s.loop != c.loop {
 		c.remoteGroups--
 	}
@@ -102,6 +128,7 @@ func (m *Member) Detach() {
 		return
 	}
 	c.dropReplay(s)
+	s.updatePresence()
 	s.reschedule()
 	s.markDue()
 }

@@ -1,11 +1,16 @@
 package engine
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/rotamq/rota/trie"
+)
 
 // What the structures behind each thing take, beyond its own bytes.
 const (
-	subscriptionOverhead = 640
+	subscriptionOverhead = 704
 	levelOverhead        = 80
+	globOverhead         = 144 // for each byte of the pattern
 	memberOverhead       = 192
 	retainedOverhead     = 128
 )
@@ -46,6 +51,9 @@ func (l *Loop) OverBudget() bool { return l.overBudget }
 
 func (s *subscription) cost() int64 {
 	cost := subscriptionOverhead + len(s.key.Name) + 2*len(s.filter) + levelOverhead*strings.Count(s.filter, "/")
+	if strings.HasPrefix(s.filter, trie.GlobPrefix) {
+		cost += globOverhead * len(s.filter)
+	}
 	if s.sieve != nil {
 		cost += SelectorCost(s.sieve.selector)
 	}

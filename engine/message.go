@@ -29,21 +29,60 @@ type Message struct {
 	QoS        uint8
 	Retain     bool
 	Format     Format
+	// Delivery and Notify are as the publisher states them, until Loop.Complete.
+	Delivery Spread
+	Notify   Choice
 
+	notice bool
+	origin uint32 // a hash of the publisher's client ID
+	joins  uint64 // for All: Engine.joins when it was published
+	sender []byte
 	pooled ref // the memory that it is a view of, if that is the engine's
+}
+
+// IsNotice reports whether the engine made m, to tell of a failure.
+func (m *Message) IsNotice() bool { return m.notice }
+
+// Sender is, for a notice, the identity that Loop.Complete was given for the
+// message that failed. It may be empty.
+func (m *Message) Sender() []byte { return m.sender }
+
+func (m *Message) hasOptions() bool {
+	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil
+}
+
+func (m *Message) marks() (marks entryMarks) {
+	if m.Notify == Yes {
+		marks |= markNotify
+	}
+	if m.Delivery == Any {
+		marks |= markMovable
+	}
+	return marks
 }
 
 func (m *Message) size() int { return len(m.Topic) + len(m.Properties) + len(m.Payload) }
 
-// The first byte of a stored message. The last bit is for fields to come.
+// The first byte of a stored message.
 const (
 	storedQoS     = 0b0000_0011
 	storedRetain  = 0b0000_0100
 	storedExpires = 0b0000_1000
 	storedFormat  = 0b0011_0000
 	storedDelayed = 0b0100_0000
-	storedUnknown = 0b1000_0000
+	storedOptions = 0b1000_0000
 )
+
+// The byte that storedOptions announces. The other bits are for fields to come.
+const (
+	optionSpread  = 0b0000_0011
+	optionNotify  = 0b0000_0100
+	optionNotice  = 0b0000_1000
+	optionUnknown = 0b1111_0000
+)
+
+// storedFixedSize is that of the flags and the origin.
+const storedFixedSize = 5
 
 var errStoredRecord = errors.New("stored record is malformed")
 
@@ -54,7 +93,7 @@ func (m *Message) AppendHead(dst []byte) []byte {
 		flags |= storedRetain
 	}
 	start := len(dst)
-	dst = append(dst, flags)
+	dst = append(dst, flags, byte(m.origin), byte(m.origin>>8), byte(m.origin>>16), byte(m.origin>>24))
 	if m.ExpiresAt != 0 {
 		dst[start] |= storedExpires
 		dst = binary.LittleEndian.AppendUint64(dst, uint64(m.ExpiresAt))
@@ -63,15 +102,49 @@ func (m *Message) AppendHead(dst []byte) []byte {
 		dst[start] |= storedDelayed
 		dst = binary.LittleEndian.AppendUint64(dst, uint64(m.NotBefore))
 	}
+	if m.hasOptions() {
+		dst[start] |= storedOptions
+		dst = m.appendOptions(dst)
+	}
 	return appendField(appendField(dst, m.Topic), m.Properties)
+}
+
+func (m *Message) appendOptions(dst []byte) []byte {
+	options := uint8(m.Delivery)
+	if m.Notify == Yes {
+		options |= optionNotify
+	}
+	if m.notice {
+		options |= optionNotice
+	}
+	if dst = append(dst, options); m.Delivery == All {
+		dst = binary.LittleEndian.AppendUint64(dst, m.joins)
+	}
+	return appendField(dst, m.sender)
+}
+
+func (m *Message) cutOptions(data []byte) (rest []byte, ok bool) {
+	if len(data) == 0 || data[0]&optionUnknown != 0 || Spread(data[0]&optionSpread) > All {
+		return nil, false
+	}
+	m.Delivery, m.notice = Spread(data[0]&optionSpread), data[0]&optionNotice != 0
+	if data[0]&optionNotify != 0 {
+		m.Notify = Yes
+	}
+	joins, rest, ok := cutTime(data[1:], m.Delivery == All)
+	if m.joins = uint64(joins); ok {
+		m.sender, rest, ok = cutField(rest)
+	}
+	return rest, ok
 }
 
 // Decode makes m a borrowed view of a stored message.
 func (m *Message) Decode(data []byte) error {
-	if len(data) == 0 || data[0]&storedUnknown != 0 {
+	if len(data) < storedFixedSize {
 		return errStoredRecord
 	}
-	flags, data := data[0], data[1:]
+	m.origin = binary.LittleEndian.Uint32(data[1:])
+	flags, data := data[0], data[storedFixedSize:]
 	m.QoS, m.Retain, m.Format = flags&storedQoS, flags&storedRetain != 0, Format(flags&storedFormat>>4)
 	var ok bool
 	if m.ExpiresAt, data, ok = cutTime(data, flags&storedExpires != 0); !ok {
@@ -79,6 +152,14 @@ func (m *Message) Decode(data []byte) error {
 	}
 	if m.NotBefore, data, ok = cutTime(data, flags&storedDelayed != 0); !ok {
 		return errStoredRecord
+	}
+	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil {
+		m.sender = nil
+	}
+	if flags&storedOptions != 0 {
+		if data, ok = m.cutOptions(data); !ok {
+			return errStoredRecord
+		}
 	}
 	if m.Topic, data, ok = cutField(data); !ok {
 		return errStoredRecord
@@ -91,12 +172,18 @@ func (m *Message) Decode(data []byte) error {
 
 // storedSize is the length of the head and the payload.
 func (m *Message) storedSize() int {
-	size := 1 + fieldSize(len(m.Topic)) + fieldSize(len(m.Properties)) + len(m.Payload)
+	size := storedFixedSize + fieldSize(len(m.Topic)) + fieldSize(len(m.Properties)) + len(m.Payload)
 	if m.ExpiresAt != 0 {
 		size += 8
 	}
 	if m.NotBefore != 0 {
 		size += 8
+	}
+	if m.hasOptions() {
+		size += 1 + fieldSize(len(m.sender))
+		if m.Delivery == All {
+			size += 8
+		}
 	}
 	return size
 }

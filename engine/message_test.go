@@ -37,10 +37,10 @@ func TestStoredMessageRoundTrip(t *testing.T) {
 // The form is on users' disks, so it cannot change.
 func TestStoredMessageLayout(t *testing.T) {
 	m := engine.Message{Topic: []byte("a/b"), Properties: []byte{1, 1}, ExpiresAt: 0x0102, QoS: 2, Retain: true}
-	if got, want := m.AppendHead(nil), "\x0e\x02\x01\x00\x00\x00\x00\x00\x00\x03a/b\x02\x01\x01"; string(got) != want {
+	if got, want := m.AppendHead(nil), "\x0e\x00\x00\x00\x00\x02\x01\x00\x00\x00\x00\x00\x00\x03a/b\x02\x01\x01"; string(got) != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	for _, bad := range []string{"\x40\x00\x00", "\x80\x00\x00", "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"} {
+	for _, bad := range []string{"\x00", "\x40orig\x00\x00", "\x80orig\x10\x00\x00\x00", "\x80orig\x03\x00\x00\x00", "\x00orig\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"} {
 		if m.Decode([]byte(bad)) == nil {
 			t.Errorf("%q was accepted", bad)
 		}

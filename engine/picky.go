@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"slices"
 
 	"github.com/rotamq/rota/ring"
 )
@@ -9,20 +10,6 @@ import (
 // refusalsMax is how many messages one member may turn down for good. Past it
 // they are forgotten, and may come to it again.
 const refusalsMax = 65536
-
-// A Selector picks messages by their content.
-type Selector interface {
-	// Selects is called on the loop with that index, and on several at once.
-	Selects(loop int, m *Message) bool
-	// String is the text that Options.CompileSelector makes it from.
-	String() string
-}
-
-// A sieve keeps out of a subscription some of what its filter matches.
-type sieve struct {
-	selector Selector // may be nil
-	noLocal  bool     // its owner's own messages
-}
 
 // A taste is what one member takes of a group's backlog, and how far it has
 // looked. While any member is picky every member has one, and first-in
@@ -33,6 +20,8 @@ type taste struct {
 	refused  map[uint64]bool // by entry ID
 	browses  bool
 	seen     uint64 // the last ID browsed
+	lane     lane
+	weight   uint64 // for a keyed group; 0 until it is needed
 }
 
 func (t *taste) picky() bool { return t != nil && (t.selector != nil || t.browses || t.refused != nil) }
@@ -43,7 +32,9 @@ func (s *subscription) seatTaste(member *Member, options MemberOptions) {
 		member.seat.taste = &taste{selector: options.Selector, browses: options.Browses}
 		g.picky++
 	}
-	g.giveTastes()
+	if g.giveTastes(); g.lanes != nil {
+		g.lanes.stale = true
+	}
 	if s.feed != nil && s.feed.skipped {
 		s.rewind()
 	}
@@ -59,11 +50,16 @@ func (g *group) giveTastes() {
 
 func (s *subscription) unseatTaste(member *Member) {
 	g := s.group
-	wasPicky := member.seat.taste.picky()
-	member.seat.taste = nil
-	if !wasPicky {
-		return
+	t := member.seat.taste
+	if member.seat.taste = nil; g.lanes != nil {
+		s.abandonLane(t.lane)
 	}
+	if t.picky() {
+		g.lessPicky()
+	}
+}
+
+func (g *group) lessPicky() {
 	if g.picky--; g.picky == 0 {
 		for _, other := range g.members {
 			other.seat.taste = nil
@@ -99,6 +95,10 @@ func (s *subscription) dispatchPicky() {
 	for idle := 0; idle < g.open && g.picky > 0; {
 		member := g.next()
 		position, e, m := s.nextFor(member.seat.taste)
+		if g.lanes != nil && s.serveLane(member, position) {
+			idle = 0
+			continue
+		}
 		if e == nil {
 			idle++
 			continue
@@ -109,7 +109,7 @@ func (s *subscription) dispatchPicky() {
 		}
 		sent, t := *e, member.seat.taste
 		if t.scan = position + 1; t.browses {
-			t.seen, sent.ref, sent.kind = e.id, s.loop.share(m), browsed
+			t.seen, sent.ref, sent.kind, sent.marks = e.id, s.loop.share(m), browsed, 0
 			position = s.push(sent, ring.InFlight)
 		} else {
 			s.backlog.Set(position, ring.InFlight)
@@ -118,24 +118,32 @@ func (s *subscription) dispatchPicky() {
 	}
 }
 
-// nextFor scans on to the first ready entry that suits t; e is nil if there is none.
+// nextFor scans on to the first ready entry that suits t. If there is none, e
+// is nil and the position is past all others.
 func (s *subscription) nextFor(t *taste) (position uint64, e *entry, m *Message) {
 	l := s.loop
-	for {
+	for s.backlog.ReadyLen() > 0 || t.browses {
 		position, e, state := s.backlog.Next(t.scan)
 		if e == nil {
-			return 0, nil, nil
+			break
 		}
 		t.scan = position
-		if state == ring.Ready && !t.refused[e.id] && (!t.browses || e.id > t.seen) {
+		waits := state == ring.Ready || state == ring.Assigned && t.browses
+		if waits && !t.refused[e.id] && (!t.browses || e.id > t.seen) {
 			if m := e.open(&l.opened); l.expired(m) {
-				s.settle(nil, position, Expired)
+				s.discard(position, DropExpired)
 			} else if t.selector == nil || t.selector.Selects(l.index, m) {
 				return position, e, m
 			}
 		}
 		t.scan++
 	}
+	return math.MaxUint64, nil, nil
+}
+
+// refusedByAll is for a picky group.
+func (g *group) refusedByAll(id uint64) bool {
+	return !slices.ContainsFunc(g.members, func(member *Member) bool { return !member.seat.taste.refused[id] })
 }
 
 // somebodyWaits reports, after a dispatch, that a member with room wants

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"iter"
-	"slices"
-)
+import "github.com/cespare/xxhash/v2"
 
 // A Status says what became of a publish.
 type Status uint8
@@ -19,8 +16,8 @@ const (
 	StoreFull
 	// RetainedFull: likewise, as retained messages fill their part of memory.
 	RetainedFull
-	// SubscriptionFull: likewise, as a subscription is full that no consumer
-	// could empty, so that waiting would be for good.
+	// SubscriptionFull: likewise, as a subscription is full whose terms say so,
+	// or that no consumer could empty, so that waiting would be for good.
 	SubscriptionFull
 )
 
@@ -43,13 +40,27 @@ type Publisher struct {
 	blockedOn *subscription // nil if paused for the loop or the store
 	paused    bool          // in loop.paused
 	overshoot int32         // bytes that it may yet add to full subscriptions
+	origin    uint32        // of ClientID, once it has published
 	stored    bool          // its last message went to the store
 }
 
-// Publish admits and routes m. If the ticket is not 0, the publisher may be
-// acknowledged only once Committed reaches it.
+// keyOf is never 0, which stands for no key.
+func keyOf(hash uint64) uint32 { return max(uint32(hash>>32), 1) }
+
+func originOf(clientID string) uint32 { return keyOf(xxhash.Sum64String(clientID)) }
+
+func (p *Publisher) sign(m *Message) {
+	if p.origin == 0 {
+		p.origin = originOf(p.ClientID)
+	}
+	m.origin = p.origin
+}
+
+// Publish admits and routes m, which has been through Complete. If the ticket
+// is not 0, the publisher may be acknowledged only once Committed reaches it.
 func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint64) {
-	matches := l.matcher.Match(m.Topic)
+	from.sign(m)
+	matches := l.match(from.ClientID, m)
 	if l.throttled || from.stored || m.QoS > 0 {
 		if status := l.admit(from, m, matches); status != Routed {
 			return status, 0
@@ -58,9 +69,9 @@ func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint6
 	if m.Retain {
 		l.retain(from.ClientID, m, m.QoS > 0)
 		// Matching after retaining leaves no gap for a new subscriber to fall in.
-		matches = l.matcher.Match(m.Topic)
+		matches = l.match(from.ClientID, m)
 	}
-	from.stored = l.route(from.ClientID, m, matches, m.QoS > 0) || m.Retain
+	from.stored = l.route(from.ClientID, m, matches, admissionOf(m)) || m.Retain
 	if from.stored && m.QoS > 0 {
 		ticket = l.journal.Ticket()
 	}
@@ -74,24 +85,37 @@ func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint6
 // admit each, and if all gave Routed, Route each before anything else is done
 // on the loop. They are then in one batch, which is atomic across a crash.
 func (l *Loop) Admit(from *Publisher, m *Message) Status {
-	return l.admit(from, m, l.matcher.Match(m.Topic))
+	return l.admit(from, m, l.match(from.ClientID, m))
 }
 
 // Route is the second half of Publish, for a message that is not to be
 // retained. It reports whether the message went to the store.
 func (l *Loop) Route(from *Publisher, m *Message) (stored bool) {
-	from.stored = l.route(from.ClientID, m, l.matcher.Match(m.Topic), m.QoS > 0)
+	from.sign(m)
+	from.stored = l.route(from.ClientID, m, l.match(from.ClientID, m), admissionOf(m))
 	return from.stored
 }
 
 // Announce publishes a message that has nobody to pause or refuse, such as a
-// will. It may overshoot a subscription's limit; a full store drops it.
+// will. It may overshoot a limit that pauses; one that refuses drops it.
 func (l *Loop) Announce(clientID string, m *Message) {
+	m.origin = originOf(clientID)
 	if m.Retain {
 		l.retain(clientID, m, false)
 	}
-	l.route(clientID, m, l.matcher.Match(m.Topic), false)
+	l.route(clientID, m, l.match(clientID, m), unadmitted)
 }
+
+// match returns the subscriptions that m is for, until the next call.
+func (l *Loop) match(clientID string, m *Message) []*subscription {
+	if m.Delivery == 0 && m.Notify != Yes {
+		return l.matcher.Match(m.Topic)
+	}
+	return l.matchWithOptions(clientID, m, nil)
+}
+
+// unheard reports that m, which matches nothing, is to become a notice.
+func unheard(m *Message) bool { return m.Notify == Yes && (!m.Retain || len(m.Payload) == 0) }
 
 // admit decides from the last known fullness. A message above QoS 0 that it
 // admits is never refused later.
@@ -102,16 +126,20 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 	if m.QoS == 0 {
 		return Routed
 	}
+	if len(matches) == 0 && unheard(m) {
+		m, matches = l.makeNotice(m, Notice{Reason: reasonNoSubscriber})
+	}
 	stores := m.Retain && len(m.Payload) > 0
 	overshoots := false
 	for _, s := range matches {
-		switch {
-		case s.queue.Load() != 0:
-			stores = stores || !l.excludes(s, from.ClientID, m)
-		case !s.full.Load() || l.excludes(s, from.ClientID, m):
-		case s.refuses.Load():
+		switch durable := s.queue.Load() != 0; {
+		case !durable && !s.full.Load() || l.excludes(s, from.ClientID, m):
+		case s.turnsAway():
 			l.stats.Refused++
+			s.refusals.Add(1)
 			return SubscriptionFull
+		case durable:
+			stores = true
 		case from.overshoot <= 0:
 			return l.pause(from, s)
 		default:
@@ -135,37 +163,49 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 	return Routed
 }
 
-// excludes applies no-local and selectors.
-func (l *Loop) excludes(s *subscription, clientID string, m *Message) bool {
-	// A client's unshared subscriptions are on its own loop.
-	return (s.sieve != nil || s.loop == l && s.sole.options.NoLocal) && l.sifts(s, clientID, m)
-}
+// An admission says which limits a message being routed has still to pass.
+type admission uint8
 
-func (l *Loop) sifts(s *subscription, clientID string, m *Message) bool {
-	if (s.sieve == nil || s.sieve.noLocal) && s.key.Owner == clientID {
-		return true
-	}
-	return s.sieve != nil && s.sieve.selector != nil && !s.sieve.selector.Selects(l.index, m)
-}
+const (
+	unadmitted admission = iota
+	admitted
+	// A notice replaces a message, so a full store does not stop it.
+	replacement
+)
+
+func admissionOf(m *Message) admission { return admission(min(m.QoS, 1)) }
 
 // route reports whether the message went to the store.
-func (l *Loop) route(clientID string, m *Message, matches []*subscription, admitted bool) bool {
+func (l *Loop) route(clientID string, m *Message, matches []*subscription, how admission) bool {
 	l.stats.Published++
+	if len(matches) == 0 && unheard(m) {
+		m, matches = l.makeNotice(m, Notice{Reason: reasonNoSubscriber})
+	}
 	l.recipients = l.recipients[:0]
 	for _, s := range matches {
 		switch queue := s.queue.Load(); {
 		case l.excludes(s, clientID, m):
-		case queue != 0 && !admitted && l.engine.options.Store.Full():
-			l.drop(s, DropStoreFull, 1)
+		case queue == 0 && m.QoS == 0 && s.loop == l:
+			s.offer(m)
+		case how != admitted && s.turnsAway():
+			l.lose(s, m, DropQueueFull)
+		case queue != 0 && how == unadmitted && l.engine.options.Store.Full():
+			l.lose(s, m, DropStoreFull)
 		case queue != 0:
 			l.recipients = append(l.recipients, queue)
+			if s.discards.Load() {
+				l.poke(s)
+			}
 		case s.loop == l:
 			s.offer(m)
 		case m.QoS == 0 && s.full.Load():
-			l.drop(s, DropQueueFull, 1)
+			l.lose(s, m, DropQueueFull)
 		default:
 			l.postOffer(s, m)
 		}
+	}
+	if m.Delivery == Any && len(matches) == 1 {
+		l.noteChoice(matches[0])
 	}
 	l.endRouting()
 	if l.messageBytes > reportStep {
@@ -175,98 +215,6 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, admit
 		return false
 	}
 	l.head = m.AppendHead(l.head[:0])
-	l.journal.Append(l.recipients, m.ExpiresAt, l.head, m.Payload)
+	l.journal.Append(l.recipients, m.ExpiresAt, uint8(m.marks()), l.head, m.Payload)
 	return true
-}
-
-// storeBusy notes a yes, so that Turn looks again when the store wakes the loop.
-func (l *Loop) storeBusy() bool {
-	busy := l.journal.Busy()
-	l.awaitsStore = l.awaitsStore || busy
-	return busy
-}
-
-func (l *Loop) pause(p *Publisher, blockedOn *subscription) Status {
-	p.blockedOn = blockedOn
-	if blockedOn != nil {
-		blockedOn.noteWaiting(p)
-		// Room may have come before the owner could see the note.
-		l.retryPublishers = l.retryPublishers || !blockedOn.full.Load()
-	}
-	if !p.paused {
-		p.paused = true
-		l.paused = append(l.paused, p)
-		l.stats.Pauses++
-	}
-	return Paused
-}
-
-// Withdraw forgets a publisher whose connection has ended.
-func (l *Loop) Withdraw(p *Publisher) {
-	p.Source = nil
-	l.retryPublishers = l.retryPublishers || p.paused
-}
-
-// wakePublishers makes every loop try its paused publishers again.
-func (l *Loop) wakePublishers() {
-	l.retryPublishers = true
-	for _, peer := range l.engine.loops {
-		if peer != l {
-			l.post(peer, op{kind: opRetry})
-		}
-	}
-}
-
-// resumePublishers goes oldest first. One that is paused again goes to the
-// back, so that all get their turn at a subscription that stays full.
-func (l *Loop) resumePublishers() {
-	n := len(l.paused)
-	for i := range n {
-		p := l.paused[i]
-		if p.Source != nil && l.stillBlocked(p) {
-			continue
-		}
-		l.paused[i] = nil
-		p.paused, p.blockedOn = false, nil
-		if p.Source != nil {
-			p.Source.Resume()
-		}
-	}
-	l.paused = slices.DeleteFunc(l.paused, func(p *Publisher) bool { return p == nil })
-}
-
-func (l *Loop) stillBlocked(p *Publisher) bool {
-	switch {
-	case l.throttled:
-		return true
-	case p.blockedOn == nil:
-		return l.storeBusy()
-	case p.overshoot > 0 || !p.blockedOn.full.Load() || p.blockedOn.refuses.Load():
-		return false
-	}
-	p.blockedOn.noteWaiting(p)
-	return p.blockedOn.full.Load()
-}
-
-// unblockCycles frees publishers that wait, perhaps by way of each other, for
-// their own acknowledgements: the client sends none until its publish is
-// answered, or they lie behind publishes that are no longer read. Such a
-// client may pass the limit by a little each time its subscription sticks.
-func (l *Loop) unblockCycles() {
-	for _, p := range l.paused {
-		if p.Source != nil && p.blockedOn != nil && p.blockedOn.stuck.Load() && p.drainsFullSubscription() {
-			p.overshoot = overshootBytes
-		}
-	}
-}
-
-func (p *Publisher) drainsFullSubscription() bool {
-	if source, ok := p.Source.(interface{ Consumers() iter.Seq[*Consumer] }); ok {
-		for c := range source.Consumers() {
-			if c.drainsFullSubscription() {
-				return true
-			}
-		}
-	}
-	return p.Consumer != nil && p.Consumer.drainsFullSubscription()
 }

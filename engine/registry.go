@@ -1,12 +1,18 @@
 package engine
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
-// The reasons for which Subscribe, Pin and Unpin refuse.
+// The reasons for which subscribing, attaching and deleting are refused.
 var (
 	ErrFilterMismatch = errors.New("a subscription of that name is in use with another topic filter, selector or no-local")
 	ErrKindMismatch   = errors.New("a shared and an unshared subscription cannot have one name")
 	ErrInUse          = errors.New("the subscription has a consumer, or messages that are not acknowledged")
+	ErrExclusive      = errors.New("the subscription is exclusive, and another consumer is connected")
+	ErrAdministrative = errors.New("the subscription is declared by an administrator")
+	ErrQueue          = errors.New("a queue can be purged, but not deleted")
 	ErrNotFound       = errors.New("there is no such subscription")
 	ErrStoreFull      = errors.New("the store is full")
 	ErrMemoryFull     = errors.New("the memory budget is used up")
@@ -18,6 +24,9 @@ const (
 	OwnerSharedDurable    = "__Shared"
 	OwnerSharedNonDurable = "__SharedND"
 	OwnerQueues           = "__Queue"
+	// OwnerNamed has the named durables, which must be Shared and Durable. They
+	// last without members, until Member.Cancel.
+	OwnerNamed = "__Named"
 )
 
 // A Spec says which subscription to create or join.
@@ -31,21 +40,32 @@ type Spec struct {
 	Durable bool
 	// Replay sends the retained messages, if the subscription is new.
 	Replay bool
+	// Selector is nil to take the policy's. A joiner without one inherits a
+	// policy's or an administrator's, and with AnySelector any other too.
+	Selector    Selector
+	AnySelector bool
+	// QoSFilter applies if the subscription is new.
+	QoSFilter QoSFilter
+	// Terms are a new subscription's own. A joiner's must agree with those in force.
+	Terms Terms
+	// Policy applies if the subscription has none.
+	Policy Policy
 
 	// The rest is for shared subscriptions.
 
+	// Permit, if set, is asked first if the subscription is durable or would
+	// become so, and its error is returned. creates is false for a mere joiner.
+	// It runs under the engine's lock.
+	Permit func(creates bool) error
 	// Volatile puts the key in a namespace apart from durable subscriptions.
 	Volatile bool
 	// Pinned keeps the subscription without members, until Unpin. An idle one
 	// that differs from the spec is replaced, backlog and all.
 	Pinned bool
-	// Exclusive admits one member at a time.
+	// Exclusive admits one member at a time; if it is named, one that is connected.
 	Exclusive bool
 	// NoLocal keeps out the messages of the client that is Key.Owner.
-	NoLocal  bool
-	Selector Selector
-	// AnySelector joins whatever selector the subscription has.
-	AnySelector bool
+	NoLocal bool
 }
 
 type sharedKey struct {
@@ -55,29 +75,51 @@ type sharedKey struct {
 
 func (s *subscription) sharedKey() sharedKey { return sharedKey{s.key, s.group.volatile} }
 
-// spec needs Engine.mu if s is shared.
+func (s *subscription) named() bool { return s.group != nil && s.key.Owner == OwnerNamed }
+
+// declared reports that no client made s, or can end it. It needs the lock.
+func (s *subscription) declared() bool {
+	return s.group != nil && (s.group.administrative || s.key.Owner == OwnerQueues)
+}
+
+// wanted reports that something keeps a shared subscription. It needs the lock.
+func (s *subscription) wanted() bool {
+	g := s.group
+	return g.sharers > 0 || g.pinned || g.administrative || s.named()
+}
+
+// spec needs the lock.
 func (s *subscription) spec() Spec {
 	spec := Spec{Key: s.key, Filter: s.filter, Shared: s.group != nil, Durable: s.queue.Load() != 0}
+	spec.Terms, spec.Policy = s.sources()
 	if g := s.group; g != nil {
 		spec.Volatile, spec.Pinned, spec.Exclusive = g.volatile, g.pinned, g.exclusive
 	}
-	if s.sieve != nil {
-		spec.Selector, spec.NoLocal = s.sieve.selector, s.sieve.noLocal
+	if v := s.sieve; v != nil {
+		spec.Selector, spec.NoLocal, spec.QoSFilter = v.selector, v.noLocal, v.qos
 	}
 	return spec
 }
 
-func selectorText(selector Selector) string {
-	if selector == nil {
-		return ""
+// differsFrom needs the lock.
+func (s *subscription) differsFrom(spec Spec) error {
+	own := s.spec()
+	inherits := spec.Selector == nil && (spec.AnySelector || s.declared() || s.sieve != nil && s.sieve.fromPolicy)
+	switch {
+	case own.Filter != spec.Filter || own.NoLocal != spec.NoLocal:
+		return ErrFilterMismatch
+	case !inherits && selectorText(own.Selector) != selectorText(spec.Selector):
+		return fmt.Errorf("%w: its selector is %.64q", ErrFilterMismatch, selectorText(own.Selector))
 	}
-	return selector.String()
+	return nil
 }
 
-func (s *subscription) differsFrom(spec Spec) bool {
-	own := s.spec()
-	return own.Filter != spec.Filter || own.NoLocal != spec.NoLocal ||
-		!spec.AnySelector && selectorText(own.Selector) != selectorText(spec.Selector)
+// admits needs the lock.
+func (s *subscription) admits(spec Spec) error {
+	if err := s.differsFrom(spec); err != nil {
+		return err
+	}
+	return s.terms().admits(spec.Terms)
 }
 
 // Subscribe creates or joins a subscription; the member is not yet attached.
@@ -87,7 +129,7 @@ func (c *Consumer) Subscribe(spec Spec, options MemberOptions) (*Member, error) 
 	if l.engine.stateOverflows() {
 		return nil, ErrMemoryFull
 	}
-	find := l.create
+	find := func(spec Spec) (*subscription, error) { return l.replace(nil, definition{Spec: spec}) }
 	if spec.Shared {
 		l.engine.mu.Lock()
 		defer l.engine.mu.Unlock()
@@ -138,12 +180,8 @@ func (l *Loop) Unpin(key Key) error {
 	case s.group.pinners > 0:
 		return ErrInUse
 	}
-	if s.group.pinned = false; s.group.sharers == 0 {
-		delete(l.engine.shared, s.sharedKey())
-		l.end(s)
-	} else {
-		l.define(s, s.queue.Load())
-	}
+	s.group.pinned = false
+	l.endUnlessWanted(s)
 	return nil
 }
 
@@ -151,29 +189,34 @@ func (l *Loop) Unpin(key Key) error {
 func (l *Loop) findShared(spec Spec) (*subscription, error) {
 	e, key := l.engine, sharedKey{spec.Key, spec.Volatile}
 	s := e.shared[key]
-	switch {
-	case s == nil:
-	case s.group.exclusive != spec.Exclusive:
-		return nil, ErrKindMismatch
-	case spec.Exclusive && s.group.sharers > 0:
-		return nil, ErrInUse
-	case !s.differsFrom(spec):
-		return s, l.upgrade(s, spec)
-	case !spec.Pinned || s.group.sharers > 0:
-		return nil, ErrFilterMismatch
-	}
-	if err := e.roomFor(spec); err != nil {
-		return nil, err
+	if durable := s != nil && s.queue.Load() != 0; spec.Permit != nil && (durable || spec.Durable) {
+		if err := spec.Permit(!durable || spec.Pinned && s.differsFrom(spec) != nil); err != nil {
+			return nil, err
+		}
 	}
 	if s != nil {
-		l.end(s)
+		g, differs := s.group, s.differsFrom(spec)
+		switch {
+		case g.exclusive != spec.Exclusive:
+			return nil, ErrKindMismatch
+		case g.exclusive && s.named() && g.attached > 0:
+			return nil, ErrExclusive
+		case g.exclusive && !s.named() && g.sharers > 0:
+			return nil, ErrInUse
+		case differs == nil:
+			if err := s.terms().admits(spec.Terms); err != nil {
+				return nil, err
+			}
+			return s, l.upgrade(s, spec)
+		case !spec.Pinned || g.sharers > 0 || g.administrative:
+			return nil, differs
+		}
 	}
-	s = l.open(spec)
-	e.shared[key] = s
-	return s, nil
+	return l.replace(s, definition{Spec: spec})
 }
 
-// upgrade makes an existing subscription durable or pinned, if spec is.
+// upgrade makes an existing subscription durable or pinned, if spec is, and
+// gives it a policy if it has none.
 func (l *Loop) upgrade(s *subscription, spec Spec) error {
 	queue := s.queue.Load()
 	becomesDurable, becomesPinned := spec.Durable && queue == 0, spec.Pinned && !s.group.pinned
@@ -187,58 +230,11 @@ func (l *Loop) upgrade(s *subscription, spec Spec) error {
 		s.group.pinned = s.group.pinned || spec.Pinned
 		l.define(s, queue)
 	}
-	return nil
-}
-
-func (e *Engine) roomFor(spec Spec) error {
-	switch {
-	case e.StateFull():
-		return ErrMemoryFull
-	case spec.Key.Owner == OwnerQueues && spec.Durable && e.stateBytes.Load() >= e.options.Memory/8*3:
-		// Queues are never deleted, so they must leave room for everything else.
-		return ErrMemoryFull
-	case spec.Durable && e.options.Store.Full():
-		return ErrStoreFull
+	// A policy's limit for a backlog in memory is not meant for one on disk.
+	if own, policy := s.sources(); policy.Name == "" || becomesDurable {
+		l.amend(s, own, spec.Policy)
 	}
 	return nil
-}
-
-func (l *Loop) create(spec Spec) (*subscription, error) {
-	if err := l.engine.roomFor(spec); err != nil {
-		return nil, err
-	}
-	return l.open(spec), nil
-}
-
-func (l *Loop) newSubscription(spec Spec) *subscription {
-	s := &subscription{loop: l, key: spec.Key, filter: spec.Filter, unattended: spec.Pinned && !spec.Durable}
-	if spec.Shared {
-		s.group = &group{pinned: spec.Pinned, exclusive: spec.Exclusive, volatile: spec.Volatile}
-	}
-	if spec.Selector != nil || spec.NoLocal {
-		s.sieve = &sieve{spec.Selector, spec.NoLocal}
-	}
-	l.engine.stateBytes.Add(s.cost())
-	l.stats.Subscriptions++
-	return s
-}
-
-// open makes a subscription, and starts routing to it.
-func (l *Loop) open(spec Spec) *subscription {
-	s := l.newSubscription(spec)
-	if spec.Durable {
-		l.define(s, l.engine.options.Store.NewID())
-		s.openFeed()
-	}
-	if spec.Replay {
-		// Under one lock, each retained message is either replayed or routed live.
-		retained := &l.engine.retained
-		retained.mu.Lock()
-		defer retained.mu.Unlock()
-		s.replay = retained.newReplay(s.filter)
-	}
-	l.engine.routes.Insert(s.filter, s)
-	return s
 }
 
 // join needs Engine.mu if s is shared.
@@ -250,38 +246,32 @@ func (c *Consumer) join(s *subscription, options MemberOptions) *Member {
 		c.loop.engine.stateBytes.Add(s.memberCost())
 	}
 	member.sub, member.consumer, member.options = s, c, options
+	if s.group == nil {
+		s.updatePresence()
+	}
 	return member
 }
 
 // Unsubscribe gives up the member's share. The last one ends a subscription
-// that is not pinned, and reports whether that wrote to the store.
-func (m *Member) Unsubscribe() (stored bool) {
+// that nothing else keeps, and reports whether that wrote to the store.
+func (m *Member) Unsubscribe() (stored bool) { return m.leave(false) }
+
+// Cancel is Unsubscribe at the client's own wish, which also ends a named
+// durable whose only connected consumer this is. Ended then tells which it was.
+func (m *Member) Cancel() (stored bool) { return m.leave(m.attached && m.sub.named()) }
+
+func (m *Member) leave(cancels bool) (stored bool) {
 	m.Detach()
 	s, l := m.sub, m.consumer.loop
+	defer s.lock()()
 	if g := s.group; g != nil {
-		l.engine.mu.Lock()
-		defer l.engine.mu.Unlock()
 		l.engine.stateBytes.Add(-s.memberCost())
-		if m.pins {
+		if g.sharers--; m.pins {
 			g.pinners--
 		}
-		if g.sharers--; g.sharers > 0 || g.pinned {
+		if s.wanted() && (!cancels || g.attached > 0 || g.administrative) {
 			return false
 		}
-		delete(l.engine.shared, s.sharedKey())
 	}
-	return l.end(s)
-}
-
-func (l *Loop) end(s *subscription) (stored bool) {
-	l.engine.routes.Remove(s.filter, s)
-	l.engine.stateBytes.Add(-s.cost())
-	l.stats.Subscriptions--
-	l.call(s.loop, s.close)
-	queue := s.queue.Load()
-	if queue != 0 {
-		l.deleting[queue] = s
-		l.journal.DeleteQueue(queue)
-	}
-	return queue != 0
+	return !s.ended.Load() && l.end(s)
 }

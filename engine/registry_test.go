@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -63,7 +64,7 @@ func TestRestartKeepsPinsAndSelectors(t *testing.T) {
 
 	w.restart()
 	restored, ok := other.host.Pinned(spec.Key)
-	w.expect(ok && restored == spec, "restored %+v", restored)
+	w.expect(ok && reflect.DeepEqual(restored, spec), "restored %+v", restored)
 	owner.connect(9)
 	owner.join(spec, atQoS1).sub.copies = m.sub.copies
 	owner.publish(2, "t", 1)

@@ -8,93 +8,70 @@ import (
 	"github.com/rotamq/rota/ring"
 )
 
-// A stored definition is a byte of these flags, then the owner, name, filter
-// and selector, each after its length. Fields to come will follow, announced
-// by a flag.
-const (
-	definitionShared = 1 << iota
-	definitionPinned
-	definitionExclusive
-	definitionNoLocal
-	definitionUnknown
-)
-
-func appendDefinition(dst []byte, spec Spec) []byte {
-	var flags byte
-	for bit, set := range []bool{spec.Shared, spec.Pinned, spec.Exclusive, spec.NoLocal} {
-		if set {
-			flags |= 1 << bit
-		}
-	}
-	dst = append(dst, flags)
-	for _, text := range []string{spec.Key.Owner, spec.Key.Name, spec.Filter, selectorText(spec.Selector)} {
-		dst = appendField(dst, text)
-	}
-	return dst
-}
-
-func (e *Engine) decodeDefinition(data []byte) (spec Spec, err error) {
-	if len(data) == 0 || data[0] >= definitionUnknown {
-		return spec, errStoredRecord
-	}
-	flags, data := data[0], data[1:]
-	spec.Shared, spec.Pinned = flags&definitionShared != 0, flags&definitionPinned != 0
-	spec.Exclusive, spec.NoLocal = flags&definitionExclusive != 0, flags&definitionNoLocal != 0
-	var selector string
-	for _, text := range []*string{&spec.Key.Owner, &spec.Key.Name, &spec.Filter, &selector} {
-		field, rest, ok := cutField(data)
-		if !ok {
-			return spec, errStoredRecord
-		}
-		*text, data = string(field), rest
-	}
-	if selector != "" {
-		spec.Selector, err = e.options.CompileSelector(selector)
-	}
-	return spec, err
-}
-
 // A Restorer rebuilds an engine from the store, before any loop runs. It takes
 // the queues first, then the rest in any order, and ends with Finish.
 type Restorer struct {
 	engine *Engine
 	queues map[uint64]*subscription
 	held   map[*subscription][]entry
+	ended  map[*subscription]bool
+	loans  map[uint64]*lostLoan // by owner
 
 	keepsOrphans bool
 }
 
 // NewRestorer must be used before the engine is.
 func (e *Engine) NewRestorer() *Restorer {
-	return &Restorer{engine: e, queues: make(map[uint64]*subscription), held: make(map[*subscription][]entry)}
+	return &Restorer{
+		engine: e, queues: make(map[uint64]*subscription), held: make(map[*subscription][]entry),
+		ended: make(map[*subscription]bool), loans: make(map[uint64]*lostLoan),
+	}
 }
 
 // Queue restores a durable subscription, as yet without sharers. Queues must
 // come in rising order.
-func (r *Restorer) Queue(queue uint64, definition []byte) error {
-	spec, err := r.engine.decodeDefinition(definition)
+func (r *Restorer) Queue(queue uint64, stored []byte, marks uint8) error {
+	e := r.engine
+	d, err := e.decodeDefinition(stored)
 	if err != nil {
 		return fmt.Errorf("subscription %d: %w", queue, err)
 	}
-	home := spec.Key.Owner
-	if spec.Shared {
-		home = spec.Key.Name
+	home := d.Key.Owner
+	if d.Shared {
+		home = d.Key.Name
 	}
-	s := r.engine.loops[r.engine.LoopFor(home)].newSubscription(spec)
+	l := e.loops[e.LoopFor(home)]
+	s := l.newSubscription(d)
 	s.queue.Store(queue)
 	s.openFeed()
-	r.engine.routes.Insert(s.filter, s)
+	s.applyTerms()
+	s.restoreMarks(entryMarks(marks))
 	r.queues[queue] = s
-	if !spec.Shared {
+	if c := s.contract.Load(); d.idleSince != 0 && c != nil {
+		c.idleSince.Store(d.idleSince)
+		l.runIdleClock(s)
+	} else if c.idleDeadline() != 0 {
+		l.define(s, queue) // its consumer was there at the crash, and the clock starts now
+	}
+	if d.ended {
+		r.ended[s] = true
 		return nil
 	}
 	// One loop's deletion can be lost in a crash that keeps another's creation.
-	if older := r.engine.shared[s.sharedKey()]; older != nil {
-		delete(r.queues, older.queue.Load())
-		older.loop.end(older)
+	if older := e.shared[sharedKey{Key: d.Key}]; d.Shared && older != nil {
+		r.ended[older] = true
 	}
-	r.engine.shared[s.sharedKey()] = s
+	e.enlist(s)
 	return nil
+}
+
+func (s *subscription) restoreMarks(marks entryMarks) {
+	if marks != 0 {
+		s.loop.engine.hasMarks.Store(true)
+	}
+	if marks&markMovable != 0 {
+		s.lookAgain()
+	}
 }
 
 // Object reports whether the object was one of the engine's.
@@ -111,8 +88,15 @@ func (r *Restorer) Object(key, value []byte) (bool, error) {
 // Hold reports whether the hold was one of the engine's.
 func (r *Restorer) Hold(owner uint64, slot uint32, message []byte) (bool, error) {
 	s := r.queues[owner]
-	if s == nil {
+	switch {
+	case s == nil && slot&loanSlotBit == 0:
 		return false, nil
+	case s == nil:
+		if r.loans[owner] == nil {
+			r.loans[owner] = &lostLoan{loop: r.engine.loops[0], owner: owner}
+		}
+		r.loans[owner].slots = append(r.loans[owner].slots, slot)
+		return true, nil
 	}
 	if message == nil { // lost in a repair
 		s.loop.journal.Release(owner, slot)
@@ -122,7 +106,9 @@ func (r *Restorer) Hold(owner uint64, slot uint32, message []byte) (bool, error)
 	if err := m.Decode(message); err != nil {
 		return true, fmt.Errorf("backlog of %q: %w", s.key.Name, err)
 	}
-	r.held[s] = append(r.held[s], entry{ref: s.loop.copyMessage(&m), id: uint64(slot), kind: inHold})
+	r.held[s] = append(r.held[s], entry{ref: s.loop.copyMessage(&m), id: uint64(slot), kind: inHold, marks: m.marks()})
+	s.expiring = s.expiring || m.ExpiresAt != 0
+	s.restoreMarks(m.marks())
 	return true, nil
 }
 
@@ -130,14 +116,14 @@ func (r *Restorer) Hold(owner uint64, slot uint32, message []byte) (bool, error)
 // returns nil if there is no such queue.
 func (r *Restorer) Member(c *Consumer, queue uint64, options MemberOptions) *Member {
 	s := r.queues[queue]
-	if s == nil {
+	if s == nil || r.ended[s] {
 		return nil
 	}
 	return c.join(s, options)
 }
 
 func (s *subscription) orphaned() bool {
-	return s.sole.consumer == nil && (s.group == nil || s.group.sharers == 0 && !s.group.pinned)
+	return s.sole.consumer == nil && (s.group == nil || !s.wanted())
 }
 
 // KeepOrphans is for a store whose repair may have lost sharers. It comes after
@@ -147,7 +133,7 @@ func (s *subscription) orphaned() bool {
 func (r *Restorer) KeepOrphans(adopt func(queue uint64, key Key)) (waiting int) {
 	r.keepsOrphans = true
 	for queue, s := range r.queues {
-		if !s.orphaned() {
+		if !s.orphaned() || r.ended[s] {
 			continue
 		}
 		r.engine.options.Log.Warn("keeping a subscription whose sessions a repair may have lost",
@@ -172,12 +158,13 @@ func (r *Restorer) Finish() {
 		}
 	}
 	for _, s := range r.queues {
-		if !s.orphaned() || s.group != nil && r.keepsOrphans {
-			continue
+		if r.ended[s] || s.orphaned() && (s.group == nil || !r.keepsOrphans) {
+			s.loop.end(s)
 		}
-		if s.group != nil {
-			delete(r.engine.shared, s.sharedKey())
-		}
-		s.loop.end(s)
+	}
+	for owner, loan := range r.loans {
+		slices.Sort(loan.slots)
+		loan.loop.SetRecaller(owner, loan)
+		loan.next()
 	}
 }

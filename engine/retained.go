@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strings"
 	"sync"
 
 	"github.com/rotamq/rota/internal/topicindex"
@@ -20,6 +21,7 @@ type retainedSet struct {
 	mu       sync.Mutex
 	index    topicindex.Index[*retainedMessage]
 	version  uint64
+	reports  int                // how many are the broker's own, and not stored
 	expiring int                // how many have a deadline
 	sweep    *topicindex.Cursor // looks for those that have passed it
 }
@@ -174,7 +176,7 @@ type replay struct {
 
 // newReplay needs the lock, and returns nil if there is nothing to replay.
 func (set *retainedSet) newReplay(filter string) *replay {
-	if set.index.Len() == 0 {
+	if set.index.Len() == set.reports && (set.reports == 0 || !strings.HasPrefix(filter, "$")) {
 		return nil
 	}
 	return &replay{cursor: topicindex.NewCursor(filter), version: set.version}
@@ -219,7 +221,7 @@ func (s *subscription) fetchRetained() {
 		}
 		// The data was checked when it was written or restored.
 		publisher, _ := found.decode(&l.view)
-		if s.sole.options.NoLocal && string(publisher) == s.sole.consumer.clientID {
+		if l.excludes(s, string(publisher), &l.view) {
 			return true
 		}
 		r.next = l.copyMessage(&l.view)

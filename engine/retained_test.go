@@ -92,7 +92,7 @@ func TestReplayOnlyWhenAsked(t *testing.T) {
 	c, other := w.newClient(0, false, 1), w.newClient(0, false, 0)
 	c.retain("r/own")
 	theirs := other.retain("r/theirs")
-	m := c.join(engine.Spec{Filter: "r/#"}, engine.MemberOptions{MaxQoS: 1, NoLocal: true})
+	m := c.join(engine.Spec{Key: engine.Key{Owner: c.id}, Filter: "r/#"}, engine.MemberOptions{MaxQoS: 1, NoLocal: true})
 	w.drain(c)
 	w.expect(len(c.got) == 0, "got %v unasked", c.numbers())
 	c.host.Wake()

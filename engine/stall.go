@@ -42,9 +42,9 @@ type stall struct {
 }
 
 // noteWaiting is called on a paused publisher's loop, at least once a tick.
-func (s *subscription) noteWaiting(p *Publisher) {
+func (s *subscription) noteWaiting(clientID string) {
 	flags := wantsRetry | wasHeld
-	if s.key.Owner != p.ClientID {
+	if s.key.Owner != clientID {
 		flags |= othersAreHeld
 	}
 	if s.waiting.Load()&flags != flags {
@@ -72,8 +72,14 @@ func (s *subscription) tick(elapsed time.Duration) bool {
 		s.releaseDelayed()
 	}
 	still := s.loop.clock - s.movedAt
-	if s.feed == nil && still > shrinkTime/2 && s.loop.ticks%sweepTicks == 0 {
-		s.sweep()
+	if s.loop.ticks%sweepTicks == 0 {
+		s.noteAge()
+		if still > shrinkTime/2 {
+			s.sweep()
+		}
+	}
+	if s.group != nil {
+		s.closeIdleLanes()
 	}
 	s.updateFull()
 	s.stuck.Store(s.full.Load() && still > stuckTime)

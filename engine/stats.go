@@ -6,7 +6,7 @@ import "sync/atomic"
 type DropReason uint8
 
 const (
-	// DropQueueFull is a QoS 0 message for a full subscription.
+	// DropQueueFull is a QoS 0 message, a will or a notice for a full subscription.
 	DropQueueFull DropReason = iota
 	// DropStoreFull is a QoS 0 message or a will for a full store.
 	DropStoreFull
@@ -21,13 +21,18 @@ const (
 	DropSessionEnded
 	// DropTooLarge is a message larger than its consumer accepts.
 	DropTooLarge
-	// DropDeleted is the backlog of a subscription that ended.
+	// DropDeleted is the backlog of a subscription that ended or was purged.
 	DropDeleted
+	// DropEvicted is an old message that made way for a new one.
+	DropEvicted
+	// DropRedeliveryLimit is a message that was delivered as often as allowed.
+	DropRedeliveryLimit
 	dropReasons
 )
 
 var dropNames = [dropReasons]string{
 	"queue-full", "store-full", "not-retained", "expired", "rejected", "session-ended", "too-large", "deleted",
+	"evicted", "redelivery-limit",
 }
 
 func (r DropReason) String() string { return dropNames[r] }
@@ -40,6 +45,7 @@ type Stats struct {
 
 	Subscriptions    int64
 	Queued           int64 // in memory, in flight included
+	Unstored         int64 // of those, the ones in subscriptions that are not durable
 	PausedPublishers int64
 }
 
@@ -47,6 +53,11 @@ type Stats struct {
 func (l *Loop) Stats() Stats {
 	stats := l.stats
 	stats.PausedPublishers = int64(len(l.paused))
+	for _, s := range l.backed {
+		if s.feed == nil {
+			stats.Unstored += int64(s.backlog.Len())
+		}
+	}
 	return stats
 }
 
@@ -70,7 +81,7 @@ type Usage struct {
 func (e *Engine) Usage() Usage {
 	e.retained.mu.Lock()
 	defer e.retained.mu.Unlock()
-	return Usage{e.retained.index.Len(), e.messageBytes.Load(), e.stateBytes.Load()}
+	return Usage{e.retained.index.Len() - e.retained.reports, e.messageBytes.Load(), e.stateBytes.Load()}
 }
 
 // A DropCount is one subscription's losses for one reason.
@@ -112,19 +123,4 @@ func (s *subscription) countDrops(reason DropReason, count uint64) {
 		}
 	}
 	s.drops.Load()[reason].Add(count)
-}
-
-func (s *subscription) countOutcome(outcome Outcome) {
-	reason := DropDeleted
-	switch outcome {
-	case Rejected:
-		reason = DropRejected
-	case Abandoned:
-		reason = DropSessionEnded
-	case TooLarge:
-		reason = DropTooLarge
-	case Expired:
-		reason = DropExpired
-	}
-	s.loop.drop(s, reason, 1)
 }

@@ -1,5 +1,7 @@
 package engine
 
+import "sync/atomic"
+
 // A Store keeps durable state: queues of message IDs, the messages, holds
 // (a numbered slot of some owner, which may keep a message alive) and objects.
 // Its methods are safe for concurrent use.
@@ -19,8 +21,9 @@ type Journal interface {
 	CreateQueue(queue uint64, definition []byte)
 	DeleteQueue(queue uint64)
 	// Append stores the message head+body once for all queues. expiresAt is in
-	// Unix milliseconds, or 0.
-	Append(queues []uint64, expiresAt int64, head, body []byte)
+	// Unix milliseconds, or 0. marks are two bits for Scan; a message with the
+	// lower one is never expired by the store, which sends Feed.Lapsed instead.
+	Append(queues []uint64, expiresAt int64, marks uint8, head, body []byte)
 	Ack(queue, message uint64)
 
 	// Hold sets a slot; message may be 0. HoldNew brings its own message.
@@ -44,6 +47,12 @@ type Journal interface {
 	Request(queue uint64, messages, bytes int)
 	// Rewind cancels the credit and restarts the feed at the oldest message.
 	Rewind(queue uint64)
+	// Scan lists some of a queue's messages with IDs above after, apart from its
+	// feed: those with a mark in only, or all for 0, and if due is set only the
+	// expired. Those with a mark in with come with their data, or all for 0xff.
+	Scan(token, queue, after uint64, only, with uint8, due bool, messages, bytes int)
+	// Watch keeps a queue's backlog in gauge, as of the newest commit.
+	Watch(queue uint64, gauge *atomic.Int64)
 	Poll(Feed)
 }
 
@@ -58,5 +67,9 @@ type Feed interface {
 	// Recalled brings a hold's message, or nil if it has none.
 	Recalled(owner uint64, slot uint32, data []byte)
 	Expired(queue uint64, count int64)
+	Lapsed(queue uint64)
+	Scanned(token, id uint64, data []byte)
+	// ScanEnded gives the place from which another Scan would go on.
+	ScanEnded(token, last uint64, more bool)
 	Deleted(queue uint64, backlog int64)
 }

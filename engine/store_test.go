@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/rotamq/rota/engine"
 )
@@ -26,8 +27,9 @@ type slot struct {
 }
 
 type stored struct {
-	id   uint64
-	data []byte
+	id    uint64
+	data  []byte
+	marks uint8
 }
 
 type queue struct {
@@ -38,6 +40,7 @@ type queue struct {
 	cursor          uint64
 	messages, bytes int
 	live            bool
+	gauge           *atomic.Int64
 }
 
 func newMemoryStore() *memoryStore {
@@ -131,8 +134,13 @@ func (j *memoryJournal) emitMessage(queues []uint64, m stored) {
 }
 
 func (j *memoryJournal) CreateQueue(id uint64, definition []byte) {
-	q := &queue{id: id, definition: slices.Clone(definition)}
-	j.record(func() { j.store.queues[id] = q })
+	definition = slices.Clone(definition)
+	j.record(func() {
+		if j.store.queues[id] == nil {
+			j.store.queues[id] = &queue{id: id}
+		}
+		j.store.queues[id].definition = definition
+	})
 }
 
 func (j *memoryJournal) DeleteQueue(id uint64) {
@@ -146,11 +154,11 @@ func (j *memoryJournal) DeleteQueue(id uint64) {
 	})
 }
 
-func (j *memoryJournal) Append(queues []uint64, _ int64, head, body []byte) {
+func (j *memoryJournal) Append(queues []uint64, _ int64, marks uint8, head, body []byte) {
 	s, queues, data := j.store, slices.Clone(queues), slices.Concat(head, body)
 	j.record(func() {
 		s.lastMessage++
-		m, fed := stored{s.lastMessage, data}, map[*memoryJournal][]uint64{}
+		m, fed := stored{s.lastMessage, data, marks}, map[*memoryJournal][]uint64{}
 		for _, id := range queues {
 			q := s.queues[id]
 			if q == nil {
@@ -233,6 +241,21 @@ func (j *memoryJournal) Rewind(id uint64) {
 			q.catchUp()
 		}
 	})
+}
+
+func (j *memoryJournal) Scan(token, id, after uint64, only, _ uint8, _ bool, _, _ int) {
+	j.record(func() {
+		for _, m := range j.store.queues[id].backlog {
+			if m.id > after && (only == 0 || m.marks&only != 0) {
+				j.emit(func(f engine.Feed) { f.Scanned(token, m.id, m.data) })
+			}
+		}
+		j.emit(func(f engine.Feed) { f.ScanEnded(token, after, false) })
+	})
+}
+
+func (j *memoryJournal) Watch(id uint64, gauge *atomic.Int64) {
+	j.record(func() { j.store.queues[id].gauge = gauge })
 }
 
 func (j *memoryJournal) Ticket() uint64 {

@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"math"
 	"sync/atomic"
 	"time"
 
-	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/ring"
 )
 
@@ -13,36 +11,16 @@ import (
 // within it.
 type Key struct{ Owner, Name string }
 
-// An entry is one message in one subscription's backlog. It owns a reference.
-type entry struct {
-	ref
-	// The message's ID in the store, or its slot if held, or else its place in
-	// the loop's arrivals. IDs and places order a consumer's subscriptions.
-	id       uint64
-	kind     entryKind
-	failures uint16
-}
-
-type entryKind uint8
-
-const (
-	inMemory entryKind = iota
-	inQueue            // in the store's queue
-	inHold             // in a hold of the store: it arrived before the queue existed
-	replayed           // a retained message, in memory only
-	browsed            // a second reference, for a member that only looks
-)
-
 // A subscription is a filter, a backlog and the members that consume it.
 type subscription struct {
 	// Read by every loop.
-	loop    *Loop
-	queue   atomic.Uint64 // in the store; 0 while not durable
-	full    atomic.Bool
-	refuses atomic.Bool // while full, publishers are refused and not paused
-	closed  atomic.Bool
-	group   *group // nil if unshared
-	sieve   *sieve // nil if the filter alone decides
+	loop     *Loop
+	queue    atomic.Uint64 // in the store; 0 while not durable
+	full     atomic.Bool
+	refuses  atomic.Bool // while full, publishers are refused and not paused
+	discards atomic.Bool // its oldest messages make way for new ones
+	group    *group      // nil if unshared
+	sieve    *sieve      // nil if the filter alone decides
 
 	// The owner's alone.
 	due        bool // in loop.dueSubscriptions
@@ -51,43 +29,61 @@ type subscription struct {
 	expiring   bool // an entry may have a deadline
 	starved    bool // counted in the consumer's starved
 	place      int32
+	offered    uint64
 	sole       Member // the member of an unshared subscription
 	replay     *replay
 	feed       *feed // nil while not durable
 	backlog    ring.Backlog[entry]
 	bytes      int
+	limit      int32         // of messages, while not durable
+	high       int32         // the longest that the backlog has been
+	failing    int32         // entries that are casualties
+	slot       int32         // in loop.all
+	generation uint32        // tells it from others that had the slot
 	movedAt    time.Duration // on the loop's clock: when an entry last left, or the first came
 	stall      *stall
 	delays     *delays // nil unless an entry is delayed
+	care       *care   // nil until it is needed
 
-	waiting atomic.Uint32 // waitingFlags, set by the loops of paused publishers
-	stuck   atomic.Bool
-	drops   atomic.Pointer[dropCounts]
-	filter  string
-	key     Key
+	contract atomic.Pointer[contract] // nil without terms
+	ended    atomic.Bool              // it is out of the routes, and nobody can join
+	closed   atomic.Bool              // and its owner has heard
+	presence atomic.Uint32
+	poked    atomic.Bool
+	chosenAt atomic.Uint64 // Engine.choices
+	refusals atomic.Uint64
+	waiting  atomic.Uint32 // waitingFlags, set by the loops of paused publishers
+	stuck    atomic.Bool
+	drops    atomic.Pointer[dropCounts]
+	filter   string
+	key      Key
 }
 
 // offer takes a message that is not in the store.
 func (s *subscription) offer(m *Message) {
 	l := s.loop
+	s.offered++
 	if c := s.sole.consumer; m.QoS == 0 && c != nil && c.idle() && s.sole.attached && m.NotBefore == 0 {
 		// The commonest case of all needs neither a copy nor an entry.
-		if outcome := c.deliver(&s.sole, m); outcome != Accepted {
-			s.countOutcome(outcome)
+		if outcome := c.deliver(&s.sole, m); outcome != Accepted && outcome != Forbidden {
+			l.lose(s, m, outcome.dropReason())
 		}
 		return
 	}
 	switch {
 	case s.closed.Load():
-		l.drop(s, DropDeleted, 1)
+		s.orphan(m, entry{})
 	case m.QoS == 0 && s.crowded():
-		l.drop(s, DropQueueFull, 1)
+		l.lose(s, m, DropQueueFull)
 	case s.queue.Load() != 0:
 		s.becomeDurable()
 		s.accept(m, entry{id: s.hold(m), kind: inHold})
 	default:
 		l.arrivals++
 		s.accept(m, entry{id: l.arrivals})
+		if s.discards.Load() {
+			s.discardOldest()
+		}
 	}
 }
 
@@ -99,15 +95,30 @@ func (s *subscription) crowded() bool {
 
 // above reports whether the backlog has reached that fraction of its limit.
 func (s *subscription) above(divisor int) bool {
-	limits := &s.loop.engine.options
-	return s.backlog.Len()*divisor >= limits.MaxQueuedMessages || s.bytes*divisor >= limits.MaxQueuedBytes
+	return s.backlog.Len()*divisor >= int(s.limit) || s.bytes*divisor >= s.loop.engine.options.MaxQueuedBytes
+}
+
+// turnsAway reports that s is full, and has no use for publishers that wait.
+// Any loop may call it.
+func (s *subscription) turnsAway() bool {
+	if s.queue.Load() == 0 {
+		return s.refuses.Load()
+	}
+	c := s.contract.Load()
+	return c != nil && c.Overflow != DiscardOld && c.excess() >= 0
 }
 
 // accept delivers m at once if nothing is ahead of it, and else queues it.
 func (s *subscription) accept(m *Message, e entry) {
 	s.expiring = s.expiring || m.ExpiresAt != 0
+	e.marks = m.marks()
 	if m.NotBefore != 0 && m.NotBefore > s.loop.nowMilli() {
 		s.delay(m, e)
+		return
+	}
+	if g := s.group; g != nil && (g.lanes != nil || m.Delivery == All) {
+		e.ref = s.loop.share(m)
+		s.line(s.push(e, ring.Assigned), m)
 		return
 	}
 	var member *Member
@@ -140,6 +151,7 @@ func (s *subscription) push(e entry, state ring.State) uint64 {
 	if s.backlog.Len() == 1 {
 		s.movedAt = s.loop.clock
 	}
+	s.high = max(s.high, int32(s.backlog.Len()))
 	if !s.backed {
 		s.backed = true
 		s.loop.backed = append(s.loop.backed, s)
@@ -154,8 +166,13 @@ func (s *subscription) push(e entry, state ring.State) uint64 {
 // that no eviction could empty must stay out of the budget's second half.
 func (s *subscription) updateFull() {
 	undrainable := s.unattended && !s.connected() || 2*s.delays.len() > s.backlog.Len()
-	full := s.feed == nil && !s.closed.Load() && (s.above(1) || undrainable && s.loop.memoryTight && s.backlog.Len() > 0)
-	if refuses := full && undrainable; refuses != s.refuses.Load() {
+	full := s.above(1)
+	if s.discards.Load() {
+		// Only what is in flight, or waits for its notice, can take it so far.
+		full = s.backlog.Len()/2 > int(s.limit) || s.bytes/2 > s.loop.engine.options.MaxQueuedBytes
+	}
+	full = s.feed == nil && !s.closed.Load() && (full || undrainable && s.loop.memoryTight && s.backlog.Len() > 0)
+	if refuses := full && (undrainable || s.terms().Overflow == RejectNew); refuses != s.refuses.Load() {
 		s.refuses.Store(refuses)
 	}
 	switch {
@@ -188,54 +205,18 @@ func (s *subscription) admitAgain() {
 	}
 }
 
-// settle ends an entry's flight, or with no member drops one that never left.
-func (s *subscription) settle(member *Member, position uint64, outcome Outcome) {
-	e, _ := s.backlog.At(position)
-	if outcome == Unwanted && s.loop.expired(e.open(new(Message))) {
-		outcome = Expired // which is why JMS clients turn a message down
-	}
-	returns := outcome >= Released && outcome <= Unwanted
-	switch {
-	case outcome == Taken || e.kind == browsed:
-	case outcome == Accepted:
-		s.loop.forget(s, e.id, e.kind)
-	case outcome == Unwanted && (s.group == nil || s.group.exclusive && s.feed == nil):
-		s.loop.forget(s, e.id, e.kind)
-		s.countOutcome(Rejected) // nobody else will ever come
-	case returns && !s.closed.Load():
-		s.requeue(member, position, e, outcome)
-		return
-	case returns && e.kind == inQueue:
-		// The store counted it when the queue went.
-	default:
-		s.loop.forget(s, e.id, e.kind)
-		s.countOutcome(outcome)
-	}
-	s.remove(position, e.ref)
-	if s.feed != nil {
-		s.markDue()
-	}
-}
-
-func (s *subscription) requeue(member *Member, position uint64, e *entry, outcome Outcome) {
-	if outcome != Released && e.failures < math.MaxUint16 {
-		e.failures++
-	}
-	if outcome == Unwanted {
-		s.refuse(member, e.id)
-	}
-	s.loop.stats.Requeued++
-	if f := s.feed; f != nil && f.stillOut[e.id] && f.letGo(e) {
-		// The restarted feed has yet to reach it, and will bring it in its order.
-		delete(f.stillOut, e.id)
-		s.remove(position, e.ref)
-		s.markDue()
-		return
-	}
-	s.makeReady(position)
-}
-
+// makeReady is for an entry that has waited or been in flight.
 func (s *subscription) makeReady(position uint64) {
+	if s.group != nil && s.group.keyed() {
+		e, _ := s.backlog.At(position)
+		s.lineUp(position, e.open(&s.loop.lined))
+		return
+	}
+	s.offerToAll(position)
+}
+
+// offerToAll makes an entry ready for whichever member comes first.
+func (s *subscription) offerToAll(position uint64) {
 	s.backlog.Set(position, ring.Ready)
 	if s.group != nil && s.group.picky > 0 {
 		s.group.rescanFrom(position)
@@ -249,8 +230,10 @@ func (s *subscription) reschedule() {
 		s.markDue()
 		return
 	}
-	s.sole.consumer.rank(s)
-	s.sole.consumer.markDue()
+	if c := s.sole.consumer; c != nil { // one that was restored only to be ended has none
+		c.rank(s)
+		c.markDue()
+	}
 }
 
 func (s *subscription) markDue() {
@@ -280,47 +263,35 @@ func (s *subscription) serve() {
 	}
 }
 
+// eachWaiting visits the entries that are not in flight, oldest first. f may
+// remove or discard the one that it is given.
+func (s *subscription) eachWaiting(f func(position uint64, e *entry, state ring.State)) {
+	for position, e, state := s.backlog.Next(0); e != nil; position, e, state = s.backlog.Next(position + 1) {
+		if state != ring.InFlight {
+			f(position, e, state)
+		}
+	}
+}
+
 // removeIf takes out of memory the entries not in flight that f picks.
 func (s *subscription) removeIf(f func(position uint64, e *entry) bool) {
-	for position, e, state := s.backlog.Next(0); e != nil; position, e, state = s.backlog.Next(position + 1) {
-		if state != ring.InFlight && f(position, e) {
-			if state == ring.Delayed {
-				s.delays.forget(e)
-			}
+	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
+		if f(position, e) {
+			s.withdraw(position)
 			s.remove(position, e.ref)
 		}
-	}
-}
-
-// close drops the backlog. Entries in flight stay until they are settled.
-func (s *subscription) close() {
-	l := s.loop
-	s.closed.Store(true)
-	s.endReplay()
-	var lost int64
-	s.removeIf(func(_ uint64, e *entry) bool {
-		// The store counts what was in its queue.
-		if e.kind != inQueue {
-			l.forget(s, e.id, e.kind)
-			lost++
-		}
-		return true
 	})
-	l.reportEnded(s, lost)
-	s.admitAgain()
-	if s.group == nil {
-		s.sole.consumer.rank(s)
-	}
-	delete(l.feeds, s.queue.Load())
-	if s.drops.Load() != nil {
-		l.engine.dropping.Delete(s)
-	}
 }
 
-func (l *Loop) reportEnded(s *subscription, backlog int64) {
-	if backlog > 0 {
-		l.stats.Dropped[DropDeleted] += uint64(backlog)
-		l.engine.log.Info("subscription ended with a backlog",
-			"owner", quietlog.Clip(s.key.Owner), "name", quietlog.Clip(s.key.Name), "messages", backlog)
+// withdraw takes an entry out of whatever it waits in, and leaves it in flight.
+func (s *subscription) withdraw(position uint64) {
+	switch e, state := s.backlog.At(position); state {
+	case ring.Delayed:
+		s.delays.forget(e)
+	case ring.Assigned:
+		s.group.lanes.dead++
+		s.markDue()
+	case ring.Done, ring.Ready, ring.InFlight:
 	}
+	s.backlog.Set(position, ring.InFlight)
 }

@@ -1,6 +1,6 @@
 package engine
 
-import "slices"
+import "github.com/rotamq/rota/ring"
 
 // sweepTicks is how often a backlog that does not move is swept.
 const sweepTicks = 10
@@ -9,22 +9,18 @@ const sweepTicks = 10
 // its own. A full one also drops what every member has turned down.
 func (s *subscription) sweep() {
 	l := s.loop
-	crowded := s.full.Load() && s.group != nil && s.group.picky > 0
+	crowded := s.full.Load() && s.group != nil && s.group.picky > 0 && s.connected()
 	if !s.expiring && !crowded {
 		return
 	}
 	s.expiring = s.expiring && s.backlog.Len() > 0
-	s.removeIf(func(_ uint64, e *entry) bool {
-		mayWant := func(member *Member) bool { return !member.seat.taste.refused[e.id] }
+	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
 		switch {
 		case l.expired(e.open(&l.opened)):
-			l.drop(s, DropExpired, 1)
-		case crowded && !slices.ContainsFunc(s.group.members, mayWant):
-			l.drop(s, DropRejected, 1)
-		default:
-			return false
+			s.discard(position, DropExpired)
+		case crowded && s.group.refusedByAll(e.id):
+			s.discard(position, DropRejected)
 		}
-		return true
 	})
 	if s.connected() {
 		s.reschedule()

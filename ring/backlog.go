@@ -9,6 +9,7 @@ const (
 	Ready                 // waiting to be dispatched
 	InFlight              // dispatched and not yet settled
 	Delayed               // held back until the owner makes it ready
+	Assigned              // waiting too, in a line that the owner keeps
 )
 
 const minWindow = 2
@@ -40,6 +41,9 @@ func (b *Backlog[T]) Len() int { return int(b.live) }
 
 // ReadyLen returns the number of ready entries.
 func (b *Backlog[T]) ReadyLen() int { return int(b.ready) }
+
+// Tail returns the position that the next Push will give.
+func (b *Backlog[T]) Tail() uint64 { return b.tail }
 
 // Cap returns the number of entries for which memory is held.
 func (b *Backlog[T]) Cap() int {
@@ -103,7 +107,7 @@ func (b *Backlog[T]) Set(pos uint64, state State) {
 		} else if pos < b.head {
 			b.behind.stragglerSettled()
 		}
-	case InFlight, Delayed:
+	case InFlight, Delayed, Assigned:
 	}
 }
 

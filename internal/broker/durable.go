@@ -10,37 +10,18 @@ import (
 type engineStore struct{ *store.Store }
 
 func (s engineStore) NewJournal(wake func()) engine.Journal {
-	return &engineJournal{Journal: s.Store.NewJournal(wake)}
+	return engineJournal{s.Store.NewJournal(wake)}
 }
 
-type engineJournal struct {
-	*store.Journal
-	feed unmarkedFeed
-}
+type engineJournal struct{ *store.Journal }
 
-func (j *engineJournal) Append(queues []uint64, expiresAt int64, head, body []byte) {
-	j.Journal.Append(queues, expiresAt, 0, head, body)
-}
-
-func (j *engineJournal) Poll(feed engine.Feed) {
-	j.feed.Feed = feed
-	j.Journal.Poll(&j.feed)
-}
-
-// unmarkedFeed adds the events that never come while the engine neither marks nor scans.
-type unmarkedFeed struct{ engine.Feed }
-
-func (*unmarkedFeed) Lapsed(uint64)                  {}
-func (*unmarkedFeed) Scanned(uint64, uint64, []byte) {}
-func (*unmarkedFeed) ScanEnded(uint64, uint64, bool) {}
+func (j engineJournal) Poll(feed engine.Feed) { j.Journal.Poll(feed) }
 
 // restore hands each stored thing to the layer that wrote it.
 func (b *Broker) restore() error {
 	core := b.engine.NewRestorer()
 	sessions := b.mqtt.NewRestorer(core)
-	err := b.store.Queues(func(queue uint64, definition []byte, _ uint8) error {
-		return core.Queue(queue, definition)
-	})
+	err := b.store.Queues(core.Queue)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rotamq/rota/ring"
+)
+
+// pokeTime is how long a subscription is watched after a message was routed
+// to it, which the store may not yet have counted.
+const pokeTime = 2 * time.Second
+
+// looksPerTick bounds how many backlogs a loop starts to search at once.
+const looksPerTick = 256
+
+// care is the state of a subscription's upkeep, which most never need.
+type care struct {
+	watched bool // in loop.watched
+	pokedAt time.Duration
+
+	chosenAt  uint64          // as last seen
+	movable   bool            // it may hold messages for Any
+	unseen    bool            // some came since it last looked
+	stranded  map[string]bool // the topics of those that stayed then
+	lookedAt  uint64          // Engine.joins; 0 to look again in any case
+	restUntil time.Duration
+
+	ages []age
+}
+
+func (s *subscription) needCare() *care {
+	if s.care == nil {
+		s.care = new(care)
+	}
+	return s.care
+}
+
+// poke has the owner watch a subscription that was just given a message.
+func (l *Loop) poke(s *subscription) {
+	switch {
+	case s.poked.Load() || s.poked.Swap(true):
+	case s.loop == l:
+		s.watch()
+	default:
+		l.post(s.loop, op{kind: opWatch, sub: s})
+	}
+}
+
+func (s *subscription) watch() {
+	if c := s.needCare(); !c.watched {
+		c.watched, c.pokedAt = true, s.loop.clock
+		s.loop.watched = append(s.loop.watched, s)
+	}
+}
+
+func (l *Loop) tendWatched() {
+	first := l.patrolsBegun
+	for _, s := range l.watched {
+		c := s.care
+		if s.closed.Load() {
+			continue
+		}
+		if s.poked.Load() && s.poked.Swap(false) {
+			if c.pokedAt = l.clock; s.chosenAt.Load() != c.chosenAt {
+				c.chosenAt, c.movable, c.unseen = s.chosenAt.Load(), true, true
+			}
+		}
+		if s.feed != nil && s.discards.Load() {
+			s.trim()
+		}
+		if c.movable && l.patrolsBegun-first < looksPerTick {
+			s.lookForTakers()
+		}
+	}
+	l.watched = slices.DeleteFunc(l.watched, func(s *subscription) bool {
+		c := s.care
+		c.watched = !s.closed.Load() && (c.movable || s.poked.Load() || l.clock-c.pokedAt < pokeTime)
+		return !c.watched
+	})
+}
+
+// discardOldest makes a backlog in memory fit its limit.
+func (s *subscription) discardOldest() {
+	limitBytes := s.loop.engine.options.MaxQueuedBytes
+	for s.backlog.Len()-int(s.failing) > int(s.limit) || s.failing == 0 && s.bytes > limitBytes && s.backlog.Len() > 1 {
+		position, e := s.backlog.FirstReady()
+		if s.delays != nil || s.group != nil && s.group.lanes != nil {
+			position, e = s.firstWaiting()
+		}
+		if e == nil {
+			break
+		}
+		s.discard(position, DropEvicted)
+	}
+	s.reschedule()
+}
+
+func (s *subscription) firstWaiting() (uint64, *entry) {
+	position, e, state := s.backlog.Next(0)
+	for state == ring.InFlight {
+		position, e, state = s.backlog.Next(position + 1)
+	}
+	return position, e
+}
+
+// trim is discardOldest for a queue in the store.
+func (s *subscription) trim() {
+	// Messages in flight are not discarded, and could alone be too many.
+	if c := s.contract.Load(); c.excess() > 0 && c.depth.Load() > int64(s.backlog.Len()-s.cached()) {
+		s.patrolOnce(errandTrim)
+	}
+}
+
+// An age says that the entries before a position were there at some time.
+type age struct {
+	before uint64
+	at     int64 // Unix ms
+}
+
+const agesMax = 64
+
+// noteAge is called about once a second, since entries carry no time.
+func (s *subscription) noteAge() {
+	if s.feed != nil || s.care == nil && s.backlog.ReadyLen() == 0 && s.loop.clock-s.movedAt < time.Second {
+		return
+	}
+	c := s.needCare()
+	c.ages = s.liveAges()
+	if n := len(c.ages); s.backlog.Len() == 0 || n > 0 && c.ages[n-1].before == s.backlog.Tail() {
+		return
+	}
+	if len(c.ages) == agesMax {
+		for i := range agesMax / 2 {
+			c.ages[i] = age{c.ages[2*i+1].before, c.ages[2*i].at}
+		}
+		c.ages = c.ages[:agesMax/2]
+	}
+	c.ages = append(c.ages, age{s.backlog.Tail(), s.loop.nowMilli()})
+}
+
+func (s *subscription) liveAges() []age {
+	oldest, e, _ := s.backlog.Next(0)
+	return slices.DeleteFunc(s.care.ages, func(a age) bool { return e == nil || a.before <= oldest })
+}

@@ -1,0 +1,92 @@
+package engine
+
+// arrive counts a consumer in.
+func (l *Loop) arrive(s *subscription) error {
+	defer s.lock()()
+	g := s.group
+	switch {
+	case s.ended.Load():
+		return ErrNotFound
+	case g != nil && g.exclusive && g.attached > 0:
+		return ErrExclusive
+	case g != nil:
+		g.attached++
+	}
+	if c := s.contract.Load(); c != nil && c.idleSince.Swap(0) != 0 {
+		l.define(s, s.queue.Load())
+	}
+	return nil
+}
+
+// depart counts a consumer out.
+func (l *Loop) depart(s *subscription) {
+	defer s.lock()()
+	if s.group != nil {
+		s.group.attached--
+	}
+	if l.runIdleClock(s) {
+		l.define(s, s.queue.Load())
+	}
+}
+
+// attended needs the lock.
+func (s *subscription) attended() bool {
+	if s.group == nil {
+		return s.sole.attached
+	}
+	return s.group.attached > 0
+}
+
+// runIdleClock starts or stops the clock as the terms and the consumers ask,
+// and reports whether it did either. It needs the lock.
+func (l *Loop) runIdleClock(s *subscription) (changed bool) {
+	c := s.contract.Load()
+	if c == nil || s.ended.Load() {
+		return false
+	}
+	if c.IdleExpiry <= 0 || s.attended() || s.declared() {
+		return c.idleSince.Swap(0) != 0
+	}
+	changed = c.idleSince.CompareAndSwap(0, l.nowMilli())
+	deadline := c.idleDeadline()
+	l.call(s.loop, func() { s.loop.expireBy(deadline) })
+	return changed
+}
+
+// idleDeadline is 0 while the clock does not run.
+func (c *contract) idleDeadline() int64 {
+	if c == nil || c.IdleExpiry <= 0 || c.idleSince.Load() == 0 {
+		return 0
+	}
+	return c.idleSince.Load() + c.IdleExpiry*1000
+}
+
+func (l *Loop) expireBy(deadline int64) {
+	if deadline != 0 && (l.expireAt == 0 || deadline < l.expireAt) {
+		l.expireAt = deadline
+	}
+}
+
+// expireIdle ends the subscriptions that have been without a consumer for too long.
+func (l *Loop) expireIdle() {
+	now := l.nowMilli()
+	if l.expireAt == 0 || now < l.expireAt {
+		return
+	}
+	l.expireAt = 0
+	for _, s := range l.all {
+		if s == nil {
+			continue
+		}
+		if deadline := s.contract.Load().idleDeadline(); deadline == 0 || deadline > now {
+			l.expireBy(deadline)
+			continue
+		}
+		unlock := s.lock()
+		if deadline := s.contract.Load().idleDeadline(); deadline != 0 && deadline <= now && !s.ended.Load() {
+			l.engine.log.Info("subscription idled out", s.key.logArgs()...)
+			l.end(s)
+		}
+		unlock()
+	}
+}

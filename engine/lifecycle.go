@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/rotamq/rota/internal/quietlog"
+	"github.com/rotamq/rota/ring"
+)
+
+func (e *Engine) roomFor(spec Spec) error {
+	switch {
+	case e.StateFull():
+		return ErrMemoryFull
+	case spec.Key.Owner == OwnerQueues && spec.Durable && e.stateBytes.Load() >= e.options.Memory/8*3:
+		// Queues are never deleted, so they must leave room for everything else.
+		return ErrMemoryFull
+	case spec.Durable && e.options.Store.Full():
+		return ErrStoreFull
+	}
+	return nil
+}
+
+// replace makes a subscription, and ends old unless that is nil or this fails.
+// It needs Engine.mu if they are shared.
+func (l *Loop) replace(old *subscription, d definition) (_ *subscription, err error) {
+	if err := l.engine.roomFor(d.Spec); err != nil {
+		return nil, err
+	}
+	if d.selectorFromPolicy = d.Selector == nil && d.Policy.Selector != ""; d.selectorFromPolicy {
+		if d.Selector, err = l.engine.options.CompileSelector(d.Policy.Selector); err != nil {
+			return nil, fmt.Errorf("policy %q: %w", d.Policy.Name, err)
+		}
+	}
+	if old != nil {
+		l.end(old)
+	}
+	s := l.newSubscription(d)
+	if d.Durable {
+		l.define(s, l.engine.options.Store.NewID())
+		s.openFeed()
+	}
+	s.applyTerms()
+	if d.Replay {
+		// Under one lock, each retained message is either replayed or routed live.
+		retained := &l.engine.retained
+		retained.mu.Lock()
+		defer retained.mu.Unlock()
+		s.replay = retained.newReplay(s.filter)
+	}
+	l.engine.enlist(s)
+	return s, nil
+}
+
+func (l *Loop) newSubscription(d definition) *subscription {
+	s := &subscription{loop: l, key: d.Key, filter: d.Filter, unattended: (d.Pinned || d.administrative) && !d.Durable}
+	if d.Shared {
+		s.group = &group{pinned: d.Pinned, administrative: d.administrative, exclusive: d.Exclusive, volatile: d.Volatile}
+	}
+	if d.Selector != nil || d.NoLocal || d.QoSFilter != 0 {
+		s.sieve = &sieve{d.Selector, d.selectorFromPolicy, d.NoLocal, d.QoSFilter}
+	}
+	if d.Terms != (Terms{}) || d.Policy.Name != "" {
+		l.sign(s, d.Terms, d.Policy)
+	}
+	l.generations++
+	s.generation = l.generations
+	s.presence.Store(uint32(keepsQoS))
+	if last := len(l.vacant) - 1; last >= 0 {
+		s.slot, l.vacant = l.vacant[last], l.vacant[:last]
+		l.all[s.slot] = s
+	} else {
+		s.slot, l.all = int32(len(l.all)), append(l.all, s)
+	}
+	l.engine.stateBytes.Add(s.cost())
+	l.stats.Subscriptions++
+	return s
+}
+
+// enlist starts routing to s, and lets others join it.
+func (e *Engine) enlist(s *subscription) {
+	if e.routes.Insert(s.filter, s); s.group != nil {
+		e.shared[s.sharedKey()] = s
+	}
+}
+
+// endUnlessWanted follows a change in what keeps a shared subscription.
+func (l *Loop) endUnlessWanted(s *subscription) {
+	if !s.wanted() {
+		l.end(s)
+		return
+	}
+	l.runIdleClock(s)
+	l.define(s, s.queue.Load())
+}
+
+// end needs the lock, and reports whether it wrote to the store. A queue that
+// may hold messages that are owed something is only marked as ended, and its
+// owner deletes it after a patrol.
+func (l *Loop) end(s *subscription) (stored bool) {
+	e, queue := l.engine, s.queue.Load()
+	s.ended.Store(true)
+	if s.group != nil && e.shared[s.sharedKey()] == s {
+		delete(e.shared, s.sharedKey())
+	}
+	e.routes.Remove(s.filter, s)
+	e.stateBytes.Add(-s.cost())
+	l.stats.Subscriptions--
+	lingers := queue != 0 && e.hasMarks.Load()
+	if lingers {
+		l.define(s, queue)
+	} else if queue != 0 {
+		l.deleteQueue(s)
+	}
+	l.call(s.loop, func() { s.close(lingers) })
+	return queue != 0
+}
+
+func (l *Loop) deleteQueue(s *subscription) {
+	l.deleting[s.queue.Load()] = s
+	l.journal.DeleteQueue(s.queue.Load())
+}
+
+// close drops the backlog. Entries in flight stay until they are settled.
+func (s *subscription) close(lingers bool) {
+	l := s.loop
+	s.closed.Store(true)
+	s.endReplay()
+	l.all[s.slot], l.vacant = nil, append(l.vacant, s.slot)
+	// The store has the rest.
+	s.removeIf(func(_ uint64, e *entry) bool { return e.kind == inQueue })
+	var lost int64
+	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
+		if e.marks&markMovable == 0 {
+			lost++
+		}
+		s.bequeath(position)
+	})
+	l.logEnded(s, lost)
+	s.admitAgain()
+	if s.group == nil && s.sole.consumer != nil {
+		s.sole.consumer.rank(s)
+	}
+	if s.drops.Load() != nil {
+		l.engine.dropping.Delete(s)
+	}
+	if !lingers {
+		delete(l.feeds, s.queue.Load())
+		return
+	}
+	if s.feed == nil {
+		s.openFeed()
+	}
+	s.patrol(errandDelete, func(removed int64) {
+		l.logEnded(s, removed)
+		delete(l.feeds, s.queue.Load())
+		l.deleteQueue(s)
+	})
+}
+
+func (l *Loop) logEnded(s *subscription, backlog int64) {
+	if backlog > 0 {
+		l.engine.log.Info("subscription ended with a backlog", append(s.key.logArgs(), "messages", backlog)...)
+	}
+}
+
+func (k Key) logArgs() []any {
+	return []any{"owner", quietlog.Clip(k.Owner), "name", quietlog.Clip(k.Name)}
+}

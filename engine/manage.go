@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/rotamq/rota/ring"
+)
+
+// What these methods write to the store is durable with the loop's next Ticket.
+
+// Declare makes a shared subscription an administrator's, and creates it if need
+// be. It then lasts without members. Declaring it again changes its terms and
+// its policy, and keeps the backlog; its filter and selector cannot change.
+func (l *Loop) Declare(spec Spec) error {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	spec.Shared = true
+	s := l.engine.shared[sharedKey{spec.Key, spec.Volatile}]
+	if s == nil {
+		_, err := l.replace(nil, definition{Spec: spec, administrative: true})
+		return err
+	}
+	if err := s.suitsDeclaration(spec); err != nil {
+		return err
+	}
+	if err := l.upgrade(s, spec); err != nil {
+		return err
+	}
+	if own, _ := s.sources(); !s.group.administrative {
+		spec.Terms = spec.Terms.Or(own)
+		l.setAdministrative(s, true)
+	}
+	l.amend(s, spec.Terms, spec.Policy)
+	return nil
+}
+
+// CheckDeclaration returns what Declare would, and changes nothing.
+func (l *Loop) CheckDeclaration(spec Spec) error {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if s := l.engine.shared[sharedKey{spec.Key, spec.Volatile}]; s != nil {
+		return s.suitsDeclaration(spec)
+	}
+	return l.engine.roomFor(spec)
+}
+
+func (s *subscription) suitsDeclaration(spec Spec) error {
+	own := s.spec()
+	switch {
+	case own.Exclusive != spec.Exclusive:
+		return ErrKindMismatch
+	case own.QoSFilter != spec.QoSFilter:
+		return ErrFilterMismatch
+	}
+	spec.AnySelector = true
+	return s.differsFrom(spec)
+}
+
+// Retract undoes Declare. The subscription ends unless it has other sharers;
+// with discardSharers, unless it is in use, which is an error.
+func (l *Loop) Retract(key Key, discardSharers bool) error {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	s := l.engine.shared[sharedKey{Key: key}]
+	switch {
+	case s == nil || !s.group.administrative:
+		return ErrNotFound
+	case discardSharers && (s.attended() || s.group.pinners > 0):
+		return ErrInUse
+	case discardSharers || s.named() && s.group.sharers == 0:
+		l.end(s)
+	default:
+		l.setAdministrative(s, false)
+	}
+	return nil
+}
+
+func (l *Loop) setAdministrative(s *subscription, administrative bool) {
+	s.group.administrative = administrative
+	unattended := (administrative || s.group.pinned) && s.queue.Load() == 0
+	l.call(s.loop, func() { s.unattended = unattended })
+	l.endUnlessWanted(s)
+}
+
+// A Handle stands for a subscription, even after it has ended. Its methods but
+// Loop may be called only on that loop.
+type Handle struct{ sub *subscription }
+
+// Loop is the index of the loop that owns the subscription.
+func (h Handle) Loop() int { return h.sub.loop.index }
+
+// Delete ends a subscription that is not in use. Offline sharers do not count:
+// their members are Ended.
+func (h Handle) Delete() error {
+	s := h.sub
+	defer s.lock()()
+	switch g := s.group; {
+	case s.ended.Load():
+		return ErrNotFound
+	case g != nil && g.administrative:
+		return ErrAdministrative
+	case s.attended() || g != nil && g.pinners > 0 || s.inFlight() > 0:
+		return ErrInUse
+	case s.declared():
+		return ErrQueue
+	}
+	s.loop.end(s)
+	return nil
+}
+
+// Configure changes the terms that are set in terms, and keeps the backlog.
+func (h Handle) Configure(terms Terms) error {
+	s := h.sub
+	defer s.lock()()
+	if s.ended.Load() {
+		return ErrNotFound
+	}
+	own, policy := s.sources()
+	s.loop.amend(s, terms.Or(own), policy)
+	return nil
+}
+
+// Purge drops the messages that are not in flight. It calls done with their
+// number, perhaps before it returns, once that is durable.
+func (h Handle) Purge(done func(purged int64)) error {
+	s, l := h.sub, h.sub.loop
+	if s.ended.Load() {
+		return ErrNotFound
+	}
+	s.becomeDurable()
+	var purged int64
+	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
+		if e.kind != inQueue {
+			s.discard(position, DropDeleted)
+			purged++
+		}
+	})
+	s.endReplay()
+	if s.reschedule(); s.feed == nil {
+		done(purged)
+		return nil
+	}
+	unlock := s.lock()
+	own, policy := s.sources()
+	l.sign(s, own, policy) // for the ledger
+	unlock()
+	l.journal.Watch(s.queue.Load(), &s.contract.Load().depth)
+	s.patrol(errandPurge, func(removed int64) { done(purged + removed) })
+	return nil
+}
+
+// peekBytesMax ends a peek early.
+const peekBytesMax = 4 << 20
+
+// Peek calls done, perhaps before it returns, with copies of the oldest
+// messages, those in flight included: at most count, and about 4 MiB.
+func (h Handle) Peek(count int, done func([]Message)) error {
+	s := h.sub
+	if s.ended.Load() {
+		return ErrNotFound
+	}
+	p := &peek{sub: s, count: count, done: done}
+	for position, e, _ := s.backlog.Next(0); e != nil && !p.full(); position, e, _ = s.backlog.Next(position + 1) {
+		if e.kind != inQueue && e.counts() {
+			p.scanned(0, e.open(&s.loop.opened))
+		}
+	}
+	p.scanEnded(0, s.queue.Load() != 0)
+	return nil
+}
+
+type peek struct {
+	sub          *subscription
+	count, bytes int
+	messages     []Message
+	done         func([]Message)
+}
+
+func (p *peek) full() bool { return len(p.messages) >= p.count || p.bytes >= peekBytesMax }
+
+func (p *peek) scanned(_ uint64, m *Message) {
+	clone := *m
+	clone.Topic, clone.Properties, clone.Payload = bytes.Clone(m.Topic), bytes.Clone(m.Properties), bytes.Clone(m.Payload)
+	clone.sender, clone.pooled = nil, ref{}
+	p.messages, p.bytes = append(p.messages, clone), p.bytes+m.size()
+}
+
+func (p *peek) scanEnded(last uint64, more bool) {
+	if l := p.sub.loop; more && !p.full() {
+		l.journal.Scan(l.newToken(p), p.sub.queue.Load(), last, 0, everyMark, false, p.count-len(p.messages), scanBytes)
+		return
+	}
+	p.done(p.messages)
+}

@@ -1,0 +1,47 @@
+package engine
+
+// A Selector picks messages by their content.
+type Selector interface {
+	// Selects is called on the loop with that index, and on several at once.
+	Selects(loop int, m *Message) bool
+	// String is the text that Options.CompileSelector makes it from.
+	String() string
+}
+
+func selectorText(selector Selector) string {
+	if selector == nil {
+		return ""
+	}
+	return selector.String()
+}
+
+// A sieve keeps out of a subscription some of what its filter matches.
+type sieve struct {
+	selector   Selector // may be nil
+	fromPolicy bool     // the selector
+	noLocal    bool     // its owner's own messages
+	qos        QoSFilter
+}
+
+// excludes applies no-local and selectors. clientID is empty for a message
+// that has been in a backlog, whose origin must then do.
+func (l *Loop) excludes(s *subscription, clientID string, m *Message) bool {
+	return (s.sieve != nil || s.loop == l && s.sole.options.NoLocal) && l.sifts(s, clientID, m)
+}
+
+func (l *Loop) sifts(s *subscription, clientID string, m *Message) bool {
+	v := s.sieve
+	// A client's unshared subscriptions are on its own loop.
+	if s.loop == l && s.sole.options.NoLocal || v.noLocal {
+		if s.key.Owner == clientID || clientID == "" && !m.notice && m.origin == originOf(s.key.Owner) {
+			return true
+		}
+	}
+	switch {
+	case v == nil:
+		return false
+	case v.qos == OnlyQoS0 && m.QoS > 0, v.qos == AboveQoS0 && m.QoS == 0:
+		return true
+	}
+	return v.selector != nil && !v.selector.Selects(l.index, m)
+}
