@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -73,20 +74,31 @@ func FuzzDecoders(f *testing.F) {
 		r := &replay{Store: newStore(Options{Disk: d}), names: stored}
 		_, _ = r.verify(&meter{ctx: t.Context()})
 
-		opened, err := Open(Options{Disk: d, manual: true})
+		now := func() time.Time { return time.UnixMilli(goldenDeadline + 100) } // amid the deadlines
+		opened, err := Open(Options{Disk: d, Now: now, manual: true})
 		if err != nil {
 			return
 		}
 		s := &script{T: t, Store: opened}
 		j := s.NewJournal(func() {})
+		var queues []uint64
 		_ = s.Objects(func(_, _ []byte) error { return nil })
 		_ = s.Holds(func(uint64, uint32, uint64, int, []byte) error { return nil })
 		_ = s.Queues(func(queue uint64, _ []byte, _ uint8) error {
-			j.Request(queue, plenty, plenty)
+			queues = append(queues, queue)
+			j.Scan(1, queue, 0, 0, AllData, false, plenty, plenty)
+			j.Scan(2, queue, 0, MarkNotify, MarkMovable, true, plenty, plenty)
 			return nil
 		})
 		j.Submit()
 		s.settle()
+		for _, queue := range queues {
+			j.Ack(queue, 45)
+			j.Request(queue, plenty, plenty)
+		}
+		j.Submit()
+		s.settle()
+		s.QueueStats()
 		_ = s.Close()
 	})
 }

@@ -23,6 +23,8 @@ type modelQueue struct {
 type modelMessage struct {
 	data     string
 	deadline int64
+	marks    uint8
+	sent     int64 // no later than it was stored
 }
 
 type modelHold struct {
@@ -51,6 +53,13 @@ func (m *model) clone() *model {
 }
 
 func (m modelMessage) due(now int64) bool { return m.deadline != 0 && m.deadline <= now }
+
+// mayBeGone reports whether the store may have expired it.
+func (m modelMessage) mayBeGone(now int64) bool { return m.due(now) && m.marks&MarkNotify == 0 }
+
+func (m modelMessage) selected(sel selection, now int64) bool {
+	return (sel.only == 0 || m.marks&sel.only != 0) && (!sel.due || m.due(now))
+}
 
 func sortedKeys[V any](m map[uint64]V) []uint64 { return slices.Sorted(maps.Keys(m)) }
 

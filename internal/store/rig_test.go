@@ -77,17 +77,15 @@ type scanEnd struct {
 	more bool
 }
 
-// scan takes step after step through all of a queue, and counts them.
-func (r *rig) scan(queue uint64, sel selection, visit func(id uint64, data []byte)) (steps int) {
+// scan takes step after step through all of a queue.
+func (r *rig) scan(queue uint64, sel selection, visit func(id uint64, data []byte)) {
 	r.Helper()
 	r.onScanned = visit
 	for end := (scanEnd{more: true}); end.more; end = *r.scanEnd {
-		steps++
 		r.scanEnd = nil
 		r.Scan(0, queue, end.last, sel.only, sel.with, sel.due, 4096, 1<<20)
 		r.await("a scan", func() bool { return r.scanEnd != nil })
 	}
-	return steps
 }
 
 func (r *rig) Rewound(queue uint64) {
@@ -183,16 +181,27 @@ func (r *rig) backlog(queue uint64) (messages []string) {
 }
 
 // fill appends payloads from..to-1, committing every 20, and returns them.
+// Payload n has the marks n%4.
 func (r *rig) fill(queues []uint64, from, to, size int) (messages []string) {
 	r.Helper()
 	for n := from; n < to; n++ {
 		data := payload(uint64(n), size)
-		r.Append(queues, 0, 0, nil, data)
+		r.Append(queues, 0, uint8(n%4), nil, data)
 		if messages = append(messages, string(data)); n%20 == 19 || n == to-1 {
 			r.commit()
 		}
 	}
 	return messages
+}
+
+// wantMarks checks the marks of a queue that has these messages from fill.
+func (r *rig) wantMarks(queue uint64, messages []string) {
+	r.Helper()
+	for _, mark := range []uint8{MarkNotify, MarkMovable} {
+		var have []string
+		r.scan(queue, selection{only: mark, with: mark}, func(_ uint64, data []byte) { have = append(have, string(data)) })
+		wantMessages(r, have, slices.DeleteFunc(slices.Clone(messages), func(m string) bool { return m[7]&mark == 0 }))
+	}
 }
 
 func (r *rig) objects() map[string]string {

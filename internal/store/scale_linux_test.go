@@ -92,6 +92,48 @@ func BenchmarkBacklog(b *testing.B) {
 	}
 }
 
+// BenchmarkBacklogScan fills a queue with ROTA_BACKLOG_MIB of messages that have
+// their own deadlines, every second one movable. From a cold cache, it finds the
+// ten that are marked notify, and then acknowledges the movable ones.
+func BenchmarkBacklogScan(b *testing.B) {
+	const size = 64
+	debug.FreeOSMemory()
+	o := Options{Dir: b.TempDir()}
+	messages := envNumber(b, "ROTA_BACKLOG_MIB", 256) << 20 / size
+	r := openRig(b, o)
+	r.CreateQueue(1, nil)
+	body, to := payload(1, size), []uint64{1}
+	for n := 1; n <= messages; n++ {
+		marks := uint8(n%2) * MarkMovable
+		if n%(messages/10) == 0 {
+			marks |= MarkNotify
+		}
+		if r.Append(to, 1<<50+int64(n), marks, nil, body); n%2048 == 0 {
+			r.commit()
+		}
+	}
+	r.commit()
+	r.close()
+	evict(b, o.Dir)
+
+	r = openRig(b, o)
+	start, found, peak := time.Now(), 0, 0.0
+	r.scan(1, selection{only: MarkNotify, with: MarkNotify}, func(uint64, []byte) { found++ })
+	b.ReportMetric(time.Since(start).Seconds(), "find-s")
+	start = time.Now()
+	r.scan(1, selection{only: MarkMovable}, func(id uint64, _ []byte) {
+		if r.Ack(1, id); id%(1<<18) == 1 {
+			peak = max(peak, anonymousMiB(b))
+		}
+	})
+	r.commit()
+	b.ReportMetric(time.Since(start).Seconds(), "pass-s")
+	b.ReportMetric(peak, "anon-MiB")
+	if left := r.store.Stats().Backlog; found != 10 || left != int64(messages/2) {
+		b.Errorf("found %d, and left %d of %d", found, left, messages)
+	}
+}
+
 // BenchmarkOfflineSessions restarts with 100,000 queues of 10 messages each and
 // 200,000 objects, and then times commits while checkpoints are made.
 func BenchmarkOfflineSessions(b *testing.B) {

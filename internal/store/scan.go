@@ -192,7 +192,11 @@ func (s *Store) answerScans(r *messageRead) error {
 	active := s.activeScans
 	kept := active[:0]
 	for i, sc := range active {
-		ended, err := s.answerScan(&sc, sc.share(len(active)), r, &r.parts[i])
+		room := sc.share(len(active))
+		if sc.journal.out.clogged && i > 0 { // scans may share a message, but not its copies
+			room = 0
+		}
+		ended, err := s.answerScan(&sc, room, r, &r.parts[i])
 		switch {
 		case err != nil:
 			return err

@@ -32,7 +32,7 @@ func TestCrashSimulation(t *testing.T) {
 		}
 	}
 	t.Log(seen)
-	for _, place := range []string{"log", "checkpoint", "pack", "segment", "recovery", "failed sync", "cold read", "expiry", "lost batch", "spill"} {
+	for _, place := range []string{"log", "checkpoint", "pack", "segment", "recovery", "failed sync", "cold read", "expiry", "lost batch", "spill", "scan", "scanned page", "lapse", "gauge"} {
 		if seen[place] == 0 && seeds >= 10 {
 			t.Errorf("the simulation never reached: %s", place)
 		}
@@ -80,6 +80,7 @@ type simulation struct {
 	committed int        // of batches: these must survive
 	serial    uint64
 	stalled   uint64 // a queue that is seldom read
+	markEvery int    // one message in so many may have marks
 
 	store  *Store
 	loops  []*simLoop
@@ -92,6 +93,7 @@ func simulate(seed uint64, seen map[string]int, skipSync func(name string) bool)
 	random := rand.New(rand.NewPCG(seed, 0))
 	sim := &simulation{random: random, disk: simdisk.New(1 << 30), now: time.UnixMilli(1e12), seen: seen, base: newModel()}
 	pageWords := 2 << random.IntN(5)
+	sim.markEvery = []int{1, 3, 30}[seed%3]
 	sim.options = Options{
 		Dir: "sim", Disk: sim.disk, SegmentBytes: 4096 << random.IntN(3), CompressCold: seed%2 == 0,
 		Now: func() time.Time { return sim.now }, manual: true,
@@ -164,6 +166,8 @@ func (sim *simulation) live(last bool) {
 		sim.loops = []*simLoop{newSimLoop(sim), newSimLoop(sim)}
 		sim.checkRecovered()
 		if last || sim.random.IntN(2) == 0 {
+			sim.checkLapses()
+			sim.checkScans()
 			sim.checkBacklogs()
 		}
 		for steps := 0; !last && !sim.halted && sim.err == nil && s.err == nil && steps < 1500; steps++ {
@@ -185,6 +189,7 @@ func (sim *simulation) step() {
 		loop.submitRandomBatch()
 	case n < 55:
 		sim.store.turn()
+		sim.checkFigures()
 	case n < 75:
 		loop.journal.Poll(loop)
 	case n < 85:
@@ -202,6 +207,9 @@ func (sim *simulation) runReader() {
 	select {
 	case r := <-sim.store.reads:
 		sim.seen["cold read"]++
+		if slices.ContainsFunc(r.pages, func(p pageRead) bool { return p.forScan }) {
+			sim.seen["scanned page"]++
+		}
 		sim.store.fetch(&reader{catalog: &sim.store.catalog}, r)
 	default:
 	}
@@ -226,7 +234,7 @@ var progressKey = holdKey{owner: 1, slot: 1 << 31}
 func (sim *simulation) checkRecovered() {
 	s := sim.store
 	holds := map[holdKey]modelHold{}
-	objects, queues := map[string]string{}, map[uint64]string{}
+	objects, queues, marks := map[string]string{}, map[uint64]string{}, map[uint64]uint8{}
 	if err := errors.Join(
 		s.wholeHolds(func(owner uint64, slot uint32, note uint64, message []byte) error {
 			holds[holdKey{owner, uint64(slot)}] = modelHold{note: note, message: string(message), has: message != nil}
@@ -236,8 +244,8 @@ func (sim *simulation) checkRecovered() {
 			objects[string(key)] = string(value)
 			return nil
 		}),
-		s.Queues(func(queue uint64, definition []byte, _ uint8) error {
-			queues[queue] = string(definition)
+		s.Queues(func(queue uint64, definition []byte, has uint8) error {
+			queues[queue], marks[queue] = string(definition), has
 			return nil
 		}),
 	); err != nil {
@@ -268,9 +276,37 @@ func (sim *simulation) checkRecovered() {
 	if !maps.EqualFunc(queues, sim.base.queues, func(have string, want *modelQueue) bool { return have == want.definition }) {
 		sim.failf("queues differ: have %v, want %v", queues, sortedKeys(sim.base.queues))
 	}
+	for queue, q := range sim.base.queues {
+		for id, message := range q.messages {
+			if message.marks&^marks[queue] != 0 && !message.mayBeGone(sim.now.UnixMilli()) {
+				sim.failf("queue %d has marks %d, without those of message %d", queue, marks[queue], id)
+			}
+		}
+	}
 	if id := s.NewID(); len(queues) > 0 && id <= slices.Max(sortedKeys(queues)) {
 		sim.failf("NewID gave %d again", id)
 	}
+}
+
+// runUntil runs the store and the loops, and reports whether they got there.
+func (sim *simulation) runUntil(what string, done func() bool) bool {
+	for turns := 0; !sim.halted && sim.err == nil && sim.store.err == nil; turns++ {
+		if done() {
+			return true
+		}
+		if turns == 10_000 {
+			sim.failf("%s is stuck", what)
+		}
+		for _, loop := range sim.loops {
+			loop.journal.Submit()
+		}
+		sim.store.turn()
+		sim.runReader()
+		for _, loop := range sim.loops {
+			loop.journal.Poll(loop)
+		}
+	}
+	return false
 }
 
 // checkBacklogs has every queue fed to its end, and then rewinds it.
@@ -281,24 +317,13 @@ func (sim *simulation) checkBacklogs() {
 	for _, id := range sortedKeys(sim.latest.queues) {
 		sim.loopOf(id).request(id, 1<<40, 1<<40)
 	}
-	for _, loop := range sim.loops {
-		loop.journal.Submit()
-	}
+	before := sim.store.QueueStats()
 	behind := func(id uint64) bool { return !sim.feed(id).live }
-	for turns := 0; slices.ContainsFunc(sortedKeys(sim.latest.queues), behind); turns++ {
-		if sim.halted || sim.err != nil || sim.store.err != nil {
-			return
-		}
-		if turns == 10_000 {
-			sim.failf("a feed is stuck")
-		}
-		sim.store.turn()
-		sim.runReader()
-		for _, loop := range sim.loops {
-			loop.journal.Poll(loop)
-		}
+	if !sim.runUntil("a feed", func() bool { return !slices.ContainsFunc(sortedKeys(sim.latest.queues), behind) }) {
+		return
 	}
 	for _, id := range sortedKeys(sim.latest.queues) {
+		sim.checkOldest(id, before[id])
 		if fed, backlog := len(sim.feed(id).fed), sim.store.queues[id].backlog; int64(fed) != backlog {
 			sim.failf("queue %d fed %d messages of a backlog of %d", id, fed, backlog)
 		}

@@ -2,7 +2,9 @@ package store
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"sync/atomic"
 )
 
 // simLoop plays an event loop: it makes random batches and checks its feed.
@@ -13,6 +15,7 @@ type simLoop struct {
 	tickets  map[uint64]int // how many batches each covers
 	lastLive uint64
 	recalls  []holdKey
+	scans    map[uint64]*simScan // by token
 }
 
 // simFeed is what a loop knows of a queue's feed.
@@ -22,10 +25,14 @@ type simFeed struct {
 	fed             []uint64 // and not acknowledged
 	messages, bytes int      // credit
 	rewinds         int      // unanswered
+	scanned         []uint64 // and not acknowledged
+	lapses          int
+	gauge           *atomic.Int64
+	gaugeBatch      int // that has its Watch
 }
 
 func newSimLoop(sim *simulation) *simLoop {
-	return &simLoop{sim: sim, journal: sim.store.NewJournal(func() {}), tickets: map[uint64]int{}}
+	return &simLoop{sim: sim, journal: sim.store.NewJournal(func() {}), tickets: map[uint64]int{}, scans: map[uint64]*simScan{}}
 }
 
 func (sim *simulation) loopOf(queue uint64) *simLoop { return sim.loops[queue%2] }
@@ -96,6 +103,10 @@ func (l *simLoop) randomRecord() {
 	switch n := random.IntN(1000); {
 	case n < 400:
 		l.randomAppend(ids)
+	case n < 440:
+		l.randomScan(queue)
+	case n < 445:
+		l.watch(queue)
 	case n < 700:
 		l.randomAcks(queue, key)
 	case n < 850:
@@ -149,13 +160,18 @@ func (l *simLoop) randomAppend(ids []uint64) {
 	if random.IntN(3) == 0 {
 		deadline = sim.now.UnixMilli() + int64(random.IntN(10_000))
 	}
+	sent := sim.now.UnixMilli()
 	for range 1 + random.IntN(3) {
 		data := l.randomData()
-		l.journal.Append(targets, deadline, 0, data[:len(data)/2], data[len(data)/2:])
+		var marks uint8
+		if random.IntN(sim.markEvery) == 0 {
+			marks = uint8(random.IntN(4))
+		}
+		l.journal.Append(targets, deadline, marks, data[:len(data)/2], data[len(data)/2:])
 		l.did(func(m *model) {
 			for _, id := range targets {
 				if q := m.queues[id]; q != nil {
-					q.messages[m.nextID] = modelMessage{string(data), deadline}
+					q.messages[m.nextID] = modelMessage{string(data), deadline, marks, sent}
 				}
 			}
 			m.nextID++
@@ -172,6 +188,12 @@ func (l *simLoop) randomAcks(queue uint64, key holdKey) {
 	if sim.random.IntN(10) == 0 { // unfed, repeated, another queue's or unknown
 		ack(sim.latest.nextID - sim.random.Uint64N(min(sim.latest.nextID, 200)))
 	}
+	for _, id := range f.scanned {
+		if sim.random.IntN(3) == 0 {
+			ack(id)
+		}
+	}
+	f.scanned = nil
 	for n := sim.random.IntN(12); n > 0 && len(f.fed) > 0; n-- {
 		i := sim.random.IntN(len(f.fed))
 		id := f.fed[i]
@@ -183,7 +205,7 @@ func (l *simLoop) randomAcks(queue uint64, key holdKey) {
 			}
 			l.journal.Hold(key.owner, uint32(key.slot), id, id)
 			// After a Rewind, the store may expire it again.
-			held := modelHold{note: id, message: message.data, has: true, maybe: late || message.deadline != 0}
+			held := modelHold{note: id, message: message.data, has: true, maybe: late || message.mayBeGone(math.MaxInt64)}
 			sim.held[key] = append(sim.held[key], held)
 			l.did(func(m *model) { m.holds[key] = held })
 		}
@@ -237,7 +259,7 @@ func (l *simLoop) checkSkipped(queue, before uint64) {
 	sim, last := l.sim, l.sim.feed(queue).last
 	if q := sim.latest.queues[queue]; q != nil {
 		for id, message := range q.messages {
-			if id > last && id < before && !message.due(sim.now.UnixMilli()) {
+			if id > last && id < before && !message.mayBeGone(sim.now.UnixMilli()) {
 				sim.failf("queue %d skipped message %d", queue, id)
 			}
 		}
@@ -273,8 +295,5 @@ func (l *simLoop) Recalled(owner uint64, slot uint32, data []byte) {
 	}
 }
 
-func (l *simLoop) Expired(uint64, int64)          { l.sim.seen["expiry"]++ }
-func (l *simLoop) Deleted(uint64, int64)          {}
-func (l *simLoop) Lapsed(uint64)                  {}
-func (l *simLoop) Scanned(uint64, uint64, []byte) {}
-func (l *simLoop) ScanEnded(uint64, uint64, bool) {}
+func (l *simLoop) Expired(uint64, int64) { l.sim.seen["expiry"]++ }
+func (l *simLoop) Deleted(uint64, int64) {}

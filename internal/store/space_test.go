@@ -85,6 +85,7 @@ func TestColdSegmentsAreCompressed(t *testing.T) {
 	r.CreateQueue(1, nil)
 	want := append(r.fill([]uint64{1}, 0, 5, 200<<10), r.fill([]uint64{1}, 5, 5000, 1000)...)
 	r.nudged("compression", func() bool { return dirBytes(o.Dir) < 4<<20 }) // of 6 MB, half of them zeros
+	r.wantMarks(1, want)
 	wantMessages(t, r.backlog(1), want)
 	r.close()
 	wantMessages(t, openRig(t, Options{Dir: o.Dir}).backlog(1), want)
@@ -116,7 +117,7 @@ func liveHeap() int64 {
 }
 
 func TestMemoryDoesNotGrow(t *testing.T) {
-	// Every message has its own deadline, which is the worst case for the index.
+	// Every message has its own deadline and marks, which is the worst case for the index.
 	const far, round = 1 << 50, 400_000
 	for _, stalled := range []bool{true, false} {
 		r := openRig(t, Options{Dir: t.TempDir(), SegmentBytes: 1 << 20})
@@ -132,7 +133,7 @@ func TestMemoryDoesNotGrow(t *testing.T) {
 		var heap [2]int64
 		for i := range heap {
 			for n := range int64(round) {
-				if r.Append([]uint64{1}, far+n*n, 0, nil, nil); n%2000 == 1999 {
+				if r.Append([]uint64{1}, far+n*n, uint8(n%4), nil, nil); n%2000 == 1999 {
 					r.commit()
 				}
 			}

@@ -100,6 +100,7 @@ func TestRepair(t *testing.T) {
 				t.Errorf("objects: %q", objects)
 			}
 			left := c.left(all)
+			r.wantMarks(1, left)
 			wantMessages(t, r.backlog(1), left)
 			if r.fed[1][0] != 1 {
 				t.Errorf("the first ID became %d", r.fed[1][0])
