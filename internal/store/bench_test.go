@@ -14,6 +14,7 @@ type pump struct {
 	queues         []uint64
 	body           []byte
 	holds          bool
+	marks          uint8
 	workers        [pumpWorkers][]uint64 // in flight
 	batch          int                   // messages per commit
 	sent, received int
@@ -39,7 +40,7 @@ func newPump(tb testing.TB, o Options, holds bool) *pump {
 func (p *pump) run(messages int) {
 	for end := p.sent + messages; p.sent < end; {
 		for range p.batch {
-			p.Append(p.queues, 0, 0, p.body[:20], p.body[20:])
+			p.Append(p.queues, 0, p.marks, p.body[:20], p.body[20:])
 		}
 		p.sent += p.batch
 		ticket := p.Ticket()
@@ -114,8 +115,12 @@ func BenchmarkOpenNew(b *testing.B) {
 }
 
 func TestDurablePathAllocations(t *testing.T) {
-	for _, holds := range []bool{false, true} {
-		p := newPump(t, Options{Dir: t.TempDir(), SegmentBytes: 8 << 20}, holds)
+	for _, c := range []struct {
+		holds bool
+		marks uint8
+	}{{false, 0}, {true, 0}, {false, MarkNotify | MarkMovable}} {
+		p := newPump(t, Options{Dir: t.TempDir(), SegmentBytes: 8 << 20}, c.holds)
+		p.marks = c.marks
 		p.run(1 << 17)
 		var before, after runtime.MemStats
 		const messages = 1 << 18 // several checkpoints' worth
@@ -123,9 +128,9 @@ func TestDurablePathAllocations(t *testing.T) {
 		p.run(messages)
 		runtime.ReadMemStats(&after)
 		each := float64(after.Mallocs-before.Mallocs) / messages
-		t.Logf("holds=%v: %.5f allocations per message", holds, each)
+		t.Logf("%+v: %.5f allocations per message", c, each)
 		if each >= 0.01 || p.received != p.sent {
-			t.Errorf("holds=%v: %.4f allocations per message; %d of %d fed", holds, each, p.received, p.sent)
+			t.Errorf("%+v: %.4f allocations per message; %d of %d fed", c, each, p.received, p.sent)
 		}
 		p.close()
 	}

@@ -103,8 +103,8 @@ func (p *page) lapseTime(cursor uint64, now int64) (lapses int64) {
 	if p.tighten(); p.count > 0 && p.first > cursor {
 		return p.lapses
 	}
-	p.words(cursor, func(w word) bool {
-		if w.above(cursor)&w.notify != 0 {
+	p.words(cursor, func(w word, m wordMarks) bool {
+		if w.above(cursor)&m.notify != 0 {
 			lapses = earlier(lapses, w.deadline)
 		}
 		return true
@@ -147,8 +147,8 @@ func (s *Store) dueTime(q *queue, i int) int64 {
 	}
 	s.openPage(q, i)
 	var due int64
-	for _, w := range p.body.words {
-		if w.above(q.cursor)&^w.notify != 0 {
+	for k, w := range p.body.words {
+		if w.above(q.cursor)&^p.body.marksAt(k).notify != 0 {
 			due = earlier(due, w.deadline)
 		}
 	}
@@ -199,14 +199,14 @@ func (s *Store) expire(q *queue, after, through uint64, now int64) {
 func (p *page) expire(after, through uint64, now int64, cursor uint64) (unfed int64) {
 	p.soonest, p.latest, p.lapses, p.lasting, p.marks = 0, 0, 0, false, 0
 	for i := range p.body.words {
-		w := &p.body.words[i]
-		if gone := w.above(after) &^ w.above(through) &^ w.notify; gone != 0 && w.deadline != 0 && w.deadline <= now {
+		w, m := &p.body.words[i], p.body.marksAt(i)
+		if gone := w.above(after) &^ w.above(through) &^ m.notify; gone != 0 && w.deadline != 0 && w.deadline <= now {
 			unfed += int64(bits.OnesCount64(gone & w.above(cursor)))
 			p.count -= int32(bits.OnesCount64(gone))
 			w.bits &^= gone
 			p.blob = 0
 		}
-		p.noteWord(w)
+		p.noteWord(*w, m)
 	}
 	return unfed
 }

@@ -26,8 +26,9 @@ type pageBody struct {
 	packedLen  int32
 	hint       int32 // where find last hit
 	words      []word
-	open       bool // all words are unpacked
-	touched    bool // since the last checkpoint
+	marks      []wordMarks // beside words, up to the last marked one: most pages pay nothing
+	open       bool        // all words are unpacked
+	touched    bool        // since the last checkpoint
 }
 
 func (b *pageBody) len() int { return int(b.packedLen) + len(b.words) }
@@ -35,17 +36,47 @@ func (b *pageBody) len() int { return int(b.packedLen) + len(b.words) }
 // fold packs the unpacked words.
 func (b *pageBody) fold() {
 	var n int
-	b.packed, b.packedLast, n = appendWords(b.packed, b.packedLast, b.words)
+	b.packed, b.packedLast, n = b.appendWords(b.packed)
 	b.packedLen += int32(n)
-	b.words, b.open = b.words[:0], false
+	b.words, b.marks, b.open = b.words[:0], b.marks[:0], false
 }
 
 func (b *pageBody) appendTo(dst []byte) []byte {
-	dst, _, _ = appendWords(append(dst, b.packed...), b.packedLast, b.words)
+	dst, _, _ = b.appendWords(append(dst, b.packed...))
 	return dst
 }
 
+func (b *pageBody) marksAt(i int) wordMarks {
+	if i < len(b.marks) {
+		return b.marks[i]
+	}
+	return wordMarks{}
+}
+
+// lastMarks gives the last word's marks, to be changed.
+func (b *pageBody) lastMarks() *wordMarks {
+	if have := len(b.marks); have < len(b.words) {
+		b.marks = slices.Grow(b.marks, cap(b.words)-have)[:len(b.words)]
+		clear(b.marks[have:])
+	}
+	return &b.marks[len(b.words)-1]
+}
+
+func (b *pageBody) push(w word, m wordMarks) {
+	if b.words = append(b.words, w); m != (wordMarks{}) {
+		*b.lastMarks() = m
+	}
+}
+
+// squeeze drops the empty words.
 func (b *pageBody) squeeze() {
+	kept := b.marks[:0]
+	for i, m := range b.marks {
+		if b.words[i].bits != 0 {
+			kept = append(kept, m)
+		}
+	}
+	b.marks = kept
 	b.words = slices.DeleteFunc(b.words, func(w word) bool { return w.bits == 0 })
 }
 
@@ -79,15 +110,15 @@ func (b *pageBody) find(id uint64) int {
 
 // words visits the words of a page that is in memory, from about id on, without
 // unpacking it. Some may be empty.
-func (p *page) words(id uint64, visit func(word) bool) {
+func (p *page) words(id uint64, visit func(word, wordMarks) bool) {
 	b := p.body
 	for packed := scanWords(b.packed, p.first); packed.next(); {
-		if !visit(packed.word) {
+		if !visit(packed.word, packed.marks) {
 			return
 		}
 	}
-	for _, w := range b.words[max(b.find(id), 0):] {
-		if !visit(w) {
+	for i := max(b.find(id), 0); i < len(b.words); i++ {
+		if !visit(b.words[i], b.marksAt(i)) {
 			return
 		}
 	}
@@ -106,14 +137,14 @@ func (p *page) note(deadline int64, marks uint8) {
 	}
 }
 
-func (p *page) noteWord(w *word) {
-	if w.marked(MarkMovable) != 0 {
+func (p *page) noteWord(w word, m wordMarks) {
+	if w.bits&m.movable != 0 {
 		p.marks |= MarkMovable
 	}
-	if w.marked(MarkNotify) != 0 {
+	if w.bits&m.notify != 0 {
 		p.note(w.deadline, MarkNotify)
 	}
-	if w.bits&^w.notify != 0 {
+	if w.bits&^m.notify != 0 {
 		p.note(w.deadline, 0)
 	}
 }
@@ -128,14 +159,17 @@ func (p *page) tighten() {
 	if b == nil || !b.open || p.blob != 0 || p.count == 0 {
 		return
 	}
-	b.words = slices.Delete(b.words, 0, slices.IndexFunc(b.words, func(w word) bool { return w.bits != 0 }))
+	b.squeeze()
 	w := &b.words[0]
 	gone := w.lowest() - w.base
-	*w = word{w.base + gone, w.bits >> gone, w.deadline, w.notify >> gone, w.movable >> gone}
+	w.base, w.bits = w.base+gone, w.bits>>gone
+	if len(b.marks) > 0 {
+		b.marks[0] = wordMarks{b.marks[0].notify >> gone, b.marks[0].movable >> gone}
+	}
 	*p = page{first: w.base, last: p.last, body: b, count: p.count}
 	b.packedLast = wordOrigin{base: p.first}
-	for i := range b.words {
-		p.noteWord(&b.words[i])
+	for i, w := range b.words {
+		p.noteWord(w, b.marksAt(i))
 	}
 }
 

@@ -84,7 +84,8 @@ func (s *Store) extend(p *page, id uint64, deadline int64, marks uint8) bool {
 	b := p.body
 	if p.count == 0 {
 		*p = page{first: id, body: b}
-		b.packed, b.packedLast, b.packedLen, b.words = b.packed[:0], wordOrigin{base: id}, 0, b.words[:0]
+		b.packed, b.packedLast, b.packedLen = b.packed[:0], wordOrigin{base: id}, 0
+		b.words, b.marks = b.words[:0], b.marks[:0]
 	}
 	if n := len(b.words); n > 0 && id-b.words[n-1].base < 64 && b.words[n-1].deadline == deadline {
 		b.words[n-1].bits |= 1 << (id - b.words[n-1].base)
@@ -103,11 +104,10 @@ func (s *Store) extend(p *page, id uint64, deadline int64, marks uint8) bool {
 		} else if b.len() >= limit {
 			return false
 		}
-		b.words = append(b.words, word{base: id, bits: 1, deadline: deadline})
+		b.words = append(b.words, word{id, 1, deadline})
 	}
 	if marks != 0 {
-		w := &b.words[len(b.words)-1]
-		w.mark(1<<(id-w.base), marks)
+		b.lastMarks().mark(1<<(id-b.words[len(b.words)-1].base), marks)
 	}
 	p.note(deadline, marks)
 	p.last = id
@@ -189,11 +189,14 @@ func (s *Store) openPage(q *queue, i int) bool {
 	b := p.body
 	b.touched = true
 	if b.packedLen > 0 {
-		words := s.takeWords(b.len())
+		closed := *b
+		b.words, b.marks = s.takeWords(b.len()), nil
 		for packed := scanWords(b.packed, p.first); packed.next(); {
-			words = append(words, packed.word)
+			b.push(packed.word, packed.marks)
 		}
-		b.words = append(words, b.words...)
+		for i, w := range closed.words {
+			b.push(w, closed.marksAt(i))
+		}
 		b.packed, b.packedLast, b.packedLen = nil, wordOrigin{base: p.first}, 0
 	}
 	b.open = true
@@ -262,5 +265,5 @@ func (s *Store) releaseWords(b *pageBody) {
 	if cap(b.words) >= s.tuning.pageWords && len(s.spareWords) < spareWordsMost {
 		s.spareWords = append(s.spareWords, b.words[:0])
 	}
-	b.words = nil
+	b.words, b.marks = nil, nil
 }

@@ -131,7 +131,7 @@ func (q *queue) findOldest() {
 		q.oldest = p.first
 		return
 	}
-	p.words(q.oldest, func(w word) bool {
+	p.words(q.oldest, func(w word, _ wordMarks) bool {
 		if w.bits != 0 {
 			q.oldest = w.lowest()
 		}

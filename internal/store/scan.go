@@ -88,17 +88,17 @@ func (sel selection) mayHave(p *page, now int64) bool {
 func isDue(deadline, now int64) bool { return deadline != 0 && deadline <= now }
 
 // pick gives the bits of the IDs that the scan wants, and of those with data.
-func (sc *scan) pick(w *word, now int64) (wanted, withData uint64) {
+func (sc *scan) pick(w word, m wordMarks, now int64) (wanted, withData uint64) {
 	if sc.due && !isDue(w.deadline, now) {
 		return 0, 0
 	}
 	if wanted = w.above(sc.after) &^ w.above(sc.through); sc.only != 0 {
-		wanted &= w.marked(sc.only)
+		wanted &= m.marked(sc.only)
 	}
 	if sc.with == AllData {
 		return wanted, wanted
 	}
-	return wanted, w.marked(sc.with)
+	return wanted, m.marked(sc.with)
 }
 
 // nextPage gives the first page from i on that may have something for the scan, or -1.
@@ -119,8 +119,8 @@ func (sc *scan) walk(now int64, visit func(id uint64, withData bool) bool) int {
 		if sc.after = max(sc.after, p.first-1); p.body == nil {
 			return i
 		}
-		p.words(sc.after, func(w word) bool {
-			wanted, withData := sc.pick(&w, now)
+		p.words(sc.after, func(w word, m wordMarks) bool {
+			wanted, withData := sc.pick(w, m, now)
 			for ; wanted != 0 && going; wanted &= wanted - 1 {
 				id := w.base + uint64(bits.TrailingZeros64(wanted))
 				if going = visit(id, withData&wanted&-wanted != 0); going {

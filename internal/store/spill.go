@@ -103,8 +103,8 @@ func (s *Store) merge(into, p *page) bool {
 		return false
 	}
 	for words := scanWords(p.body.packed, p.first); words.next(); {
-		b.words = append(b.words, words.word)
-		into.noteWord(&words.word)
+		b.push(words.word, words.marks)
+		into.noteWord(words.word, words.marks)
 	}
 	s.packPage(into)
 	into.last, into.blob = p.last, 0

@@ -20,37 +20,39 @@ const (
 type word struct {
 	base, bits uint64
 	deadline   int64 // 0 = never
-	// A bit for each ID, so that mixed marks cost no more words. Only those in bits count.
-	notify, movable uint64
 }
 
-// marked keeps the bits of IDs that have one of the marks.
-func (w *word) marked(marks uint8) (some uint64) {
+// wordMarks has a bit for each ID of a word, so that mixed marks take no more
+// words. Only the bits that the word still has count.
+type wordMarks struct{ notify, movable uint64 }
+
+// marked gives the bits of IDs that have one of the marks.
+func (m wordMarks) marked(marks uint8) (some uint64) {
 	if marks&MarkNotify != 0 {
-		some = w.notify
+		some = m.notify
 	}
 	if marks&MarkMovable != 0 {
-		some |= w.movable
+		some |= m.movable
 	}
-	return some & w.bits
+	return some
 }
 
-func (w *word) mark(bit uint64, marks uint8) {
+func (m *wordMarks) mark(bit uint64, marks uint8) {
 	if marks&MarkNotify != 0 {
-		w.notify |= bit
+		m.notify |= bit
 	}
 	if marks&MarkMovable != 0 {
-		w.movable |= bit
+		m.movable |= bit
 	}
 }
 
 // lowest needs a word that is not empty.
-func (w *word) lowest() uint64 { return w.base + uint64(bits.TrailingZeros64(w.bits)) }
+func (w word) lowest() uint64 { return w.base + uint64(bits.TrailingZeros64(w.bits)) }
 
-func (w *word) count() int { return bits.OnesCount64(w.bits) }
+func (w word) count() int { return bits.OnesCount64(w.bits) }
 
 // above keeps the bits of IDs greater than id.
-func (w *word) above(id uint64) uint64 {
+func (w word) above(id uint64) uint64 {
 	if id < w.base {
 		return w.bits
 	}
@@ -70,11 +72,10 @@ type wordOrigin struct {
 	deadline int64
 }
 
-// appendWords packs the non-empty words after previous, and returns the last.
-func appendWords(dst []byte, previous wordOrigin, words []word) ([]byte, wordOrigin, int) {
-	n := 0
-	for i := range words {
-		w := &words[i]
+// appendWords packs the non-empty unpacked words after the packed ones, and returns the last.
+func (b *pageBody) appendWords(dst []byte) ([]byte, wordOrigin, int) {
+	previous, n := b.packedLast, 0
+	for i, w := range b.words {
 		if w.bits == 0 {
 			continue
 		}
@@ -85,7 +86,8 @@ func appendWords(dst []byte, previous wordOrigin, words []word) ([]byte, wordOri
 		if w.deadline != previous.deadline {
 			lead |= wordHasDeadline
 		}
-		if w.marked(knownMarks) != 0 {
+		m := b.marksAt(i)
+		if m.marked(knownMarks)&w.bits != 0 {
 			lead |= wordHasMarks
 		}
 		dst = binary.AppendUvarint(dst, lead)
@@ -96,7 +98,7 @@ func appendWords(dst []byte, previous wordOrigin, words []word) ([]byte, wordOri
 			dst = binary.AppendVarint(dst, w.deadline-previous.deadline)
 		}
 		if lead&wordHasMarks != 0 {
-			dst = binary.AppendUvarint(binary.AppendUvarint(dst, w.marked(MarkNotify)), w.marked(MarkMovable))
+			dst = binary.AppendUvarint(binary.AppendUvarint(dst, m.notify&w.bits), m.movable&w.bits)
 		}
 		previous = wordOrigin{w.base, w.deadline}
 		n++
@@ -108,10 +110,11 @@ func appendWords(dst []byte, previous wordOrigin, words []word) ([]byte, wordOri
 type wordScanner struct {
 	decoder
 	word
+	marks wordMarks
 }
 
 func scanWords(packed []byte, first uint64) wordScanner {
-	return wordScanner{decoder{data: packed}, word{base: first}}
+	return wordScanner{decoder: decoder{data: packed}, word: word{base: first}}
 }
 
 func (s *wordScanner) next() bool {
@@ -120,7 +123,7 @@ func (s *wordScanner) next() bool {
 	}
 	lead := s.number()
 	s.base += lead >> wordFlagBits
-	s.bits, s.notify, s.movable = 1, 0, 0
+	s.bits, s.marks = 1, wordMarks{}
 	if lead&wordHasBits != 0 {
 		s.bits = s.number()
 	}
@@ -128,7 +131,7 @@ func (s *wordScanner) next() bool {
 		s.deadline += s.signed()
 	}
 	if lead&wordHasMarks != 0 {
-		s.notify, s.movable = s.number(), s.number()
+		s.marks = wordMarks{s.number(), s.number()}
 	}
 	return !s.bad
 }
