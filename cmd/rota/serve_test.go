@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net"
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ func TestOnlyGivenFlagsBeatVariables(t *testing.T) {
 	got, err := mustParse(t, "serve --max-inflight 64 --compress-cold=false --allow-anonymous --memory=1GB").Serve.settings()
 	want := config.Default()
 	want.Loops, want.AllowAnonymous, want.Memory = 3, true, 1e9
-	if err != nil || got != want {
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v, %v\nwant %+v", got, err, want)
 	}
 }

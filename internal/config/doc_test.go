@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +21,7 @@ func readManual(t *testing.T) string {
 func TestManualListsEverySetting(t *testing.T) {
 	var want []string
 	for _, s := range All() {
-		want = append(want, fmt.Sprintf("| `%s` | `%s` | %s | %s |\n", s.Key, s.Default, s.Range(), s.Help))
+		want = append(want, strings.ReplaceAll(fmt.Sprintf("| `%s` | `%s` | %s | %s |\n", s.Key, s.Default, s.Range(), s.Help), "``", ""))
 	}
 	_, section, _ := strings.Cut(readManual(t), "\n## Settings\n")
 	section, _, _ = strings.Cut(section, "\n## ")
@@ -35,7 +36,7 @@ func TestManualListsEverySetting(t *testing.T) {
 func TestManualExampleLoads(t *testing.T) {
 	_, example, _ := strings.Cut(readManual(t), "```toml\n")
 	example, _, _ = strings.Cut(example, "```")
-	if got, err := load(t, example, nil, nil); err != nil || got == Default() {
+	if got, err := load(t, example, nil, nil); err != nil || reflect.DeepEqual(got, Default()) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -1,55 +1,79 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// parseDocument reads a TOML document twice: the decoder checks it and gives the
-// values, and the parser underneath gives each key's line.
-func parseDocument(path, document string) ([]assignment, error) {
-	var values map[string]any
-	if err := toml.Unmarshal([]byte(document), &values); err != nil {
-		return nil, syntaxError(path, document, err)
-	}
+// A document is a TOML file. The zero one is empty.
+type document struct {
+	path   string
+	values map[string]any
+	lines  lines
+}
 
+// parseDocument reads the text twice: the decoder checks it and gives the
+// values, and the parser underneath gives each key's line.
+func parseDocument(path, text string) (document, error) {
+	d := document{path: path}
+	text = plainSpaces(text)
+	if err := toml.Unmarshal([]byte(text), &d.values); err != nil {
+		return d, syntaxError(path, text, err)
+	}
+	d.lines = findLines(text)
+	return d, nil
+}
+
+// place is the file and line of a value, or else of the table around it.
+func (d document) place(at location) string { return fmt.Sprintf("%s:%d", d.path, d.lines.of(at)) }
+
+// resolve makes a path of the file relative to the file.
+func (d document) resolve(path string) string {
+	if path = strings.TrimSpace(path); path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(d.path), path)
+}
+
+// read stores the document's tables, and returns its settings.
+func (d document) read(tables *Tables) ([]assignment, error) {
+	keys := slices.SortedFunc(maps.Keys(d.values), func(a, b string) int {
+		return cmp.Compare(d.lines.of(location{a}), d.lines.of(location{b}))
+	})
 	var list []assignment
-	var parser unstable.Parser
-	parser.Reset([]byte(document))
-	for parser.NextExpression() {
-		expression := parser.Expression()
-		key, line := keyOf(&parser, expression)
-		place := fmt.Sprintf("%s:%d", path, line)
-		if expression.Kind != unstable.KeyValue {
-			return nil, fmt.Errorf("%s: unknown table %q; settings go at the top of the file, under no heading", place, key)
-		}
+	for _, key := range keys {
 		setting, known := find(key)
 		if !known {
-			return nil, fmt.Errorf("%s: unknown key %q; %s", place, key, suggest(key))
+			if fault := tables.decode(key, d.values[key]); fault != nil {
+				return nil, fmt.Errorf("%s: %w", d.place(fault.at), fault)
+			}
+			continue
 		}
-		origin := place + ": " + key
-		text, err := textOf(setting, values[key])
+		origin := d.place(location{key}) + ": " + key
+		text, err := textOf(setting, d.values[key])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", origin, err)
 		}
+		if setting.isPath() {
+			text = d.resolve(text)
+		}
 		list = append(list, assignment{setting, text, origin})
 	}
-	return list, parser.Error()
-}
-
-func keyOf(parser *unstable.Parser, expression *unstable.Node) (key string, line int) {
-	var parts []string
-	for it := expression.Key(); it.Next(); {
-		parts = append(parts, string(it.Node().Data))
-		line = parser.Shape(it.Node().Raw).Start.Line
+	for i := range tables.Listeners {
+		for _, path := range tables.Listeners[i].paths() {
+			*path = d.resolve(*path)
+		}
 	}
-	return strings.Join(parts, "."), line
+	return list, nil
 }
 
 func find(key string) (Setting, bool) {
@@ -63,17 +87,12 @@ func find(key string) (Setting, bool) {
 
 // textOf spells a TOML value as a flag would, so that every source shares one parser.
 func textOf(setting Setting, value any) (string, error) {
-	if text, ok := value.(string); ok {
-		return text, nil
-	}
-	if setting.typ.Kind() != reflect.String {
-		switch v := value.(type) {
-		case bool, int64:
-			return fmt.Sprint(v), nil
-		case float64:
-			// The point stays, so that 1.000 is refused instead of read as 1.
-			return strconv.FormatFloat(v, 'f', 3, 64), nil
+	if setting.typ.Kind() == reflect.Slice {
+		if items, ok := spellList(value); ok {
+			return strings.Join(items, ","), nil
 		}
+	} else if text, ok := spell(value, setting.typ); ok {
+		return text, nil
 	}
 	return "", fmt.Errorf("wrong kind of value; want one such as %s", setting.example())
 }
@@ -83,7 +102,7 @@ func (s Setting) example() string {
 	if kind := s.typ.Kind(); kind == reflect.Bool || s.typ == reflect.TypeFor[int]() {
 		return s.Key + " = " + s.Default
 	}
-	return s.Key + " = " + strconv.Quote(s.Default)
+	return s.Key + " = " + strconv.Quote(cmp.Or(s.Default, "text"))
 }
 
 func syntaxError(path, document string, err error) error {

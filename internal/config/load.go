@@ -26,40 +26,50 @@ type assignment struct {
 // Load applies the file, then the variables, then the flags to the defaults.
 // A bad value is an error even where a later source overrides it.
 func Load(from Sources) (Settings, error) {
-	assignments, err := from.assignments()
+	file, err := from.document()
 	if err != nil {
 		return Settings{}, err
 	}
 	settings := Default()
+	assignments, err := file.read(&settings.Tables)
+	if err != nil {
+		return Settings{}, err
+	}
+	settings.dropReplacedDefaults()
 	origins := map[string]string{}
-	for _, a := range assignments {
+	for _, a := range append(assignments, from.assignments()...) {
 		if err := a.setting.assign(&settings, a.text); err != nil {
 			return Settings{}, fmt.Errorf("%s: %w", a.origin, err)
 		}
 		origins[a.setting.Key] = a.origin
 	}
-	if key, err := settings.checkExposure(); err != nil {
-		return Settings{}, fmt.Errorf("%s: %w", origins[key], err)
+	fault := settings.checkTogether()
+	if fault == nil {
+		return settings, nil
 	}
-	return settings, nil
+	if _, scalar := find(fault.at[0]); scalar {
+		return Settings{}, fmt.Errorf("%s: %w", cmp.Or(origins[fault.at[0]], fault.at[0]), fault.cause)
+	}
+	return Settings{}, fmt.Errorf("%s: %w", file.place(fault.at), fault)
 }
 
-// assignments lists the given values, weakest source first.
-func (from Sources) assignments() ([]assignment, error) {
-	var list []assignment
-	fromFlag := strings.TrimSpace(from.File)
-	if path := cmp.Or(fromFlag, strings.TrimSpace(from.Getenv(FileVariable))); path != "" {
-		document, err := readText(path)
-		if err != nil {
-			if fromFlag == "" {
-				return nil, fmt.Errorf("%s: %w", FileVariable, err)
-			}
-			return nil, fmt.Errorf("--config: %w", err)
-		}
-		if list, err = parseDocument(path, document); err != nil {
-			return nil, err
-		}
+func (from Sources) document() (document, error) {
+	path, source := strings.TrimSpace(from.File), "--config"
+	if path == "" {
+		path, source = strings.TrimSpace(from.Getenv(FileVariable)), FileVariable
 	}
+	if path == "" {
+		return document{}, nil
+	}
+	text, err := ReadText(path)
+	if err != nil {
+		return document{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return parseDocument(path, text)
+}
+
+// assignments lists the variables and flags, weakest first.
+func (from Sources) assignments() (list []assignment) {
 	for _, setting := range All() {
 		// Templates often leave a variable empty to mean that it is not set.
 		if text := from.Getenv(setting.Variable()); strings.TrimSpace(text) != "" {
@@ -69,5 +79,5 @@ func (from Sources) assignments() ([]assignment, error) {
 			list = append(list, assignment{setting, text, "--" + setting.Flag()})
 		}
 	}
-	return list, nil
+	return list
 }

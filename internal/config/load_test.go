@@ -2,8 +2,10 @@ package config
 
 import (
 	"encoding/binary"
+	"errors"
 	"log/slog"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -34,8 +36,9 @@ func TestDefault(t *testing.T) {
 		MaxInflight: 64, ReceiveMaximum: 1024, MaxPacketSize: 16 << 20, MaxTopicDepth: 64, MaxSubscriptions: 10000,
 		MaxTopicAliases: 64, ConnectTimeout: 10 * time.Second, MaxQueuedMessages: 65536, MaxQueuedBytes: 64 << 20,
 		StallTimeout: 10 * time.Second, ShutdownTimeout: 5 * time.Second, LogLevel: slog.LevelInfo, LogFormat: LogText,
+		JWTUserClaim: "sub", JWTGroupsClaim: "groups",
 	}
-	if got := Default(); got != want {
+	if got := Default(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 	if err := want.Validate(); err != nil {
@@ -54,7 +57,7 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 	want.Loops, want.MaxInflight, want.MaxTopicDepth, want.MQTT = 1, 2, 3, "[::1]:0"
 	want.Sync, want.MaxSessionExpiry = SyncMode(time.Second), 168*time.Hour
 	want.LogLevel, want.LogFormat = slog.LevelWarn, LogJSON
-	if err != nil || got != want {
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v, %v\nwant %+v", got, err, want)
 	}
 }
@@ -91,9 +94,9 @@ func TestErrorsNameTheSettingAndItsSource(t *testing.T) {
 		{file: "memroy = 1", want: `did you mean "memory"?`},
 		{file: "log.level = 'info'", want: `did you mean "log_level"?`},
 		{file: "zebra = 1", want: "--help lists the settings"},
-		{file: "[server]\nloops = 1", want: `rota.toml:1: unknown table "server"`},
+		{file: "[server]\nloops = 1", want: `rota.toml:1: unknown key "server"; settings go at the top`},
 		{file: "l\x00o\x00", want: "save it as UTF-8"},
-		{file: strings.Repeat("#", 1<<20+1), want: "larger than 1MiB"},
+		{file: strings.Repeat("#", 16<<20+1), want: "larger than 16MiB"},
 		{file: "\nmqtt = ':1883'", want: `rota.toml:2: mqtt: ":1883" is not a loopback address`},
 		{flags: texts{"mqtt": "0.0.0.0:0"}, want: "pass --allow-anonymous"},
 		{flags: texts{"amqp": ":5672"}, want: `--amqp: ":5672" is not a loopback address`},
@@ -177,14 +180,17 @@ func TestIsLoopback(t *testing.T) {
 
 func FuzzParseDocument(f *testing.F) {
 	f.Add("loops = 1\nmemory = '1.5GiB'\nsync = '7d'\n[a.b]\n")
-	f.Fuzz(func(t *testing.T, document string) {
-		list, _ := parseDocument("rota.toml", plainSpaces(document))
+	f.Add("listener = [{protocol = 'mqtt', address = ':1', proxy_from = ['::1']}]\n[groups]\na = ['b']")
+	f.Add("[[TopicPolicy]]\nName = 'a'\nUserID = '*'\nTopic = '${UserID}/#'\nActionList = ['Publish']")
+	f.Fuzz(func(t *testing.T, text string) {
 		settings := Default()
+		file, _ := parseDocument("rota.toml", text)
+		list, _ := file.read(&settings.Tables)
 		for _, a := range list {
 			_ = a.setting.assign(&settings, a.text)
 		}
-		settings.AllowAnonymous = true
-		if err := settings.Validate(); err != nil {
+		// A fault is about how the values go together.
+		if err := settings.Validate(); err != nil && !errors.As(err, new(*fault)) {
 			t.Errorf("a bad value got in: %v", err)
 		}
 	})

@@ -15,6 +15,7 @@ type Setting struct {
 	Default string
 	Help    string
 	Zero    string // what 0 means, if it is special
+	Live    bool   // a reload applies it
 
 	form           string
 	min, max, step string
@@ -26,9 +27,13 @@ type Setting struct {
 func All() []Setting {
 	var all []Setting
 	for field := range reflect.TypeFor[Settings]().Fields() {
+		if field.Anonymous {
+			continue
+		}
 		tag := field.Tag.Get
+		_, live := field.Tag.Lookup("live")
 		all = append(all, Setting{
-			Key: tag("key"), Default: tag("default"), Help: tag("help"), Zero: tag("zero"),
+			Key: tag("key"), Default: tag("default"), Help: tag("help"), Zero: tag("zero"), Live: live,
 			form: tag("form"), min: tag("min"), max: tag("max"), step: tag("step"),
 			index: field.Index[0], typ: field.Type,
 		})
@@ -44,6 +49,8 @@ func (s Setting) Variable() string { return "ROTA_" + strings.ToUpper(s.Key) }
 
 // IsSwitch reports whether the flag stands alone, without a value.
 func (s Setting) IsSwitch() bool { return s.typ.Kind() == reflect.Bool }
+
+func (s Setting) isPath() bool { return strings.Contains(s.form, "PATH") }
 
 // Range says in words which numbers are allowed. It is empty for other kinds of value.
 func (s Setting) Range() string {
@@ -86,6 +93,8 @@ func (s Setting) parse(text string) (reflect.Value, error) {
 	switch reflect.Zero(s.typ).Interface().(type) {
 	case string:
 		value = text
+	case []string:
+		value = splitList(text)
 	case bool:
 		value, err = parseSwitch(text)
 	case int:
@@ -118,15 +127,18 @@ func (s Setting) mustParse(text string) reflect.Value {
 func (s Setting) check(value reflect.Value) error {
 	switch v := value.Interface().(type) {
 	case string:
-		if s.form == "[ADDR]" && v == "" {
-			return nil
-		}
-		if s.form == "ADDR" || s.form == "[ADDR]" {
+		switch {
+		case v == "" && s.form[0] == '[':
+		case strings.Contains(s.form, "ADDR"):
 			return checkAddress(v)
+		case v == "":
+			return errors.New("it cannot be empty")
 		}
-		if v == "" {
-			return errors.New("want a path")
+	case []string:
+		if s.form == "HOSTS" {
+			return checkEach(v, checkHost)
 		}
+		return checkEach(v, checkOrigin)
 	case LogFormat:
 		if v != LogText && v != LogJSON {
 			return errors.New("want text or json")

@@ -13,14 +13,29 @@ import (
 // A field's tags are its only declaration. key is the TOML key, from which the
 // flag and the variable are derived. min and max are inclusive, step is what the
 // value must be a multiple of, and zero, if present, allows 0 and says what it means.
+// A form in brackets may be empty. live marks what a reload changes.
 type Settings struct {
-	MQTT           string `key:"mqtt" default:"127.0.0.1:1883" form:"ADDR" help:"Address of the MQTT listener."`
-	AMQP           string `key:"amqp" default:"127.0.0.1:5672" form:"[ADDR]" help:"Address of the AMQP 1.0 listener, for JMS. Empty turns it off."`
-	Admin          string `key:"admin" default:"127.0.0.1:9089" form:"ADDR" help:"Address of the HTTP port for health, metrics and profiles."`
-	AllowAnonymous bool   `key:"allow_anonymous" default:"false" help:"Let clients in without a login on an address other than loopback."`
+	MQTT           string `key:"mqtt" default:"127.0.0.1:1883" form:"[ADDR]" help:"Address of the plain MQTT listener. Empty turns it off."`
+	AMQP           string `key:"amqp" default:"127.0.0.1:5672" form:"[ADDR]" help:"Address of the plain AMQP 1.0 listener, for JMS. Empty turns it off."`
+	Admin          string `key:"admin" default:"127.0.0.1:9089" form:"ADDR" help:"Address of the HTTP port for the console, the admin API, health, metrics and profiles."`
+	AllowAnonymous bool   `key:"allow_anonymous" default:"false" live:"" help:"Let clients in without a login, beyond loopback and beside those that log in."`
 	Loops          int    `key:"loops" default:"0" zero:"one per core" min:"1" max:"256" help:"Number of event loops."`
 
-	Data             string        `key:"data" default:"./rota-data" form:"DIR" help:"Directory for durable state."`
+	PasswordFile   string `key:"password_file" form:"[PATH]" live:"" help:"Clients' users and passwords, as rota passwd writes them."`
+	JWTKeyFile     string `key:"jwt_key_file" form:"[PATH]" live:"" help:"Public keys that sign JSON Web Tokens, as PEM or a JWK set."`
+	JWTSecretFile  string `key:"jwt_secret_file" form:"[PATH]" live:"" help:"Shared secret that signs JSON Web Tokens, of at least 32 bytes."`
+	JWTIssuer      string `key:"jwt_issuer" form:"[TEXT]" live:"" help:"The iss claim that a token must have."`
+	JWTAudience    string `key:"jwt_audience" form:"[TEXT]" live:"" help:"The aud claim that a token must have."`
+	JWTUserClaim   string `key:"jwt_user_claim" default:"sub" form:"TEXT" live:"" help:"The claim that names a token's user."`
+	JWTGroupsClaim string `key:"jwt_groups_claim" default:"groups" form:"[TEXT]" live:"" help:"The claim that lists a token's groups."`
+
+	AdminPasswordFile string   `key:"admin_password_file" form:"[PATH]" live:"" help:"Administrators' users and passwords, as rota passwd writes them. Required beyond loopback."`
+	AdminTLSCert      string   `key:"admin_tls_cert" form:"[PATH]" help:"PEM certificate chain that turns the admin port into HTTPS."`
+	AdminTLSKey       string   `key:"admin_tls_key" form:"[PATH]" help:"PEM private key of that certificate."`
+	AdminHosts        []string `key:"admin_hosts" form:"HOSTS" live:"" help:"Further host names by which the admin port may be reached."`
+	AdminOrigins      []string `key:"admin_origins" form:"ORIGINS" live:"" help:"Other origins whose web pages may use the admin port."`
+
+	Data             string        `key:"data" default:"./rota-data" form:"PATH" help:"Directory for durable state."`
 	Memory           Size          `key:"memory" default:"512MiB" min:"32MiB" help:"Memory budget of the whole process, and the soft limit of Go's collector unless GOMEMLIMIT is set."`
 	Sync             SyncMode      `key:"sync" default:"always" help:"When to sync to disk: always (before each acknowledgement), or at an interval such as 100ms."`
 	StoreLimit       Size          `key:"store_limit" default:"0" zero:"the whole disk" min:"1" help:"Most disk space that durable state may take."`
@@ -44,6 +59,8 @@ type Settings struct {
 
 	LogLevel  slog.Level `key:"log_level" default:"info" help:"Least severe level to log: debug, info, warn or error."`
 	LogFormat LogFormat  `key:"log_format" default:"text" help:"Format of log lines: text or json."`
+
+	Tables
 }
 
 // Default returns the settings of a broker that is given none.
@@ -63,20 +80,8 @@ func (s Settings) Validate() error {
 			return fmt.Errorf("%s: bad value %q: %w", setting.Key, fmt.Sprint(value), err)
 		}
 	}
-	if key, err := s.checkExposure(); err != nil {
-		return fmt.Errorf("%s: %w", key, err)
+	if fault := s.checkTogether(); fault != nil {
+		return fault
 	}
 	return nil
-}
-
-// checkExposure keeps a broker that has no logins off the network, unless the operator asks.
-// With an error it returns the key of the setting at fault.
-func (s Settings) checkExposure() (key string, _ error) {
-	for _, listener := range []struct{ key, address string }{{"mqtt", s.MQTT}, {"amqp", s.AMQP}} {
-		if !s.AllowAnonymous && listener.address != "" && !IsLoopback(listener.address) {
-			return listener.key, fmt.Errorf("%q is not a loopback address, so anyone who reaches it could connect without a login; "+
-				"pass --allow-anonymous to accept that, or listen on 127.0.0.1", listener.address)
-		}
-	}
-	return "", nil
 }

@@ -5,20 +5,21 @@ import (
 	"strings"
 )
 
-// suggest says what to write instead of an unknown key.
-func suggest(unknown string) string {
+// suggest says which of the known keys to write instead, or else gives the fallback.
+func suggest(unknown string, known []string, fallback string) string {
 	const longestPlausible = 64
 	typed := strings.ToLower(unknown[:min(len(unknown), longestPlausible)])
 	best, bestDistance := "", longestPlausible
-	for _, setting := range All() {
-		distance := editDistance(typed, setting.Key)
-		related := len(typed) > 2 && (strings.Contains(setting.Key, typed) || strings.Contains(typed, setting.Key))
+	for _, key := range known {
+		lower := strings.ToLower(key)
+		distance := editDistance(typed, lower)
+		related := len(typed) > 2 && (strings.Contains(lower, typed) || strings.Contains(typed, lower))
 		if (related || distance <= max(2, len(typed)/3)) && distance < bestDistance {
-			best, bestDistance = setting.Key, distance
+			best, bestDistance = key, distance
 		}
 	}
 	if best == "" {
-		return "rota serve --help lists the settings"
+		return fallback
 	}
 	return fmt.Sprintf("did you mean %q?", best)
 }

@@ -10,21 +10,22 @@ import (
 	"unicode/utf16"
 )
 
-const maxFileSize = MiB
+// MaxFileSize is the most that ReadText reads.
+const MaxFileSize = 16 * MiB
 
-// readText returns a file as UTF-8 with LF line ends, however an editor saved it.
-func readText(path string) (string, error) {
+// ReadText returns a file as UTF-8 with LF line ends, however an editor saved it.
+func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(maxFileSize)+1))
+	data, err := io.ReadAll(io.LimitReader(file, int64(MaxFileSize)+1))
 	if err != nil {
 		return "", err
 	}
-	if Size(len(data)) > maxFileSize {
-		return "", fmt.Errorf("%s is larger than %s", path, maxFileSize)
+	if Size(len(data)) > MaxFileSize {
+		return "", fmt.Errorf("%s is larger than %s", path, MaxFileSize)
 	}
 
 	text := string(data)
@@ -39,7 +40,7 @@ func readText(path string) (string, error) {
 		return "", fmt.Errorf("%s is not text in a known encoding; save it as UTF-8", path)
 	}
 	text = strings.TrimLeft(text, "\uFEFF")
-	return plainSpaces(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
 
 // plainSpaces replaces the no-break spaces that come with text pasted from a

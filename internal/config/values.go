@@ -99,3 +99,13 @@ func splitUnit(text string) (number, unit string) {
 	unit = strings.TrimLeft(text, "0123456789.")
 	return text[:len(text)-len(unit)], strings.TrimSpace(unit)
 }
+
+// splitList cuts text at its commas, and drops spaces and empty items.
+func splitList(text string) (items []string) {
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

@@ -1,0 +1,177 @@
+package access
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/rotamq/rota/internal/config"
+)
+
+// The reasons for which a login is refused. No error holds a secret, or tells which users exist.
+var (
+	ErrBadLogin      = errors.New("bad user name or password")
+	ErrLoginRequired = errors.New("a login is required")
+	ErrBusy          = errors.New("too many logins are waiting; try again")
+)
+
+// Logins is who may connect, as read from the files that the settings name.
+type Logins struct {
+	clients, admins *accounts
+	tokens          *tokens // nil if none are taken
+	required        bool
+	groupsOf        map[string][]string
+}
+
+// LoadLogins reads and checks the password and key files. It changes nothing.
+func LoadLogins(settings config.Settings) (_ *Logins, err error) {
+	l := &Logins{required: settings.HasLogins() && !settings.AllowAnonymous, groupsOf: map[string][]string{}}
+	if l.clients, err = loadAccounts(settings.PasswordFile); err != nil {
+		return nil, fmt.Errorf("password_file: %w", err)
+	}
+	if l.admins, err = loadAccounts(settings.AdminPasswordFile); err != nil {
+		return nil, fmt.Errorf("admin_password_file: %w", err)
+	}
+	if l.tokens, err = loadTokens(settings); err != nil {
+		return nil, err
+	}
+	for _, group := range slices.Sorted(maps.Keys(settings.Groups)) {
+		for _, user := range settings.Groups[group] {
+			l.groupsOf[user] = append(l.groupsOf[user], group)
+		}
+	}
+	return l, nil
+}
+
+// Credentials are what a connection shows.
+type Credentials struct {
+	Protocol string // config.MQTT or config.AMQP
+	Address  net.Addr
+	User     string
+	// Password may be a JSON Web Token. Login does not keep it.
+	Password []byte
+	// Certificate must be verified, or nil.
+	Certificate *x509.Certificate
+}
+
+// An Identity is a connection that Login has let in.
+type Identity struct {
+	gate    *Gate
+	login   *login // nil if it is anonymous
+	address netip.Addr
+	amqp    bool
+}
+
+// A login is a proven user. With neither hash nor token, the certificate is the proof.
+type login struct {
+	user, commonName string
+	hash             string // of the password that it gave
+	token            *token
+}
+
+// Login may wait until the deadline for its turn to hash, so it must not run on a loop.
+// Its errors wrap ErrBadLogin, ErrLoginRequired or ErrBusy, and are fit for the client and the log.
+func (g *Gate) Login(deadline time.Time, c Credentials) (_ Identity, err error) {
+	logins := g.rules.Load().logins
+	id := Identity{gate: g, address: ipOf(c.Address), amqp: c.Protocol == config.AMQP}
+	var l login
+	if c.Certificate != nil {
+		l.commonName = c.Certificate.Subject.CommonName
+	}
+	// Without a way to check it, a user name is only a claim, and counts for nothing.
+	checkable := logins.clients != nil || logins.tokens != nil
+	switch {
+	case logins.tokens != nil && looksLikeToken(c.Password):
+		if l.token, err = logins.tokens.verify(string(c.Password)); err == nil {
+			l.user = l.token.user
+		}
+	case logins.clients != nil && len(c.Password) > 0:
+		l.user = c.User
+		l.hash, err = logins.clients.verify(g.clientHashing, deadline, id.address, c.User, c.Password)
+	case checkable && len(c.Password) > 0:
+		err = ErrBadLogin
+	case l.commonName != "":
+		l.user = l.commonName
+	case checkable && c.User != "":
+		err = ErrBadLogin
+	case logins.required:
+		err = ErrLoginRequired
+	default:
+		return id, nil
+	}
+	if err != nil {
+		return Identity{}, err
+	}
+	id.login = &l
+	return id, nil
+}
+
+func ipOf(address net.Addr) netip.Addr {
+	if address == nil {
+		return netip.Addr{}
+	}
+	parsed, _ := netip.ParseAddrPort(address.String()) // the zero address is in no range
+	return parsed.Addr().Unmap()
+}
+
+// recheck says why a login, which may be nil, no longer holds. It hashes nothing.
+func (ls *Logins) recheck(l *login) error {
+	switch {
+	case l == nil && ls.required:
+		return ErrLoginRequired
+	case l == nil:
+	case l.hash != "" && ls.clients.find(l.user, l.hash) == nil:
+		return errors.New("the user was removed, or has a new password")
+	case l.token != nil && !ls.tokens.stillTrusts(l.token):
+		return errors.New("the token's key or claims are no longer trusted")
+	}
+	return nil
+}
+
+func (ls *Logins) groups(l *login) []string {
+	switch {
+	case l == nil:
+		return nil
+	case l.token == nil:
+		return ls.groupsOf[l.user]
+	}
+	return slices.Concat(ls.groupsOf[l.user], l.token.groups)
+}
+
+// User is the proven name, or empty for an anonymous client.
+func (id *Identity) User() string {
+	if id.login == nil {
+		return ""
+	}
+	return id.login.user
+}
+
+// Expires is when the protocol must end the connection, or the zero time for never.
+func (id *Identity) Expires() time.Time {
+	if id.login == nil || id.login.token == nil {
+		return time.Time{}
+	}
+	return id.login.token.expires
+}
+
+// MayTakeOver reports whether the client may resume, replace or disconnect what
+// the given user made under its client ID. What was made anonymously is anyone's.
+func (id *Identity) MayTakeOver(owner string) bool { return owner == "" || owner == id.User() }
+
+// AdminProtected reports whether the admin port has credentials.
+func (g *Gate) AdminProtected() bool { return g.rules.Load().logins.admins != nil }
+
+// LoginAdmin returns nil, ErrBadLogin or ErrBusy. Only a user's first good login is slow.
+func (g *Gate) LoginAdmin(deadline time.Time, from netip.Addr, user, password string) error {
+	admins := g.rules.Load().logins.admins
+	if admins == nil {
+		return ErrBadLogin
+	}
+	_, err := admins.verify(g.adminHashing, deadline, from.Unmap(), user, []byte(password))
+	return err
+}
