@@ -251,7 +251,7 @@ func (a *lastAnnotations) read(annotations wire.Map) {
 		a.encoded = append(a.encoded[:0], annotations...)
 	}
 	a.kind = jms.Annotated(annotations, jms.DestinationAnnotation)
-	at, ok := annotations.Get("x-opt-delivery-time"), false
+	at, ok := annotations.Get(jms.DeliveryTimeAnnotation), false
 	if a.deliveryTime, ok = at.Int(); !ok {
 		a.deliveryTime, _ = at.Timestamp()
 	}

@@ -101,6 +101,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		Memory:            int64(settings.Memory),
 		Store:             durable,
 		CompileSelector:   selectors.Compile,
+		Codec:             jms.NewCodec(len(hosts)),
 		Log:               log,
 	}, hosts)
 	b.mqtt = mqtt.NewServer(mqtt.Options{

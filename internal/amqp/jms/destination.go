@@ -34,6 +34,13 @@ const (
 	typeAnnotation        = "x-opt-jms-msg-type"
 )
 
+// The annotations of a delayed message. Only the first has an effect here.
+const (
+	// DeliveryTimeAnnotation holds Unix milliseconds.
+	DeliveryTimeAnnotation  = "x-opt-delivery-time"
+	deliveryDelayAnnotation = "x-opt-delivery-delay"
+)
+
 var destinationCodes = [...]int8{Queue: 0, Topic: 1, TemporaryQueue: 2, TemporaryTopic: 3}
 
 // Annotated returns the kind that the named annotation gives, or else Topic.

@@ -96,7 +96,7 @@ func (f *fields) Field(name string) selector.Value {
 		}
 	default:
 		if f.message.Format == engine.FormatMQTT {
-			return textOrNull(f.user(name))
+			return textOrNull(userProperty(f.message, name))
 		}
 		return valueOf(f.sections().ApplicationProperties.Get(name))
 	}
@@ -125,7 +125,7 @@ func (f *fields) section() *wire.Properties {
 	switch {
 	case f.decoded:
 	case f.message.Format == engine.FormatMQTT:
-		*p = wire.Properties{Subject: f.user(typeName), GroupID: f.user(groupIDName)}
+		*p = wire.Properties{Subject: userProperty(f.message, typeName), GroupID: userProperty(f.message, groupIDName)}
 		var metadata packet.Metadata
 		if metadata.Decode(f.message.Properties); metadata.CorrelationData != nil {
 			f.encodedID = appendIDValue(f.encodedID[:0], metadata.CorrelationData)
@@ -138,9 +138,9 @@ func (f *fields) section() *wire.Properties {
 	return p
 }
 
-// user returns the first MQTT user property of that name, or nil.
-func (f *fields) user(name string) []byte {
-	for key, value := range packet.UserProperties(f.message.Properties) {
+// userProperty returns an MQTT message's first of that name, or nil.
+func userProperty(m *engine.Message, name string) []byte {
+	for key, value := range packet.UserProperties(m.Properties) {
 		if string(key) == name {
 			return value
 		}

@@ -25,11 +25,11 @@ type amqpConversion struct {
 	bodyStart int
 
 	to, replyTo, correlationID []byte // scratch
-	users                      []userProperty
+	users                      []namedValue
 	wear                       wear
 }
 
-type userProperty struct{ name, value []byte }
+type namedValue struct{ name, value []byte }
 
 func (c *amqpConversion) holds(m *engine.Message) bool {
 	return c.bare != nil && c.expiresAt == m.ExpiresAt && c.durable == (m.QoS > 0) &&
@@ -104,12 +104,12 @@ func (c *amqpConversion) gatherUsers(p *wire.Properties) {
 				p.GroupID = value
 			}
 		case len(c.users) < propertiesMax:
-			c.users = append(c.users, userProperty{name, value})
+			c.users = append(c.users, namedValue{name, value})
 		}
 	}
 	if len(c.users) > 1 {
-		slices.SortStableFunc(c.users, func(a, b userProperty) int { return bytes.Compare(a.name, b.name) })
-		c.users = slices.CompactFunc(c.users, func(a, b userProperty) bool { return bytes.Equal(a.name, b.name) })
+		slices.SortStableFunc(c.users, func(a, b namedValue) int { return bytes.Compare(a.name, b.name) })
+		c.users = slices.CompactFunc(c.users, func(a, b namedValue) bool { return bytes.Equal(a.name, b.name) })
 	}
 }
 
