@@ -113,6 +113,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		MaxTopicAliases:  settings.MaxTopicAliases,
 		MaxKeepAlive:     settings.MaxKeepAlive,
 		MaxSessionExpiry: settings.MaxSessionExpiry,
+		CompileSelector:  selectors.Compile,
 		Log:              log,
 	}, b.engine, durable, b.loops)
 	b.amqp = amqp.NewServer(amqp.Options{

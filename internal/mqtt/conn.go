@@ -77,7 +77,7 @@ func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, assignedID boo
 		}
 	}
 	c.keepAlive, c.heardAt = keepAlive*3/2, h.sockets.Uptime()
-	if err := h.attach(c, connect, connack); err != nil {
+	if err := h.attach(c, connect, &connack); err != nil {
 		h.logFault("refused a connection", connect.ClientID, socket.RemoteAddr(), err)
 		socket.Wrote(c.peer.AppendRefusal(socket.Output(), err))
 		return nil
@@ -88,6 +88,7 @@ func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, assignedID boo
 		h.sockets.Schedule(&c.timer, c.keepAlive)
 	}
 	c.debug("client connected", "version", connect.Version)
+	c.start(connack)
 	return c
 }
 

@@ -1,77 +1,84 @@
 package mqtt
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/trie"
 )
 
+// The prefixes that choose a kind of subscription. A name and a filter follow.
 const (
 	sharePrefix              = "$share/"
 	sharedSubscriptionPrefix = "$SharedSubscription/"
-	optionPrefix             = "rota_"
+	durablePrefix            = "$durable/"
+	exclusivePrefix          = "$durable-exclusive/"
 )
 
-// specFor says which subscription a filter stands for in this session.
-func (s *session) specFor(f packet.Filter) (engine.Spec, *packet.Error) {
-	spec := engine.Spec{
-		Key:         engine.Key{Owner: s.clientID, Name: f.Text},
-		Filter:      f.Text,
-		Durable:     s.persistent,
-		AnySelector: true,
-		Replay:      f.RetainHandling != packet.SendNoRetained,
+var kindPrefixes = []string{sharePrefix, sharedSubscriptionPrefix, durablePrefix, exclusivePrefix}
+
+// kindOf returns "" for a filter of an unshared subscription.
+func kindOf(filter string) string {
+	for _, prefix := range kindPrefixes {
+		if strings.HasPrefix(filter, prefix) {
+			return prefix
+		}
 	}
-	rest, group := strings.CutPrefix(f.Text, sharePrefix)
-	if !group {
-		rest, spec.Shared = strings.CutPrefix(f.Text, sharedSubscriptionPrefix)
-	}
-	if spec.Shared = spec.Shared || group; spec.Shared {
-		name, filter, _ := strings.Cut(rest, "/")
+	return ""
+}
+
+// specFor says which subscription a filter stands for in this session. It adds
+// that to spec, which has the options of the SUBSCRIBE.
+func (s *session) specFor(f packet.Filter, spec engine.Spec) (engine.Spec, *packet.Error) {
+	spec.Key, spec.Filter = engine.Key{Owner: s.clientID, Name: f.Text}, f.Text
+	spec.Durable, spec.Replay = s.persistent, f.RetainHandling != packet.SendNoRetained
+	if kind := kindOf(f.Text); kind != "" {
+		path := f.Text[len(kind)-1:]
+		name, filter, _ := strings.Cut(path[1:], "/")
 		switch {
 		case name == "" || filter == "":
 			return spec, packet.Errorf(packet.TopicFilterInvalid, "%.64q needs a name and a filter after its prefix", f.Text)
 		case strings.ContainsAny(name, "+#"):
-			return spec, packet.Errorf(packet.TopicFilterInvalid, "shared subscription name %.64q holds a wildcard", name)
+			return spec, packet.Errorf(packet.TopicFilterInvalid, "subscription name %.64q holds a wildcard", name)
 		case f.NoLocal:
-			return spec, packet.Errorf(packet.ImplementationSpecific, "a shared subscription cannot have No Local")
-		case group:
-			spec.Key, spec.Replay = engine.Key{Owner: engine.OwnerGroups, Name: "/" + rest}, false
+			return spec, packet.Errorf(packet.ImplementationSpecific, "a shared or named subscription cannot have No Local")
+		case kind == sharePrefix:
+			spec.Key, spec.Replay = engine.Key{Owner: engine.OwnerGroups, Name: path}, false
+		case kind != sharedSubscriptionPrefix:
+			spec.Key = engine.Key{Owner: engine.OwnerNamed, Name: path}
+			spec.Durable, spec.Exclusive = true, kind == exclusivePrefix
 		case s.persistent:
 			spec.Key = engine.Key{Owner: engine.OwnerSharedDurable, Name: name}
 		default:
 			spec.Key = engine.Key{Owner: engine.OwnerSharedNonDurable, Name: name}
 		}
-		spec.Filter = filter
-	}
-	for _, prefix := range subscriptionPrefixes {
-		if strings.HasPrefix(spec.Filter, prefix) {
-			return spec, packet.Errorf(packet.TopicFilterInvalid, "a topic filter cannot start with the reserved %s", prefix)
-		}
+		spec.Filter, spec.Shared = filter, true
 	}
 	if strings.HasPrefix(spec.Filter, jms.QueuePrefix) || strings.HasPrefix(spec.Filter, jms.TemporaryQueuePrefix) {
 		return spec, packet.Errorf(packet.TopicFilterInvalid, "%.64q is a JMS queue, which MQTT can only publish to", spec.Filter)
 	}
-	return spec, packet.CheckFilter(spec.Filter, s.hub.options.MaxTopicDepth)
+	return spec, checkFilter(spec.Filter, s.hub.options.MaxTopicDepth)
 }
 
-// checkOptions refuses the options that Rota would otherwise silently ignore.
-func checkOptions(request *packet.Subscribe) *packet.Error {
-	for name, value := range request.UserProperties() {
-		if strings.HasPrefix(name, optionPrefix) && (name != "rota_dispatch" || value != "round-robin") {
-			return packet.Errorf(packet.ImplementationSpecific, "option %.64q with value %.64q is not supported", name, value)
-		}
+// checkFilter takes an MQTT filter or a glob, without the prefix of a kind.
+func checkFilter(filter string, maxDepth int) *packet.Error {
+	if kind := kindOf(filter); kind != "" {
+		return packet.Errorf(packet.TopicFilterInvalid, "a topic filter cannot start with the reserved %s", kind)
+	}
+	pattern, isGlob := strings.CutPrefix(filter, trie.GlobPrefix)
+	if !isGlob {
+		return packet.CheckFilter(filter, maxDepth)
+	}
+	if err := trie.CheckGlob(pattern); err != nil {
+		return packet.Errorf(packet.TopicFilterInvalid, "%.64q: %v", filter, err)
 	}
 	return nil
 }
 
-// subscriptionPrefixes choose a kind of subscription, or are kept for that.
-var subscriptionPrefixes = []string{sharePrefix, sharedSubscriptionPrefix, "$glob/", "$durable/", "$durable-exclusive/"}
-
 // reservedPrefixes start no topic that a client may publish to.
-var reservedPrefixes = append(slices.Clone(subscriptionPrefixes), "$SYS/")
+var reservedPrefixes = append([]string{trie.GlobPrefix, "$SYS/"}, kindPrefixes...)
 
 func checkNotReserved(topic []byte) *packet.Error {
 	for _, prefix := range reservedPrefixes {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -20,6 +21,11 @@ const (
 	// refusalLinger lets a refused client read why before the socket is reset.
 	refusalLinger = 250 * time.Millisecond
 )
+
+// reservedIDs would give a client's own subscriptions the keys of shared ones.
+var reservedIDs = []string{
+	engine.OwnerGroups, engine.OwnerSharedDurable, engine.OwnerSharedNonDurable, engine.OwnerQueues, engine.OwnerNamed,
+}
 
 // Greet is the netpoll.Greeter of MQTT: it reads and checks the CONNECT.
 func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
@@ -78,6 +84,8 @@ func (s *Server) checkConnect(c *packet.Connect, full bool) *packet.Error {
 		return packet.Errorf(packet.ClientIDNotValid, "MQTT 3.1 needs a client ID")
 	case c.ClientID == "" && c.Version == packet.V311 && !c.CleanStart:
 		return packet.Errorf(packet.ClientIDNotValid, "a persistent session needs a client ID")
+	case slices.Contains(reservedIDs, c.ClientID):
+		return packet.Errorf(packet.ClientIDNotValid, "client ID %q is reserved for shared subscriptions", c.ClientID)
 	case c.Will == nil:
 		return nil
 	}
@@ -87,6 +95,9 @@ func (s *Server) checkConnect(c *packet.Connect, full bool) *packet.Error {
 	}
 	if err != nil {
 		return packet.Errorf(packet.TopicNameInvalid, "will: %s", err.Cause)
+	}
+	if _, err := readMessageOptions(c.Will.Properties); err != nil {
+		return packet.Errorf(err.Reason, "will: %s", err.Cause)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
 
@@ -59,18 +60,15 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 			return false, nil
 		}
 	}
-	if p.Topic[0] == '$' {
-		if err := checkNotReserved(p.Topic); err != nil {
-			return false, c.refusePublish(p, ack, err)
-		}
+	m, err := s.message(p)
+	if err != nil {
+		return false, c.refusePublish(p, ack, err)
 	}
-
-	h.verbatimFor = 0
-	if p.QoS == 0 && !p.Retain && !p.Expires && p.Alias == 0 &&
+	if p.QoS == 0 && !p.Retain && m.ExpiresAt == 0 && p.Alias == 0 &&
 		len(frame.Bytes) < netpoll.LendMin && len(frame.Bytes) == p.Size(c.peer.Version) {
 		h.verbatim, h.verbatimFor = frame.Bytes, min(c.dialect, dialect5)
 	}
-	status, ticket := h.loop.Publish(&c.publisher, h.message(p))
+	status, ticket := h.loop.Publish(&c.publisher, m)
 	switch {
 	case status == engine.Paused:
 		return true, nil
@@ -94,15 +92,41 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 	return false, nil
 }
 
-// message returns p as the engine takes it, valid until the next call.
-func (h *Hub) message(p *packet.Publish) *engine.Message {
+// message returns p as the engine takes it, valid until the hub's next.
+func (s *session) message(p *packet.Publish) (*engine.Message, *packet.Error) {
+	h := s.hub
+	if p.Topic[0] == '$' {
+		if err := checkNotReserved(p.Topic); err != nil {
+			return nil, err
+		}
+	}
+	var options messageOptions
+	if len(p.Properties) > 0 {
+		var err *packet.Error
+		if options, err = readMessageOptions(p.Properties); err != nil {
+			return nil, err
+		}
+	}
 	m := &h.incoming
 	m.Topic, m.Properties, m.Payload = p.Topic, p.Properties, p.Payload
 	m.QoS, m.Retain, m.ExpiresAt = p.QoS, p.Retain, 0
+	m.Delivery, m.Notify = options.delivery, options.notify
 	if p.Expires {
 		m.ExpiresAt = h.nowMilli() + max(int64(p.Expiry)*1000, shortestLife)
 	}
-	return m
+	h.loop.Complete(m, nil, 0)
+	h.verbatimFor = 0
+	return m, nil
+}
+
+// announce publishes for a client that is no longer there to be paused or told.
+func (s *session) announce(p *packet.Publish) {
+	m, err := s.message(p)
+	if err != nil {
+		s.hub.log.Warn("dropped a message of a client that has left", "client", quietlog.Clip(s.clientID), "cause", err.Cause)
+		return
+	}
+	s.hub.loop.Announce(s.clientID, m)
 }
 
 func (h *Hub) nowMilli() int64 { return h.sockets.Now().UnixMilli() }
@@ -178,12 +202,10 @@ func (c *conn) Resume() {
 // abandonHeld follows the connection's end. What was never acknowledged is the
 // client's to send again, but QoS 0 has no second chance, so it goes out now.
 func (c *conn) abandonHeld(s *session) {
-	h := c.hub
 	for c.held != nil {
 		p, frame := c.nextHeld()
-		if c.resolveTopic(p) == nil && p.QoS == 0 && checkNotReserved(p.Topic) == nil {
-			h.verbatimFor = 0
-			h.loop.Announce(s.clientID, h.message(p))
+		if c.resolveTopic(p) == nil && p.QoS == 0 {
+			s.announce(p)
 		}
 		c.popHeld(frame)
 	}

@@ -16,9 +16,24 @@ type flight struct {
 	tag      tag // of the PUBLISH as it was sent
 	packetID uint16
 	awaits   packet.Type // PUBACK, PUBREC or PUBCOMP; 0 in a free slot
-	taken    bool        // the message is in the session's hold, not its subscription
-	resend   resendStage
+	stage    stage
+	loss     engine.DropReason // if the stage is lost or later
+
+	taken     bool // the message is in the session's hold, not its subscription
+	unsettled bool // the subscription has yet to hear what became of it
+	notifies  bool // it is taken, and asks for a failure notice
 }
+
+// A stage is where a taken flight stands with the store.
+type stage uint8
+
+const (
+	sent     stage = iota
+	unsent         // to be sent again
+	recalled       // on its way from the store for that
+	lost           // over for the client, and owed a notice
+	lostAndRecalled
+)
 
 // flights is a table by packet ID: an ID's low bits are its slot. Slots are
 // used again in the order that they were freed, each time under their next ID,

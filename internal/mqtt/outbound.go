@@ -66,17 +66,19 @@ func (c *conn) sendPublish(p *packet.Publish, m *engine.Message) {
 	c.writePublish(p, m)
 }
 
-// launch gives a delivery its packet ID. The session takes a durable
-// message for its own, unless it is QoS 1 from a group: that goes to another
-// member if this one leaves.
+// launch gives a delivery its packet ID. The session takes a durable message
+// for its own, unless it is QoS 1 and its subscription may need it back.
 func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.Outcome) {
 	awaits := packet.TypePuback
 	if d.QoS == 2 {
 		awaits = packet.TypePubrec
 	}
 	f := s.flights.add(awaits)
-	f.receipt = d.Receipt()
-	if d.QoS == 1 && d.Member.Shared() || !s.persistent && d.Member.Queue() == 0 {
+	f.receipt, f.unsettled = d.Receipt(), true
+	if !s.persistent && !d.Stored() {
+		return f.packetID, engine.Unsettled
+	}
+	if f.unsettled = d.MustReturn(); f.unsettled && d.QoS == 1 {
 		return f.packetID, engine.Unsettled
 	}
 	if s.id == 0 {
@@ -84,9 +86,13 @@ func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.O
 		s.save()
 	}
 	f.taken, f.tag, f.size = true, t, int32(len(d.Message.Payload))
+	f.notifies = d.Message.Notify == engine.Yes
 	s.consumer.Take(d, s.id, uint32(f.packetID), f.note())
 	if d.QoS == 2 {
 		s.conn.syncFirst()
+	}
+	if f.unsettled {
+		return f.packetID, engine.Unsettled
 	}
 	return f.packetID, engine.Taken
 }
@@ -95,6 +101,9 @@ func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.O
 func (s *session) onAck(ack packet.Ack) *packet.Error {
 	c := s.conn
 	f := s.flights.find(ack.PacketID)
+	if f != nil && f.stage >= lost {
+		f = nil
+	}
 	switch {
 	case f == nil && ack.Type == packet.TypePubrec && !ack.Reason.Failed():
 		c.sendRelease(ack.PacketID, packet.PacketIDNotFound)
@@ -107,15 +116,14 @@ func (s *session) onAck(ack packet.Ack) *packet.Error {
 	case ack.Type == packet.TypePubcomp:
 		s.land(f)
 	case ack.Reason.Failed():
-		s.settle(f, engine.Rejected, engine.DropRejected)
-		s.land(f)
+		s.lose(f, engine.Rejected, engine.DropRejected)
 	case ack.Type == packet.TypePuback:
 		s.accept(f)
 		s.land(f)
 	default:
 		s.accept(f)
 		s.leaveResend(f)
-		f.awaits = packet.TypePubcomp
+		f.awaits, f.notifies = packet.TypePubcomp, false
 		s.flights.moveToBack(f)
 		if f.taken {
 			s.hub.journal.Hold(s.id, uint32(f.packetID), f.note(), 0)
@@ -134,19 +142,19 @@ func (c *conn) sendRelease(packetID uint16, reason packet.Reason) {
 	c.wrote(c.peer.AppendAck(c.output(), packet.Ack{Type: packet.TypePubrel, Reason: reason, PacketID: packetID}, ""))
 }
 
+// accept tells a subscription that is waiting that the message is the client's now.
 func (s *session) accept(f *flight) {
-	if !f.taken {
-		s.consumer.Settle(f.receipt, engine.Accepted)
+	switch {
+	case !f.taken:
+		s.settle(f, engine.Accepted)
+	case f.unsettled:
+		s.settle(f, engine.Taken)
 	}
 }
 
-// settle ends a message that was not consumed.
-func (s *session) settle(f *flight, outcome engine.Outcome, reason engine.DropReason) {
-	if f.taken {
-		s.hub.loop.CountDrop(f.receipt.Member, reason)
-	} else {
-		s.consumer.Settle(f.receipt, outcome)
-	}
+func (s *session) settle(f *flight, outcome engine.Outcome) {
+	f.unsettled = false
+	s.consumer.Settle(f.receipt, outcome)
 }
 
 // land frees a flight's packet ID and credit.
@@ -162,21 +170,26 @@ func (s *session) land(f *flight) {
 // groundFlights gives back what cannot wait for the client to return; if the
 // session is ending, that is everything.
 func (s *session) groundFlights(ending bool) {
+	returned := false
 	for _, f := range s.flights.inOrder() {
-		f.resend = notResending
-		switch {
-		case f.taken && !ending:
+		if f.stage >= lost {
 			continue
-		case f.awaits == packet.TypePuback:
-			s.settle(f, engine.Failed, engine.DropSessionEnded)
-		case f.awaits == packet.TypePubrec:
-			s.settle(f, engine.Abandoned, engine.DropSessionEnded)
 		}
-		s.land(f)
+		switch f.stage = sent; {
+		case f.taken && !ending:
+			s.accept(f)
+		case f.awaits == packet.TypePuback:
+			s.lose(f, engine.Failed, engine.DropSessionEnded)
+			returned = true
+		case f.awaits == packet.TypePubrec:
+			s.lose(f, engine.Abandoned, engine.DropSessionEnded)
+		default:
+			s.land(f)
+		}
 	}
-	// A worker may yet answer what it was sent, so its IDs must go on.
+	// A client may yet answer what went back, so its IDs must go on.
 	inGroup := slices.ContainsFunc(s.subscriptions.list, func(sub subscription) bool { return sub.member.Shared() })
-	if s.flights.count == 0 && !inGroup {
+	if s.flights.count == 0 && !inGroup && !returned {
 		s.flights = flights{firstID: s.flights.firstID}
 	}
 }

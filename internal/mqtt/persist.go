@@ -21,6 +21,8 @@ const (
 	recordUnknown     = 0xff &^ (recordPersistent | recordWill | recordWillExpires)
 
 	subscriptionNoLocal = 1 << 2 // above the QoS
+
+	noteNotifies = 1 << 29 // above the tag
 )
 
 var little = binary.LittleEndian
@@ -73,18 +75,29 @@ func (s *session) saveSubscription(filter string, member *engine.Member) {
 	h.journal.Put(h.subscriptionKey(s.id, filter), h.record, nil)
 }
 
+func (s *session) eraseSubscription(filter string) {
+	if s.persistent {
+		s.hub.journal.Delete(s.hub.subscriptionKey(s.id, filter))
+	}
+}
+
 // note packs what it takes to send a flight again into a hold's note.
 func (f *flight) note() uint64 {
-	return uint64(f.sequence)<<32 | uint64(f.awaits-packet.TypePuback)<<30 | uint64(f.tag)
+	note := uint64(f.sequence)<<32 | uint64(f.awaits-packet.TypePuback)<<30 | uint64(f.tag)
+	if f.notifies {
+		note |= noteNotifies
+	}
+	return note
 }
 
 func flightOf(packetID uint16, note uint64, size int) flight {
 	return flight{
 		sequence: uint32(note >> 32),
 		awaits:   packet.TypePuback + packet.Type(note>>30&3),
-		tag:      tag(note & (1<<30 - 1)),
+		tag:      tag(note & (noteNotifies - 1)),
 		packetID: packetID,
 		size:     int32(size),
 		taken:    true,
+		notifies: note&noteNotifies != 0,
 	}
 }

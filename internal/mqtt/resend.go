@@ -18,28 +18,22 @@ type resend struct {
 	bytes     int      // of those
 }
 
-type resendStage uint8
-
-const (
-	notResending resendStage = iota
-	unsent
-	recalled // on its way from the store
-)
-
 func (s *session) startResend() {
 	r := new(resend)
 	for _, f := range s.flights.inOrder() {
-		if f.awaits == packet.TypePubcomp {
+		switch {
+		case f.stage >= lost:
+		case f.awaits == packet.TypePubcomp:
 			s.conn.sendRelease(f.packetID, packet.Success)
-		} else {
+		default:
 			r.packetIDs = append(r.packetIDs, f.packetID)
 			r.unsent++
-			f.resend = unsent
+			f.stage = unsent
 		}
 	}
 	if len(r.packetIDs) > 0 {
 		s.resend = r
-		s.hub.loop.SetRecaller(s.id, s)
+		s.updateRecaller()
 		s.resendMore()
 	}
 }
@@ -55,10 +49,10 @@ func (s *session) resendMore() {
 		int(s.flights.count)-r.unsent < int(c.window) {
 		f := s.flights.find(r.packetIDs[0])
 		r.packetIDs = r.packetIDs[1:]
-		if f == nil || f.resend != unsent {
+		if f == nil || f.stage != unsent {
 			continue
 		}
-		f.resend = recalled
+		f.stage = recalled
 		r.unsent--
 		r.recalls++
 		r.bytes += int(f.size)
@@ -72,28 +66,24 @@ func (s *session) resendMore() {
 func (s *session) endResend() {
 	if s.resend != nil {
 		s.resend = nil
-		s.hub.loop.SetRecaller(s.id, nil)
+		s.updateRecaller()
 	}
 }
 
 func (s *session) leaveResend(f *flight) {
-	switch f.resend {
+	switch f.stage {
 	case unsent:
 		s.resend.unsent--
 	case recalled:
 		s.resend.recalls--
 		s.resend.bytes -= int(f.size)
 	}
-	f.resend = notResending
+	f.stage = sent
 }
 
-// Recalled implements engine.Recaller.
-func (s *session) Recalled(slot uint32, m *engine.Message) {
+// sendAgain takes nil if the store has no message for the flight.
+func (s *session) sendAgain(f *flight, m *engine.Message) {
 	c := s.conn
-	f := s.flights.find(uint16(slot))
-	if f == nil || f.resend != recalled {
-		return
-	}
 	s.leaveResend(f)
 	qos := uint8(1)
 	if f.awaits == packet.TypePubrec {
@@ -102,14 +92,10 @@ func (s *session) Recalled(slot uint32, m *engine.Message) {
 	p := packet.Publish{PacketID: f.packetID, Dup: true}
 	switch {
 	case m == nil:
-		s.hub.loop.CountDrop(f.receipt.Member, engine.DropDeleted)
-		s.land(f)
+		s.fail(f, nil, engine.DropDeleted)
 	case !c.compose(&p, m, qos, f.tag):
-		s.hub.loop.CountDrop(f.receipt.Member, engine.DropTooLarge)
-		s.land(f)
+		s.fail(f, m, engine.DropTooLarge)
 	default:
 		c.sendPublish(&p, m)
 	}
-	s.resendMore()
-	c.updateRoom()
 }

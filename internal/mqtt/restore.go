@@ -18,6 +18,7 @@ type Restorer struct {
 	server        *Server
 	engine        *engine.Restorer
 	sessions      map[uint64]*session
+	ended         map[uint64]*session // those that still owe notices
 	subscriptions []storedSubscription
 }
 
@@ -29,7 +30,7 @@ type storedSubscription struct {
 
 // NewRestorer takes the engine's restorer once that has the queues.
 func (s *Server) NewRestorer(e *engine.Restorer) *Restorer {
-	return &Restorer{server: s, engine: e, sessions: make(map[uint64]*session)}
+	return &Restorer{server: s, engine: e, sessions: make(map[uint64]*session), ended: make(map[uint64]*session)}
 }
 
 // Object restores a session or one of its subscriptions.
@@ -102,6 +103,12 @@ func (r *Restorer) session(id uint64, record []byte) error {
 // Hold restores a packet ID in flight.
 func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, size int) {
 	s := r.sessions[owner]
+	if s == nil && note&noteNotifies != 0 {
+		if s = r.ended[owner]; s == nil {
+			s = r.server.hubs[0].blankSession("")
+			s.id, r.ended[owner] = owner, s
+		}
+	}
 	switch {
 	case s == nil:
 		r.server.hubs[0].journal.Release(owner, slot)
@@ -136,6 +143,9 @@ func (r *Restorer) Finish(repaired bool) (orphans bool) {
 	}
 	orphans = repaired && r.engine.KeepOrphans(r.adopt) > 0
 	r.engine.Finish()
+	for _, s := range r.ended {
+		s.groundFlights(true)
+	}
 	for _, s := range r.sessions {
 		if s.leftAt == 0 {
 			s.goOffline()

@@ -28,6 +28,7 @@ type Options struct {
 	MaxTopicAliases  int
 	MaxKeepAlive     time.Duration // 0 for none
 	MaxSessionExpiry time.Duration // 0 for none
+	CompileSelector  func(text string) (engine.Selector, error)
 	Log              *slog.Logger
 }
 

@@ -43,6 +43,7 @@ type session struct {
 	flights       flights
 	charged       int32           // entries of the packet ID tables, while offline
 	resend        *resend         // nil unless resuming
+	losses        *losses         // nil unless notices are owed
 	unreleased    map[uint16]bool // the client's QoS 2 publishes that await PUBREL
 }
 
@@ -51,10 +52,16 @@ type will struct {
 	delay uint32 // seconds
 }
 
-func (h *Hub) newSession(clientID string) *session {
+// blankSession returns a session that no client can find.
+func (h *Hub) blankSession(clientID string) *session {
 	s := &session{hub: h, clientID: clientID}
 	s.timer.Target = s
 	h.loop.InitConsumer(&s.consumer, clientID, s)
+	return s
+}
+
+func (h *Hub) newSession(clientID string) *session {
+	s := h.blankSession(clientID)
 	h.sessions[clientID] = s
 	h.engine.ChargeState(sessionOverhead + len(clientID))
 	return s
@@ -67,8 +74,8 @@ func (h *Hub) capExpiry(seconds uint32) uint32 {
 	return seconds
 }
 
-// attach gives a new connection its session, and sends the CONNACK.
-func (h *Hub) attach(c *conn, connect *packet.Connect, connack packet.Connack) *packet.Error {
+// attach gives a new connection its session, and completes the CONNACK.
+func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) *packet.Error {
 	asked := connect.SessionExpiry
 	if connect.Version < packet.V5 && !connect.CleanStart {
 		asked = neverExpires
@@ -107,21 +114,32 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack packet.Connack) *
 	}
 	s.save()
 
-	if s.persistent || wasPersistent {
+	if wasPersistent {
 		c.syncFirst()
 	}
 	connack.SessionPresent = resumes
 	if s.expiry != asked {
 		connack.SessionExpiry = s.expiry
 	}
-	c.wrote(c.peer.AppendConnack(c.output(), connack))
-	s.consumer.Grant(int(c.window))
-	s.startResend()
-	for _, sub := range s.subscriptions.list {
-		sub.member.Attach(sub.member.Options(), func() {})
-	}
-	c.updateRoom()
 	return nil
+}
+
+// start sends the CONNACK to a connection that has its session, and then all
+// that has waited for it.
+func (c *conn) start(connack packet.Connack) {
+	s := c.session
+	s.consumer.Grant(int(c.window))
+	refusal := s.reattach()
+	if s.persistent {
+		c.syncFirst()
+	}
+	c.wrote(c.peer.AppendConnack(c.output(), connack))
+	if refusal != nil {
+		c.fault(refusal)
+		return
+	}
+	s.startResend()
+	c.updateRoom()
 }
 
 // leave stops deliveries to a connection that is closing.
@@ -225,9 +243,7 @@ func (s *session) setWill(w *will) {
 }
 
 func (s *session) publishWill() {
-	h := s.hub
-	h.verbatimFor = 0
-	h.loop.Announce(s.clientID, h.message(&s.will.Publish))
+	s.announce(&s.will.Publish)
 	s.setWill(nil)
 }
 

@@ -2,7 +2,7 @@ package mqtt
 
 import (
 	"errors"
-	"slices"
+	"fmt"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
@@ -31,45 +31,47 @@ func (c *conn) subscribe(request *packet.Subscribe) {
 		reasons []packet.Reason
 		cause   string
 		waiting = 1
+		stored  = s.persistent
 	)
 	inForce := func() {
 		if waiting--; waiting > 0 || c.session == nil {
 			return
 		}
-		if s.persistent {
+		if stored {
 			c.syncFirst()
 		}
 		c.wrote(c.peer.AppendSuback(c.output(), packet.TypeSuback, packetID, reasons, cause))
 		c.joining = false
 		c.updateReading()
 	}
-	// Once set, it answers every filter that follows.
-	refusal := checkOptions(request)
+	// Once set, a refusal answers every filter that follows.
+	stated, refusal := c.hub.subscribeOptions(request)
 	for f := range request.Filters() {
 		options := engine.MemberOptions{Tag: request.SubscriptionID, MaxQoS: f.QoS, NoLocal: f.NoLocal}
 		if f.RetainAsPublished {
 			options.Tag |= uint32(tagRetain)
 		}
-		var member *engine.Member
 		if limit := c.hub.options.MaxSubscriptions; len(reasons) == limit && refusal == nil {
 			refusal = packet.Errorf(packet.QuotaExceeded, "SUBSCRIBE has more filters than the limit of %d subscriptions", limit)
 		}
+		var member *engine.Member
 		err := refusal
-		if err == nil {
-			member, err = s.memberFor(f, options)
+		if waiting++; err == nil {
+			member, err = s.join(f, stated, options, inForce)
 		}
 		if err != nil {
+			waiting--
 			if reasons = append(reasons, err.Reason); cause == "" {
 				cause = err.Cause
 				c.hub.logFault("refused a subscription", s.clientID, c.socket.RemoteAddr(), err)
 			}
 			continue
 		}
-		reasons = append(reasons, packet.Reason(f.QoS))
-		waiting++
-		member.Attach(options, inForce)
 		s.saveSubscription(f.Text, member)
-		if f.QoS == 0 && member.Shared() && member.Queue() != 0 {
+		spec := member.Spec()
+		qos := grantedQoS(f.QoS, spec)
+		reasons, stored = append(reasons, packet.Reason(qos)), stored || spec.Durable
+		if qos == 0 && spec.Shared && spec.Durable {
 			c.hub.log.Warn("a QoS 0 member joined a durable group; what is written to it counts as consumed",
 				"client", quietlog.Clip(s.clientID), "filter", quietlog.Clip(f.Text))
 		}
@@ -79,121 +81,133 @@ func (c *conn) subscribe(request *packet.Subscribe) {
 	c.updateReading()
 }
 
-// memberFor finds or makes the session's share in a subscription.
-func (s *session) memberFor(f packet.Filter, options engine.MemberOptions) (*engine.Member, *packet.Error) {
-	spec, refusal := s.specFor(f)
+func grantedQoS(asked uint8, spec engine.Spec) uint8 {
+	if limit := spec.Terms.Or(spec.Policy.Terms).QoS; limit != 0 {
+		return min(asked, uint8(limit-engine.AtMostQoS0))
+	}
+	return asked
+}
+
+// join finds or makes the session's share in a subscription, and attaches it.
+// If it refuses, it has changed nothing and will not call inForce.
+func (s *session) join(f packet.Filter, stated engine.Spec, options engine.MemberOptions, inForce func()) (*engine.Member, *packet.Error) {
+	spec, refusal := s.specFor(f, stated)
 	if refusal != nil {
 		return nil, refusal
 	}
 	if member := s.subscriptions.find(f.Text); member != nil {
-		if !spec.Shared && f.RetainHandling == packet.SendRetained {
+		err := member.Admits(spec)
+		if err == nil {
+			err = member.Attach(options, inForce)
+		}
+		if err == nil && !spec.Shared && f.RetainHandling == packet.SendRetained {
 			member.Replay()
 		}
-		return member, nil
+		return member, refusalOf(f.Text, err)
 	}
 	if limit := s.hub.options.MaxSubscriptions; len(s.subscriptions.list) >= limit {
 		return nil, packet.Errorf(packet.QuotaExceeded, "the client is at its limit of %d subscriptions", limit)
 	}
-	member, err := s.consumer.Subscribe(spec, options)
-	switch {
-	case errors.Is(err, engine.ErrFilterMismatch), errors.Is(err, engine.ErrKindMismatch):
-		return nil, packet.Errorf(packet.ImplementationSpecific, "%.64q: %v", f.Text, err)
-	case err != nil:
-		return nil, packet.Errorf(packet.QuotaExceeded, "%v", err)
+	for {
+		member, err := s.consumer.Subscribe(spec, options)
+		if err != nil {
+			return nil, refusalOf(f.Text, err)
+		}
+		if err = member.Attach(options, inForce); err == nil {
+			s.subscriptions.add(f.Text, member)
+			return member, nil
+		}
+		// Another loop has just ended the subscription, or taken an exclusive one.
+		if member.Unsubscribe(); !errors.Is(err, engine.ErrNotFound) {
+			return nil, refusalOf(f.Text, err)
+		}
 	}
-	s.subscriptions.add(f.Text, member)
-	return member, nil
+}
+
+// refusalOf puts the engine's answer about a filter in MQTT's terms.
+func refusalOf(filter string, err error) *packet.Error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, engine.ErrStoreFull), errors.Is(err, engine.ErrMemoryFull):
+		return packet.Errorf(packet.QuotaExceeded, "%v", err)
+	case errors.Is(err, engine.ErrKindMismatch) && kindOf(filter) == durablePrefix:
+		err = errIsExclusive
+	case errors.Is(err, engine.ErrKindMismatch) && kindOf(filter) == exclusivePrefix:
+		err = errIsShared
+	}
+	return packet.Errorf(packet.ImplementationSpecific, "%.64q: %v", filter, err)
+}
+
+var (
+	errIsExclusive = errors.New("the subscription is exclusive, not shared: use " + exclusivePrefix)
+	errIsShared    = errors.New("the subscription is shared, not exclusive: use " + durablePrefix)
+)
+
+// reattach starts the deliveries of a session that resumes. If it refuses, the
+// connection must end.
+func (s *session) reattach() *packet.Error {
+	defer s.forgetEnded()
+	for _, sub := range s.subscriptions.list {
+		if err := sub.member.Attach(sub.member.Options(), func() {}); errors.Is(err, engine.ErrExclusive) {
+			return refusalOf(sub.filter, err)
+		}
+	}
+	return nil
+}
+
+// forgetEnded drops the subscriptions that were deleted or idled out while the
+// session was offline.
+func (s *session) forgetEnded() {
+	for i := len(s.subscriptions.list) - 1; i >= 0; i-- {
+		if sub := s.subscriptions.list[i]; sub.member.Ended() {
+			s.hub.log.Info("a session lost a subscription that ended while it was offline",
+				"client", quietlog.Clip(s.clientID), "filter", quietlog.Clip(sub.filter))
+			s.takeSubscription(sub.filter).Unsubscribe()
+		}
+	}
 }
 
 func (c *conn) unsubscribe(request *packet.Subscribe) {
 	s := c.session
-	var reasons []packet.Reason
-	stored := false
+	var (
+		reasons []packet.Reason
+		remark  string
+		stored  bool
+	)
 	for f := range request.Filters() {
-		member := s.subscriptions.remove(f.Text)
+		member := s.takeSubscription(f.Text)
 		if member == nil {
 			reasons = append(reasons, packet.NoSubscriptionExisted)
 			continue
 		}
 		reasons = append(reasons, packet.Success)
-		stored = s.dropSubscription(subscription{f.Text, member}) || stored
+		named := member.Spec().Key.Owner == engine.OwnerNamed
+		stored = member.Cancel() || stored || named || s.persistent
+		if named && !member.Ended() && remark == "" {
+			remark = fmt.Sprintf("%.64q stays: it has other consumers, or an administrator declared it", f.Text)
+		}
 	}
 	if stored {
 		c.syncFirst()
 	}
-	c.wrote(c.peer.AppendSuback(c.output(), packet.TypeUnsuback, request.PacketID, reasons, ""))
+	c.wrote(c.peer.AppendSuback(c.output(), packet.TypeUnsuback, request.PacketID, reasons, remark))
 }
 
 func (s *session) dropSubscriptions() {
 	for _, sub := range s.subscriptions.list {
-		s.dropSubscription(sub)
+		s.eraseSubscription(sub.filter)
+		sub.member.Unsubscribe()
 	}
 	s.subscriptions = subscriptionSet{}
 }
 
-// dropSubscription reports whether it wrote to the store.
-func (s *session) dropSubscription(sub subscription) bool {
-	if s.persistent {
-		s.hub.journal.Delete(s.hub.subscriptionKey(s.id, sub.filter))
+// takeSubscription removes a filter from the session. It returns the member,
+// which has yet to leave, or nil.
+func (s *session) takeSubscription(filter string) *engine.Member {
+	member := s.subscriptions.remove(filter)
+	if member != nil {
+		s.eraseSubscription(filter)
 	}
-	return sub.member.Unsubscribe() || s.persistent
-}
-
-type subscription struct {
-	filter string // as the client wrote it
-	member *engine.Member
-}
-
-// A subscriptionSet is a session's subscriptions. Most sessions have very few,
-// and a map would be the largest thing in them.
-type subscriptionSet struct {
-	list  []subscription
-	index map[string]int // nil until there are more than unindexedMax
-}
-
-const unindexedMax = 8
-
-func (set *subscriptionSet) position(filter string) int {
-	if set.index == nil {
-		return slices.IndexFunc(set.list, func(sub subscription) bool { return sub.filter == filter })
-	}
-	if i, ok := set.index[filter]; ok {
-		return i
-	}
-	return -1
-}
-
-func (set *subscriptionSet) find(filter string) *engine.Member {
-	if i := set.position(filter); i >= 0 {
-		return set.list[i].member
-	}
-	return nil
-}
-
-func (set *subscriptionSet) add(filter string, member *engine.Member) {
-	set.list = append(set.list, subscription{filter, member})
-	switch {
-	case set.index != nil:
-		set.index[filter] = len(set.list) - 1
-	case len(set.list) > unindexedMax:
-		set.index = make(map[string]int)
-		for i, sub := range set.list {
-			set.index[sub.filter] = i
-		}
-	}
-}
-
-func (set *subscriptionSet) remove(filter string) *engine.Member {
-	i, last := set.position(filter), len(set.list)-1
-	if i < 0 {
-		return nil
-	}
-	member := set.list[i].member
-	set.list[i] = set.list[last]
-	if set.index != nil {
-		set.index[set.list[i].filter] = i
-		delete(set.index, filter)
-	}
-	set.list = slices.Delete(set.list, last, last+1)
 	return member
 }

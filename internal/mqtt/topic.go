@@ -2,8 +2,6 @@ package mqtt
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
@@ -21,14 +19,9 @@ func CheckTopic(topic []byte, maxDepth int) error {
 	return nil
 }
 
-// CheckFilter is CheckTopic for the filter of a subscription.
+// CheckFilter is CheckTopic for the filter of a subscription, which may be a glob.
 func CheckFilter(filter string, maxDepth int) error {
-	for _, prefix := range subscriptionPrefixes {
-		if strings.HasPrefix(filter, prefix) {
-			return fmt.Errorf("a topic filter cannot start with the reserved %s", prefix)
-		}
-	}
-	if err := packet.CheckFilter(filter, maxDepth); err != nil {
+	if err := checkFilter(filter, maxDepth); err != nil {
 		return errors.New(err.Cause)
 	}
 	return nil
