@@ -25,8 +25,8 @@ func Escape(text string) string {
 	return out.String()
 }
 
-// escapeJSON is Escape for compact JSON, and keeps its meaning.
-func escapeJSON(text string) string {
+// EscapeJSON is Escape for compact JSON, and keeps its meaning.
+func EscapeJSON(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if steersTerminal(r) {

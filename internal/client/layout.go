@@ -126,7 +126,7 @@ func messageField(specifier string, terminal bool) field {
 		return func(m *message, now time.Time) string {
 			text := renderJSON(m, now, specifier == "J")
 			if terminal {
-				return escapeJSON(text)
+				return EscapeJSON(text)
 			}
 			return text
 		}

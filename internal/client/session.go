@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -73,8 +74,11 @@ func connectError(ctx context.Context, t *target, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
 		err = errors.New("the broker closed the connection without an answer")
+		if !t.secure {
+			err = fmt.Errorf("%w; does the port need TLS?", err)
+		}
 	}
 	return fmt.Errorf("cannot connect to %s: %w", t.address, err)
 }

@@ -167,7 +167,7 @@ func TestFailuresGiveTheReason(t *testing.T) {
 	}{
 		{"5", sub, packets.CONNECT, packet(0x20, "\x00\x87"+because("no\x1b")), `refused: Not authorized (0x87): no\x1b`},
 		{"311", sub, packets.CONNECT, packet(0x20, "\x00\x04"), "refused: Bad user name or password"},
-		{"5", sub, packets.CONNECT, "", "without an answer"},
+		{"5", sub, packets.CONNECT, "", "without an answer; does the port need TLS?"},
 		{"311", sub, packets.CONNECT, "", "without an answer"},
 		{"5", sub, packets.SUBSCRIBE, packet(0x90, "\x00\x01"+because("many")+"\x97"), `"t" refused: Quota exceeded (0x97): many`},
 		{"311", sub, packets.SUBSCRIBE, packet(0x90, "\x00\x01\x80"), `"t" refused: Failure`},
