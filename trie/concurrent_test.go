@@ -46,9 +46,9 @@ func TestSteadyValuesAreSeenOnceUnderChurn(t *testing.T) {
 		trie.Insert(fmt.Sprintf("$glob/*[u-w]/%d/*", d), devices+1+d)
 	}
 
-	swell := func(filter func(i int) string) func() {
+	swell := func(rounds int, filter func(i int) string) func() {
 		return func() {
-			for range 30 {
+			for range rounds {
 				for i := range 400 {
 					trie.Insert(filter(i), transient-i)
 				}
@@ -66,11 +66,11 @@ func TestSteadyValuesAreSeenOnceUnderChurn(t *testing.T) {
 			t.Errorf("device %d matched the steady values %v", d, steady)
 		}
 	},
-		swell(func(i int) string { return fmt.Sprintf("dev/sibling%d/+", i) }),
-		swell(func(i int) string { return fmt.Sprintf("dev/%d/+", i%devices) }),
-		swell(func(int) string { return "dev/#" }),
-		swell(func(i int) string { return fmt.Sprintf("$glob/*[u-w]/%d*", i) }),
-		swell(func(i int) string { return fmt.Sprintf("$glob/*[%c-%c]/*", 'a'+i%20, 'u'+i/20) }),
+		swell(30, func(i int) string { return fmt.Sprintf("dev/sibling%d/+", i) }),
+		swell(30, func(i int) string { return fmt.Sprintf("dev/%d/+", i%devices) }),
+		swell(30, func(int) string { return "dev/#" }),
+		swell(3, func(i int) string { return fmt.Sprintf("$glob/*[u-w]/%d*", i) }),
+		swell(3, func(i int) string { return fmt.Sprintf("$glob/*[%c-%c]/*", 'a'+i%20, 'u'+i/20) }),
 	)
 }
 

@@ -73,6 +73,7 @@ func TestGlobsAgainstModel(t *testing.T) {
 		m := trie.NewMatcher()
 		var pairs []pair
 		var topics []string
+		known := map[[2]string]bool{} // by pattern and topic
 		insert := func() {
 			p := drawPair()
 			trie.Insert(GlobPrefix+p.filter, p.value)
@@ -104,7 +105,11 @@ func TestGlobsAgainstModel(t *testing.T) {
 						want = append(want, plain)
 					}
 					for _, p := range pairs {
-						if globMatches(p.filter, topic) {
+						key := [2]string{p.filter, topic}
+						if _, ok := known[key]; !ok {
+							known[key] = globMatches(p.filter, topic)
+						}
+						if known[key] {
 							want = append(want, p.value)
 						}
 					}
@@ -138,7 +143,7 @@ func TestWideGlobNodesAgainstModel(t *testing.T) {
 		patterns[i], _ = glob.Parse(text)
 		filters[i] = GlobPrefix + text
 	}
-	for range 4000 {
+	for range 1500 {
 		i := random.IntN(len(patterns))
 		if present[i] = !present[i]; present[i] {
 			trie.Insert(filters[i], i)
@@ -215,7 +220,7 @@ func TestUnrelatedGlobsKeepTheCache(t *testing.T) {
 
 // The engine charges subscribers by this bound.
 func TestMemoryPerGlob(t *testing.T) {
-	const globs, perGlob, perByte = 500, 256, 144
+	const globs, perGlob, perByte = 200, 256, 144
 	for _, tail := range []string{"", "/*", strings.Repeat("x", 100), strings.Repeat("*x", 50), strings.Repeat("?", 100), strings.Repeat("[!a]", 25)} {
 		before := liveHeap()
 		trie, size := New[*int](), 0

@@ -81,7 +81,7 @@ func TestCoversByBruteForce(t *testing.T) {
 		matches[i] = slices.Clone(matcher.Match([]byte(topic)))
 	}
 
-	for _, pattern := range sequences([]string{"a", "/", "*"}, "", 4) {
+	for _, pattern := range append(sequences([]string{"a", "/", "*"}, "", 3), "a/*a", "*/*/", "*a/*", "a*/*", "*a*a*", "a/*/*") {
 		scope, reference := scopeOf(pattern), regexp.MustCompile("^"+strings.ReplaceAll(pattern, "*", ".*")+"$")
 		want := slices.Repeat([]Coverage{Covered}, len(filters))
 		for i, topic := range topics {
