@@ -1,6 +1,11 @@
 package engine
 
-import "github.com/rotamq/rota/ring"
+import (
+	"container/heap"
+	"slices"
+
+	"github.com/rotamq/rota/ring"
+)
 
 // A message for All takes a place in the lane of each member that was there
 // when it was published. Its entry is the original, and each delivery is a
@@ -9,7 +14,7 @@ import "github.com/rotamq/rota/ring"
 // copyToAll reports false if the entry is to be dispatched like any other.
 func (s *subscription) copyToAll(position uint64, m *Message) bool {
 	g := s.group
-	if len(g.members) < 2 {
+	if g.exclusive || len(g.members) == 0 {
 		return false
 	}
 	g.openLanes()
@@ -93,10 +98,35 @@ func (s *subscription) desertCopy(p place) {
 	s.endCopy(p.order, 0)
 }
 
-// expireCopy leaves the count and the notice to the original, which comes back.
-func (s *subscription) expireCopy(p place) {
+// cancelCopy ends a share that is not to be sent. The count and the notice are
+// left to the original, which comes back.
+func (s *subscription) cancelCopy(p place) {
 	s.takeCopy(p)
 	s.endCopy(p.order, markDeserted)
+}
+
+// cancelCopies does so for the waiting shares of the originals that f picks.
+func (s *subscription) cancelCopies(f func(original *entry) bool) {
+	if s.group == nil || s.group.lanes == nil || s.group.lanes.originals == 0 {
+		return
+	}
+	var cancelled []place
+	for _, member := range s.group.members {
+		q := &member.seat.taste.lane
+		*q = slices.DeleteFunc(*q, func(p place) bool {
+			original, _ := s.backlog.At(p.order)
+			picked := s.isForAll(p) && f(original)
+			if picked {
+				cancelled = append(cancelled, p)
+			}
+			return picked
+		})
+		heap.Init(q)
+	}
+	s.countPlaces(-len(cancelled))
+	for _, p := range cancelled {
+		s.cancelCopy(p)
+	}
 }
 
 // endCopy notes how one share ended. After the last, the message is requeued

@@ -163,7 +163,7 @@ func (s *subscription) adopt(l *Loop, m *Message, stored bool) {
 	if s.closed.Load() {
 		s.orphan(m, e)
 	} else {
-		s.accept(m, e)
+		s.acceptInMemory(m, e)
 	}
 }
 

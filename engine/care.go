@@ -16,8 +16,9 @@ const looksPerTick = 256
 
 // care is the state of a subscription's upkeep, which most never need.
 type care struct {
-	watched bool // in loop.watched
-	pokedAt time.Duration
+	watched  bool // in loop.watched
+	pokedAt  time.Duration
+	trimFrom time.Duration
 
 	chosenAt  uint64          // as last seen
 	movable   bool            // it may hold messages for Any
@@ -106,8 +107,9 @@ func (s *subscription) firstWaiting() (uint64, *entry) {
 
 // trim is discardOldest for a queue in the store.
 func (s *subscription) trim() {
-	// Messages in flight are not discarded, and could alone be too many.
-	if c := s.contract.Load(); c.excess() > 0 && c.depth.Load() > int64(s.backlog.Len()-s.cached()) {
+	// Once a tick: messages in flight are not discarded, and could alone be too many.
+	if c := s.needCare(); s.contract.Load().excess() > 0 && c.trimFrom <= s.loop.clock {
+		c.trimFrom = s.loop.clock + 1
 		s.patrolOnce(errandTrim)
 	}
 }

@@ -27,6 +27,7 @@ type lanes struct {
 // A holding is the member that has messages of one key in flight.
 type holding struct {
 	member   *Member
+	epoch    uint32 // what was sent to an earlier attachment is on its way back
 	inFlight int
 }
 
@@ -218,12 +219,12 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 		switch {
 		case l.expired(m):
 			if s.leaveLane(q); forAll {
-				s.expireCopy(p)
+				s.cancelCopy(p)
 				continue
 			}
 			s.backlog.Set(p.position, ring.InFlight)
 			s.discard(p.position, DropExpired)
-		case !forAll && h.inFlight > 0 && h.member != member:
+		case !forAll && h.inFlight > 0 && (h.member != member || h.epoch != member.seat.epoch):
 			heap.Pop(q)
 			g.lanes.moving[e.key] = append(g.lanes.moving[e.key], p.position)
 		case !s.reserveOrPark(member, m):
@@ -232,7 +233,7 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 			s.sendCopy(member, p, m)
 		default:
 			s.leaveLane(q)
-			g.lanes.holders[e.key] = holding{member, h.inFlight + 1}
+			g.lanes.holders[e.key] = holding{member, member.seat.epoch, h.inFlight + 1}
 			e.marks |= markHoldsKey
 			sent := *e
 			s.backlog.Set(p.position, ring.InFlight)
@@ -248,7 +249,7 @@ func (s *subscription) releaseKey(e *entry) {
 	ls := s.group.lanes
 	e.marks &^= markHoldsKey
 	if h := ls.holders[e.key]; h.inFlight > 1 {
-		ls.holders[e.key] = holding{h.member, h.inFlight - 1}
+		ls.holders[e.key] = holding{h.member, h.epoch, h.inFlight - 1}
 		return
 	}
 	delete(ls.holders, e.key)

@@ -67,10 +67,19 @@ func (p *patrol) begin() {
 		case errandTrim:
 			p.quota = s.contract.Load().excess()
 		case errandPurge:
-			p.quota = s.contract.Load().depth.Load() - int64(s.backlog.Len())
+			p.quota = s.contract.Load().depth.Load() - s.cachedFromQueue()
 		}
 		p.step()
 	})
+}
+
+func (s *subscription) cachedFromQueue() (n int64) {
+	for position, e, _ := s.backlog.Next(0); e != nil; position, e, _ = s.backlog.Next(position + 1) {
+		if e.kind == inQueue && e.counts() {
+			n++
+		}
+	}
+	return n
 }
 
 // afterAllCommits runs f once the store has all that any loop has written so far.

@@ -1,8 +1,10 @@
 package engine_test
 
 import (
+	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/rotamq/rota/engine"
 )
@@ -11,6 +13,9 @@ import (
 type memoryStore struct {
 	full   bool
 	busyAt int // records of one journal that wait; 0 for never
+
+	now   func() time.Time
+	first *memoryJournal
 
 	lastID, lastMessage uint64
 	submitted           []func()
@@ -27,9 +32,10 @@ type slot struct {
 }
 
 type stored struct {
-	id    uint64
-	data  []byte
-	marks uint8
+	id       uint64
+	data     []byte
+	marks    uint8
+	deadline int64
 }
 
 type queue struct {
@@ -51,7 +57,11 @@ func newMemoryStore() *memoryStore {
 }
 
 func (s *memoryStore) NewJournal(wake func()) engine.Journal {
-	return &memoryJournal{store: s, wake: wake}
+	j := &memoryJournal{store: s, wake: wake}
+	if s.first == nil {
+		s.first = j
+	}
+	return j
 }
 func (s *memoryStore) Full() bool { return s.full }
 
@@ -71,7 +81,7 @@ func (s *memoryStore) step() bool {
 
 // crash loses the batches not yet applied, and the feeds.
 func (s *memoryStore) crash() {
-	s.submitted = nil
+	s.submitted, s.first = nil, nil
 	for id, q := range s.queues {
 		s.queues[id] = &queue{id: id, definition: q.definition, backlog: q.backlog}
 	}
@@ -154,11 +164,11 @@ func (j *memoryJournal) DeleteQueue(id uint64) {
 	})
 }
 
-func (j *memoryJournal) Append(queues []uint64, _ int64, marks uint8, head, body []byte) {
+func (j *memoryJournal) Append(queues []uint64, deadline int64, marks uint8, head, body []byte) {
 	s, queues, data := j.store, slices.Clone(queues), slices.Concat(head, body)
 	j.record(func() {
 		s.lastMessage++
-		m, fed := stored{s.lastMessage, data, marks}, map[*memoryJournal][]uint64{}
+		m, fed := stored{s.lastMessage, data, marks, deadline}, map[*memoryJournal][]uint64{}
 		for _, id := range queues {
 			q := s.queues[id]
 			if q == nil {
@@ -243,15 +253,33 @@ func (j *memoryJournal) Rewind(id uint64) {
 	})
 }
 
-func (j *memoryJournal) Scan(token, id, after uint64, only, _ uint8, _ bool, _, _ int) {
+// Scan takes small steps, so that a patrol meets other work.
+func (j *memoryJournal) Scan(token, id, after uint64, only, with uint8, due bool, messages, _ int) {
 	j.record(func() {
+		left := min(messages, 5)
 		for _, m := range j.store.queues[id].backlog {
-			if m.id > after && (only == 0 || m.marks&only != 0) {
-				j.emit(func(f engine.Feed) { f.Scanned(token, m.id, m.data) })
+			if left == 0 || m.id <= after || only != 0 && m.marks&only == 0 || due && !j.store.due(m) {
+				continue
 			}
+			if left, after = left-1, m.id; with != 0xff && m.marks&with == 0 {
+				m.data = nil
+			}
+			j.emit(func(f engine.Feed) { f.Scanned(token, m.id, m.data) })
 		}
-		j.emit(func(f engine.Feed) { f.ScanEnded(token, after, false) })
+		j.emit(func(f engine.Feed) { f.ScanEnded(token, after, left == 0) })
 	})
+}
+
+func (s *memoryStore) due(m stored) bool { return m.deadline != 0 && m.deadline <= s.now().UnixMilli() }
+
+// lapse tells of the unfed messages that are due a notice.
+func (s *memoryStore) lapse() {
+	for _, id := range slices.Sorted(maps.Keys(s.queues)) {
+		q := s.queues[id]
+		if slices.ContainsFunc(q.backlog, func(m stored) bool { return m.id > q.cursor && m.marks&1 != 0 && s.due(m) }) {
+			s.first.emit(func(f engine.Feed) { f.Lapsed(id) })
+		}
+	}
 }
 
 func (j *memoryJournal) Watch(id uint64, gauge *atomic.Int64) {
@@ -275,6 +303,11 @@ func (j *memoryJournal) Submit() {
 	j.store.submitted = append(j.store.submitted, func() {
 		for _, apply := range records {
 			apply()
+		}
+		for _, q := range j.store.queues {
+			if q.gauge != nil {
+				q.gauge.Store(int64(len(q.backlog)))
+			}
 		}
 		if ticket != 0 {
 			j.emit(func(f engine.Feed) { f.Committed(ticket) })

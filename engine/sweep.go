@@ -14,6 +14,7 @@ func (s *subscription) sweep() {
 		return
 	}
 	s.expiring = s.expiring && s.backlog.Len() > 0
+	s.cancelCopies(func(e *entry) bool { return l.expired(e.open(&l.opened)) })
 	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
 		switch {
 		case l.expired(e.open(&l.opened)):

@@ -65,8 +65,9 @@ func newWorld(t failer, loops int, adjust ...func(*engine.Options)) *world {
 	w := &world{failer: t, store: newMemoryStore(), now: time.Unix(1e9, 0), random: rand.New(rand.NewPCG(1, 1))}
 	w.options = engine.Options{
 		MaxQueuedMessages: 65536, MaxQueuedBytes: 64 << 20, StallTimeout: stallTimeout, Memory: 512 << 20,
-		Store: w.store, Log: slog.New(slog.DiscardHandler), CompileSelector: compileEvery,
+		Store: w.store, Log: slog.New(slog.DiscardHandler), CompileSelector: compileEvery, Codec: plainCodec{},
 	}
+	w.store.now = func() time.Time { return w.now }
 	for _, f := range adjust {
 		f(&w.options)
 	}
@@ -84,6 +85,15 @@ func (w *world) start(hosts []engine.Host) {
 	for i, h := range w.hosts {
 		h.Loop = w.Loop(i)
 	}
+}
+
+// plainCodec takes a message's properties for its key, and writes a notice's as three lines.
+type plainCodec struct{}
+
+func (plainCodec) Key(_ int, m *engine.Message) []byte { return m.Properties }
+
+func (plainCodec) Annotate(_ int, m *engine.Message, n engine.Notice) (properties, payload []byte) {
+	return []byte(n.Reason + "\n" + n.Subscription.Owner + "\n" + n.Subscription.Name), m.Payload
 }
 
 func queueLimit(messages int) func(*engine.Options) {
