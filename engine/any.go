@@ -1,11 +1,5 @@
 package engine
 
-import (
-	"time"
-
-	"github.com/rotamq/rota/ring"
-)
-
 // A standing is how good a subscription is for a message that goes to one in
 // all. The larger is the better.
 type standing uint32
@@ -120,35 +114,37 @@ func (s *subscription) passOn(m *Message, id uint64, kind entryKind, mayWait boo
 	case taker == nil:
 		return noTaker
 	case mayWait && taker.full.Load():
+		if s.closed.Load() {
+			taker.noteWaiting("") // the message cannot stay here for good
+		}
 		return takerFull
 	}
 	l.stats.Requeued++
-	l.noteChoice(taker)
-	moving := l.copyMessage(m)
-	moving.home = false
-	arrive := func(there *Loop) {
-		taker.adopt(there, moving.open(new(Message)), kind.stored())
-		there.forget(s, id, kind)
-		there.release(moving)
-	}
-	if taker.queue.Load() != 0 {
-		arrive(l)
-	} else {
-		l.call(taker.loop, func() { arrive(taker.loop) })
-	}
+	l.transfer(m, taker, kind.stored(), func(there *Loop) { there.forget(s, id, kind) })
 	return passed
+}
+
+// transfer gives m to taker, and calls forget on the loop whose batch has that.
+func (l *Loop) transfer(m *Message, taker *subscription, stored bool, forget func(there *Loop)) {
+	l.noteChoice(taker)
+	moving, there := l.copyMessage(m), taker.loop
+	if moving.home = false; taker.queue.Load() != 0 {
+		there = l
+	}
+	l.call(there, func() {
+		taker.adopt(there, moving.open(new(Message)), stored)
+		forget(there)
+		there.release(moving)
+	})
 }
 
 // adopt takes a message from another subscription, on its own loop unless it
 // is durable. One that was stored stays so, as its publisher was promised.
 func (s *subscription) adopt(l *Loop, m *Message, stored bool) {
 	l.head = m.AppendHead(l.head[:0])
-	switch queue := s.queue.Load(); {
-	case queue != 0 && !s.closed.Load():
+	// If it has ended since it was matched, its last patrol waits for this turn.
+	if queue := s.queue.Load(); queue != 0 && (l != s.loop || !s.closed.Load()) {
 		l.journal.Append([]uint64{queue}, m.ExpiresAt, uint8(m.marks()), l.head, m.Payload)
-		return
-	case s.loop != l:
-		l.route("", m, l.match("", m), admitted) // it has just ended
 		return
 	}
 	l.arrivals++
@@ -166,110 +162,3 @@ func (s *subscription) adopt(l *Loop, m *Message, stored bool) {
 		s.acceptInMemory(m, e)
 	}
 }
-
-// loanSlotBit tells a loan from the holds of protocols.
-const loanSlotBit = 1 << 31
-
-func loanSlot(id uint64) uint32 { return uint32(id) | loanSlotBit }
-
-// A lostLoan is the holds of a loop that crashed, whose messages are routed anew.
-type lostLoan struct {
-	loop  *Loop
-	owner uint64
-	slots []uint32
-}
-
-// next recalls one at a time, since their sizes are not known.
-func (loan *lostLoan) next() {
-	if len(loan.slots) == 0 {
-		loan.loop.SetRecaller(loan.owner, nil)
-		return
-	}
-	loan.loop.journal.Recall(loan.owner, loan.slots[0])
-	loan.slots = loan.slots[1:]
-}
-
-// Recalled implements Recaller.
-func (loan *lostLoan) Recalled(slot uint32, m *Message) {
-	l := loan.loop
-	if m != nil {
-		if matches := l.match("", m); len(matches) > 0 {
-			l.route("", m, matches, admitted)
-		} else {
-			l.lose(nil, m, DropDeleted)
-		}
-	}
-	l.journal.Release(loan.owner, slot)
-	loan.next()
-}
-
-// strandedTopicsMax is how many topics of messages that found no taker are
-// remembered, so that looking again need not read the disk.
-const strandedTopicsMax = 16
-
-// lookAgain says that s may have movable messages that were not yet looked at.
-func (s *subscription) lookAgain() {
-	s.watch()
-	s.care.movable, s.care.unseen, s.care.lookedAt = true, true, 0
-}
-
-// lookForTakers moves what it can out of a subscription without a consumer, if
-// any consumer has come since it last tried.
-func (s *subscription) lookForTakers() {
-	l, c := s.loop, s.care
-	joins := l.engine.joins.Load()
-	if s.connected() || c.lookedAt == joins || l.clock < c.restUntil || s.feed != nil && len(s.feed.patrols) > 0 {
-		return
-	}
-	if c.lookedAt = joins; !c.unseen && len(c.stranded) <= strandedTopicsMax && !s.mayHaveTaker() {
-		return
-	}
-	c.unseen, c.stranded = false, nil
-	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
-		if e.marks&markMovable != 0 && e.kind != inQueue && s.tryToMove(e.open(&l.buried), e.id, e.kind) == passed {
-			s.withdraw(position)
-			s.remove(position, e.ref)
-		}
-	})
-	if s.feed != nil {
-		s.patrolOnce(errandMove)
-	} else {
-		s.doneLooking(0)
-	}
-}
-
-func (s *subscription) mayHaveTaker() bool {
-	for topic := range s.care.stranded {
-		for _, other := range s.loop.matcher.Match([]byte(topic)) {
-			if standing(other.presence.Load())&hasConsumer != 0 {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (s *subscription) tryToMove(m *Message, id uint64, kind entryKind) passage {
-	c := s.care
-	result := s.passOn(m, id, kind, true)
-	switch {
-	case result == takerFull && kind != inQueue:
-		s.lookAgain()
-	case result == noTaker && len(c.stranded) <= strandedTopicsMax:
-		if c.stranded == nil {
-			c.stranded = make(map[string]bool)
-		}
-		c.stranded[string(m.Topic)] = true
-	}
-	return result
-}
-
-// doneLooking rests for longer the more messages stayed, so that clients that
-// come and go cannot keep the loop reading a backlog.
-func (s *subscription) doneLooking(stayed int64) {
-	c := s.care
-	c.movable = c.unseen || len(c.stranded) > 0
-	c.restUntil = s.loop.clock + time.Duration(stayed+int64(s.backlog.Len()))*restPerMessage
-}
-
-const restPerMessage = 10 * time.Microsecond

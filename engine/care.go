@@ -97,6 +97,17 @@ func (s *subscription) discardOldest() {
 	s.reschedule()
 }
 
+// undiscardableMax messages past its limit make even a subscription that discards pause publishers.
+const undiscardableMax = 1024
+
+// undiscardable counts the entries that wait for their notices or for their copies.
+func (s *subscription) undiscardable() int {
+	if s.group == nil || s.group.lanes == nil {
+		return int(s.failing)
+	}
+	return int(s.failing) + s.group.lanes.originals
+}
+
 func (s *subscription) firstWaiting() (uint64, *entry) {
 	position, e, state := s.backlog.Next(0)
 	for state == ring.InFlight {

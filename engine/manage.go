@@ -9,8 +9,8 @@ import (
 // What these methods write to the store is durable with the loop's next Ticket.
 
 // Declare makes a shared subscription an administrator's, and creates it if need
-// be. It then lasts without members. Declaring it again changes its terms and
-// its policy, and keeps the backlog; its filter and selector cannot change.
+// be. It then lasts without members. One that exists gets the terms and
+// the policy of spec, and keeps its backlog; its filter and selector cannot change.
 func (l *Loop) Declare(spec Spec) error {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
@@ -26,8 +26,7 @@ func (l *Loop) Declare(spec Spec) error {
 	if err := l.upgrade(s, spec); err != nil {
 		return err
 	}
-	if own, _ := s.sources(); !s.group.administrative {
-		spec.Terms = spec.Terms.Or(own)
+	if !s.group.administrative {
 		l.setAdministrative(s, true)
 	}
 	l.amend(s, spec.Terms, spec.Policy)
@@ -108,15 +107,15 @@ func (h Handle) Delete() error {
 	return nil
 }
 
-// Configure changes the terms that are set in terms, and keeps the backlog.
+// Configure replaces the subscription's own terms, and keeps the backlog.
 func (h Handle) Configure(terms Terms) error {
 	s := h.sub
 	defer s.lock()()
 	if s.ended.Load() {
 		return ErrNotFound
 	}
-	own, policy := s.sources()
-	s.loop.amend(s, terms.Or(own), policy)
+	_, policy := s.sources()
+	s.loop.amend(s, terms, policy)
 	return nil
 }
 

@@ -171,8 +171,7 @@ func (s *subscription) updateFull() {
 	undrainable := s.unattended && !s.connected() || 2*s.delays.len() > s.backlog.Len()
 	full := s.above(1)
 	if s.discards.Load() {
-		// Only what is in flight, or waits for its notice, can take it so far.
-		full = s.backlog.Len()/2 > int(s.limit) || s.bytes/2 > s.loop.engine.options.MaxQueuedBytes
+		full = s.undiscardable() > int(s.limit)+undiscardableMax || s.bytes/2 > s.loop.engine.options.MaxQueuedBytes
 	}
 	full = s.feed == nil && !s.closed.Load() && (full || undrainable && s.loop.memoryTight && s.backlog.Len() > 0)
 	if refuses := full && (undrainable || s.terms().Overflow == RejectNew); refuses != s.refuses.Load() {
