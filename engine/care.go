@@ -118,11 +118,25 @@ func (s *subscription) firstWaiting() (uint64, *entry) {
 
 // trim is discardOldest for a queue in the store.
 func (s *subscription) trim() {
+	if s.feed.holds > 0 {
+		s.trimHolds()
+	}
 	// Once a tick: messages in flight are not discarded, and could alone be too many.
 	if c := s.needCare(); s.contract.Load().excess() > 0 && c.trimFrom <= s.loop.clock {
 		c.trimFrom = s.loop.clock + 1
 		s.patrolOnce(errandTrim)
 	}
+}
+
+// trimHolds discards first what a group had before it became durable.
+func (s *subscription) trimHolds() {
+	excess := s.contract.Load().excess() + int64(s.held()) - int64(s.failing)
+	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
+		if excess > 0 && e.kind == inHold {
+			s.discard(position, DropEvicted)
+			excess--
+		}
+	})
 }
 
 // An age says that the entries before a position were there at some time.

@@ -129,6 +129,16 @@ func (s *subscription) hold(m *Message) (slot uint64) {
 	return uint64(s.feed.holds)
 }
 
+// held counts the entries in holds, which come before all that the queue has fed.
+func (s *subscription) held() (n int) {
+	for position, e, _ := s.backlog.Next(0); e != nil && e.kind != inQueue; position, e, _ = s.backlog.Next(position + 1) {
+		if e.kind == inHold && e.counts() {
+			n++
+		}
+	}
+	return n
+}
+
 // forget removes an entry's message from the store. Any loop may call it.
 func (l *Loop) forget(s *subscription, id uint64, kind entryKind) {
 	switch kind {

@@ -128,13 +128,7 @@ func (h Handle) Info() Info {
 
 func (s *subscription) describeBacklog(info *Info) {
 	if s.feed != nil {
-		info.MaxMessages = max(info.Terms.MaxMessages, 0)
-		// Holds come before all that the queue has fed.
-		for position, e, _ := s.backlog.Next(0); e != nil && e.kind != inQueue; position, e, _ = s.backlog.Next(position + 1) {
-			if e.kind == inHold && e.counts() {
-				info.Backlog++
-			}
-		}
+		info.MaxMessages, info.Backlog = max(info.Terms.MaxMessages, 0), s.held()
 		return
 	}
 	info.MaxMessages, info.Backlog, info.BacklogHigh = int64(s.limit), s.backlog.Len(), int(s.high)
