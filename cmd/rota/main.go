@@ -19,12 +19,15 @@ import (
 type commandLine struct {
 	Help helpFlag `help:"Show help."`
 
-	Serve   serveCommand   `cmd:"" help:"Run the broker."`
-	Bench   benchCommand   `cmd:"" help:"Measure a broker's throughput and latency."`
-	Pub     pubCommand     `cmd:"" help:"Publish MQTT messages."`
-	Sub     subCommand     `cmd:"" help:"Subscribe, and print MQTT messages."`
-	Store   storeCommand   `cmd:"" help:"Verify, inspect, repair, back up or restore a data directory."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve         serveCommand         `cmd:"" help:"Run the broker."`
+	Bench         benchCommand         `cmd:"" help:"Measure a broker's throughput and latency."`
+	Pub           pubCommand           `cmd:"" help:"Publish MQTT messages."`
+	Sub           subCommand           `cmd:"" help:"Subscribe, and print MQTT messages."`
+	Status        statusCommand        `cmd:"" help:"Show a running broker's state and totals."`
+	Subscriptions subscriptionsCommand `cmd:"" help:"List, show, peek at, change, purge or delete a running broker's subscriptions."`
+	Clients       clientsCommand       `cmd:"" help:"List, show, disconnect or delete a running broker's clients."`
+	Store         storeCommand         `cmd:"" help:"Verify, inspect, repair, back up or restore a data directory."`
+	Version       versionCommand       `cmd:"" help:"Print the version."`
 }
 
 // errQuiet is a failure that the user asked not to be told about.

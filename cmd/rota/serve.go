@@ -7,8 +7,10 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"reflect"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -72,7 +74,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(settings.Memory))
 	}
-	return serve(ctx, settings, newLogger(os.Stderr, settings))
+	return serve(ctx, settings, c.settings, newLogger(os.Stderr, settings))
 }
 
 func newLogger(w io.Writer, settings config.Settings) *slog.Logger {
@@ -85,8 +87,16 @@ func newLogger(w io.Writer, settings config.Settings) *slog.Logger {
 
 // serve opens the admin port first and closes it last, so that probes get an
 // answer throughout a long start or stop.
-func serve(ctx context.Context, settings config.Settings, log *slog.Logger) error {
-	adminServer, err := admin.Start(settings.Admin, log)
+func serve(ctx context.Context, settings config.Settings, load func() (config.Settings, error), log *slog.Logger) error {
+	// A SIGHUP during a long start waits for its end, and does not kill the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	guard, err := admin.LoadGuard(settings)
+	if err != nil {
+		return err
+	}
+	adminServer, err := admin.Start(settings.Admin, guard, log)
 	if err != nil {
 		return err
 	}
@@ -100,20 +110,22 @@ func serve(ctx context.Context, settings config.Settings, log *slog.Logger) erro
 		return err
 	}
 
-	fault := adminServer.Register(b.Collector())
+	fault := b.Administer(adminServer, guard, load)
 	if fault == nil {
-		adminServer.SetReady(true)
 		addresses := []any{"mqtt", b.MQTTAddr().String(), "admin", adminServer.Addr().String()}
 		if amqp := b.AMQPAddr(); amqp != nil {
 			addresses = append(addresses, "amqp", amqp.String())
 		}
 		log.Info("ready", addresses...)
+		serving, stopReloading := context.WithCancel(ctx)
+		go reloadOn(serving, hangups, b)
 		select {
 		case <-ctx.Done():
 		case fault = <-b.Failed():
 		case fault = <-adminServer.Failed():
 		}
-		adminServer.SetReady(false)
+		stopReloading()
+		adminServer.SetUnready()
 		log.Info("stopping", "cause", cmp.Or(fault, context.Cause(ctx)))
 	}
 
@@ -123,4 +135,16 @@ func serve(ctx context.Context, settings config.Settings, log *slog.Logger) erro
 		return fmt.Errorf("stopping the broker: %w", err)
 	}
 	return fault
+}
+
+// reloadOn has a goroutine of its own, as a reload that waits for the disk must not hold up a stop.
+func reloadOn(ctx context.Context, signals <-chan os.Signal, b *broker.Broker) {
+	for {
+		select {
+		case <-signals:
+			_, _ = b.Reload() // it logs the outcome
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -48,7 +48,7 @@ func TestServeReportsReadyAndStops(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	done := make(chan error, 1)
-	go func() { done <- serve(ctx, settings, newLogger(log, settings)) }()
+	go func() { done <- serve(ctx, settings, nil, newLogger(log, settings)) }()
 
 	var entry struct{ Msg, MQTT, Admin string }
 	for entry.Msg != "ready" {
@@ -93,7 +93,7 @@ func TestPortInUseIsTheOnlyOutput(t *testing.T) {
 	for _, settings := range []config.Settings{mqttTaken, adminTaken} {
 		log := make(logLines, 100)
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-		err := serve(ctx, settings, newLogger(log, settings))
+		err := serve(ctx, settings, nil, newLogger(log, settings))
 		cancel()
 		if err == nil || !strings.Contains(err.Error(), taken.Addr().String()) || !strings.Contains(err.Error(), "in use") {
 			t.Errorf("got %v", err)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -81,6 +82,9 @@ func (l *limitListener) evictIdle() bool {
 
 // track is the server's ConnState hook.
 func (l *limitListener) track(conn net.Conn, state http.ConnState) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if state == http.StateClosed || state == http.StateHijacked {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	_ "embed"
 	"fmt"
 	"log"
 	"net/http"
@@ -9,80 +10,101 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/admin/api"
 )
 
-// A route serves one path, or everything under a path that ends in a slash.
-type route struct {
-	path    string
-	public  bool // served to anyone who can reach the port
-	handler http.HandlerFunc
-}
+//go:embed openapi.yaml
+var openAPI []byte
 
-// A router picks the first route that matches the path as it was sent.
-// http.ServeMux would clean the path, and names in it may hold "//".
-type router struct {
-	routes   []route
-	loopback bool // the port is bound to loopback
-}
+const (
+	get    = http.MethodGet
+	post   = http.MethodPost
+	patch  = http.MethodPatch
+	remove = http.MethodDelete
+)
 
-func (s *Server) routes(errorLog *log.Logger) router {
+// apiRoutes are the routes that openapi.yaml describes.
+func (s *Server) apiRoutes(errorLog *log.Logger) []route {
 	metrics := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{
 		ErrorLog: errorLog,
 		// The process collector fails when descriptors run out, which is when the rest matters most.
 		ErrorHandling: promhttp.ContinueOnError,
 	})
-	return router{
-		loopback: config.IsLoopback(s.addr.String()),
-		routes: []route{
-			{path: "/healthz", public: true, handler: serveHealth},
-			{path: "/readyz", public: true, handler: s.serveReadiness},
-			{path: "/metrics", handler: metrics.ServeHTTP},
-			{path: "/debug/pprof", handler: http.RedirectHandler("/debug/pprof/", http.StatusFound).ServeHTTP},
-			{path: "/debug/pprof/cmdline", handler: http.NotFound}, // arguments may hold secrets
-			{path: "/debug/pprof/profile", handler: pprof.Profile},
-			{path: "/debug/pprof/symbol", handler: pprof.Symbol},
-			{path: "/debug/pprof/trace", handler: pprof.Trace},
-			{path: "/debug/pprof/", handler: pprof.Index},
-		},
+	on := func(method, pattern string, handler func(*call) (any, error), parameters ...string) route {
+		return route{method: method, pattern: pattern, handler: s.answer(handler, parameters)}
+	}
+	return []route{
+		{method: get, pattern: "/healthz", handler: serveHealth, public: true},
+		{method: get, pattern: "/readyz", handler: s.serveReadiness, public: true},
+		{method: get, pattern: "/metrics", handler: metrics.ServeHTTP},
+		{method: get, pattern: "/api/v1/openapi.yaml", handler: serveOpenAPI},
+
+		on(get, "/api/v1/figures", (*call).figures),
+		on(post, "/api/v1/reload", (*call).reload),
+		on(get, "/api/v1/subscriptions", (*call).listSubscriptions, "Search", "Owner", "Name", "Only", "Sort", "Order", "Offset", "Limit"),
+		on(get, "/api/v1/subscriptions/{ID}", (*call).showSubscription),
+		on(patch, "/api/v1/subscriptions/{ID}", (*call).configureSubscription),
+		on(remove, "/api/v1/subscriptions/{ID}", (*call).deleteSubscription),
+		on(get, "/api/v1/subscriptions/{ID}/messages", (*call).peek, "Limit"),
+		on(remove, "/api/v1/subscriptions/{ID}/messages", (*call).purge),
+		on(get, "/api/v1/clients", (*call).listClients, "Search", "ClientID", "Only", "Sort", "Order", "Offset", "Limit"),
+		on(remove, "/api/v1/connection", (*call).disconnect, "ClientID"),
+		on(remove, "/api/v1/session", (*call).deleteSession, "ClientID"),
+
+		on(get, "/ima/v1/service/status", (*call).status),
+		on(get, "/ima/v1/service/status/{Component}", (*call).status),
+		on(remove, "/ima/v1/service/Subscription/{ClientID}/{SubName...}", (*call).deleteSubscriptionNamed),
+		on(remove, "/ima/v1/service/MQTTClient/{ClientID...}", (*call).deleteSession),
+		on(get, "/ima/v1/monitor/Subscription", (*call).monitorSubscriptions,
+			"SubName", "TopicString", "ClientID", "MessagingPolicy", "SubType", "StatType", "ResultCount"),
+		on(get, "/ima/v1/monitor/MQTTClient", (*call).monitorClients, "ClientID", "ConnectionState", "StatType", "ResultCount"),
+		on(get, "/ima/v1/configuration", (*call).showObjects),
+		on(post, "/ima/v1/configuration", (*call).putObjects),
+		on(get, "/ima/v1/configuration/{Type}", (*call).showObjects),
+		on(get, "/ima/v1/configuration/{Type}/{Name...}", (*call).showObjects),
+		on(remove, "/ima/v1/configuration/{Type}/{Name...}", (*call).deleteObject, "DiscardSharers", "AllowEveryone"),
 	}
 }
 
-func (rt router) find(path string) route {
-	for _, r := range rt.routes {
-		if path == r.path || strings.HasSuffix(r.path, "/") && strings.HasPrefix(path, r.path) {
-			return r
+var profileRoutes = []route{
+	{method: get, pattern: "/debug/pprof/cmdline", handler: http.NotFound}, // arguments may hold secrets
+	{method: get, pattern: "/debug/pprof/profile", handler: pprof.Profile},
+	{method: get, pattern: "/debug/pprof/symbol", handler: pprof.Symbol},
+	{method: post, pattern: "/debug/pprof/symbol", handler: pprof.Symbol},
+	{method: get, pattern: "/debug/pprof/trace", handler: pprof.Trace},
+	{method: get, pattern: "/debug/pprof/", handler: pprof.Index},
+	{method: get, pattern: "/debug/pprof/{Profile}", handler: pprof.Index},
+	{method: get, pattern: "/debug/pprof", handler: http.RedirectHandler("/debug/pprof/", http.StatusFound).ServeHTTP},
+}
+
+func (s *Server) find(r *http.Request) route {
+	for _, rt := range s.routes {
+		if rt.match(r) {
+			return rt
 		}
 	}
-	return route{handler: serveNotFound}
-}
-
-func (rt router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	found := rt.find(r.URL.Path)
-	switch {
-	case found.public:
-		found.handler(w, r)
-	case !rt.loopback:
-		http.Error(w, "refused: the admin port has no credentials, so off loopback it serves only /healthz and /readyz; "+
-			"bind --admin to 127.0.0.1 for the rest", http.StatusForbidden)
-	case !config.IsLoopback(r.Host):
-		// A web page can point a name of its own at loopback, and then read the answers.
-		http.Error(w, "refused: the Host header must be localhost or a loopback address", http.StatusForbidden)
-	default:
-		found.handler(w, r)
+	inAPI := strings.HasPrefix(r.URL.Path, "/ima/") || strings.HasPrefix(r.URL.Path, "/api/")
+	if !inAPI && (r.Method == get || r.Method == http.MethodHead) {
+		return route{handler: s.console.ServeHTTP}
 	}
+	return route{handler: serveBadRoute}
 }
 
 func serveHealth(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
 func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	if !s.ready.Load() {
+	if s.backend.Load() == nil {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ready")
 }
 
-func serveNotFound(w http.ResponseWriter, _ *http.Request) {
-	http.Error(w, "not found; this port serves /healthz, /readyz, /metrics and /debug/pprof/", http.StatusNotFound)
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // the client has gone
+}
+
+func serveBadRoute(w http.ResponseWriter, r *http.Request) {
+	writeError(w, api.Errorf(api.BadRoute, "%s %.200q is not a route; /api/v1/openapi.yaml lists them", r.Method, r.URL.Path))
 }

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"runtime"
 	"strings"
 	"syscall"
@@ -30,7 +29,7 @@ func stopLater(t *testing.T, s *Server) *Server {
 
 func start(t *testing.T) *Server {
 	t.Helper()
-	s, err := Start("127.0.0.1:0", quiet)
+	s, err := Start("127.0.0.1:0", Guard{}, quiet)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,10 +93,11 @@ func TestReadiness(t *testing.T) {
 	s := start(t)
 	expect(t, s.Addr(), "localhost", "/healthz", 200, "ok")
 	expect(t, s.Addr(), "localhost", "/readyz", 503, "not ready")
-	s.SetReady(true)
+	s.SetReady(struct{ Backend }{})
 	expect(t, s.Addr(), "localhost", "/readyz", 200, "ready")
-	s.SetReady(false)
+	s.SetUnready()
 	expect(t, s.Addr(), "localhost", "/readyz", 503, "not ready")
+	expect(t, s.Addr(), "localhost", "/api/v1/figures", 503, "CWLNA0167")
 }
 
 func TestMetricsAndProfiles(t *testing.T) {
@@ -111,7 +111,7 @@ func TestMetricsAndProfiles(t *testing.T) {
 	expect(t, s.Addr(), "[::1]:1", "/debug/pprof/", 200, "goroutine")
 	expect(t, s.Addr(), "localhost", "/debug/pprof/block?debug=1", 200, "contention")
 	expect(t, s.Addr(), "localhost", "/debug/pprof/cmdline", 404, "")
-	expect(t, s.Addr(), "localhost", "/other", 404, "/metrics")
+	expect(t, s.Addr(), "localhost", "/other", 404, "")
 	if runtime.SetMutexProfileFraction(-1) == 0 {
 		t.Error("the mutex profile is off")
 	}
@@ -129,25 +129,15 @@ func TestForeignHostGetsOnlyHealth(t *testing.T) {
 func TestOffLoopbackServesOnlyHealth(t *testing.T) {
 	l := listen(t)
 	l.addr = &net.TCPAddr{IP: net.IPv4zero, Port: 9089}
-	stopLater(t, serve(l, quiet))
+	stopLater(t, serve(l, Guard{}, quiet))
 	expect(t, l.Listener.Addr(), "rota.example", "/healthz", 200, "ok")
 	expect(t, l.Listener.Addr(), "localhost", "/metrics", 403, "no credentials")
 	expect(t, l.Listener.Addr(), "localhost", "/debug/pprof/", 403, "no credentials")
 }
 
-func TestPathsReachHandlersUncleaned(t *testing.T) {
-	echo := func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.URL.Path) }
-	recorder := httptest.NewRecorder()
-	router{routes: []route{{path: "/a/", handler: echo}}, loopback: true}.
-		ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "http://localhost/a//b/./c", nil))
-	if got := recorder.Body.String(); got != "/a//b/./c" {
-		t.Errorf("got %q", got)
-	}
-}
-
 func TestPortInUse(t *testing.T) {
 	address := start(t).Addr().String()
-	if _, err := Start(address, quiet); err == nil || !strings.Contains(err.Error(), address+": bind: address already in use") {
+	if _, err := Start(address, Guard{}, quiet); err == nil || !strings.Contains(err.Error(), address+": bind: address already in use") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -156,7 +146,7 @@ func TestOutlastsAcceptErrors(t *testing.T) {
 	l := listen(t)
 	l.failures = 2
 	var log strings.Builder
-	s := serve(l, slog.New(slog.NewTextHandler(&log, nil)))
+	s := serve(l, Guard{}, slog.New(slog.NewTextHandler(&log, nil)))
 	expect(t, s.Addr(), "localhost", "/healthz", 200, "ok")
 	s.Stop(context.Background())
 	if n := strings.Count(log.String(), "too many open files"); n != 1 {

@@ -5,13 +5,19 @@ package broker
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
+	"github.com/rotamq/rota/internal/admin"
 	"github.com/rotamq/rota/internal/amqp"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/config"
@@ -22,19 +28,36 @@ import (
 
 // A Broker is one running node. Its methods are safe for concurrent use.
 type Broker struct {
-	store     *store.Store
-	engine    *engine.Engine
-	mqtt      *mqtt.Server
-	amqp      *amqp.Server
-	server    *netpoll.Server
-	listeners listeners
-	loops     []*netpoll.Loop
-	stopped   chan struct{} // closed when the loops run no more tasks
+	store      *store.Store
+	engine     *engine.Engine
+	mqtt       *mqtt.Server
+	amqp       *amqp.Server
+	server     *netpoll.Server
+	listeners  listeners
+	loops      []*netpoll.Loop
+	selectors  *jms.Selectors
+	gate       *access.Gate
+	log        *slog.Logger
+	memory     int64 // the budget
+	started    time.Time
+	run        string        // tells this run's subscription IDs from another's
+	stopped    chan struct{} // closed when the loops run no more tasks
+	background sync.WaitGroup
+
+	changing      sync.Mutex // held throughout a change of the configuration
+	configuration atomic.Pointer[configuration]
+
+	// Set by Administer.
+	adminPort *admin.Server
+	load      func() (config.Settings, error)
 }
 
 // Start recovers the data directory and begins to serve.
 func Start(settings config.Settings, log *slog.Logger) (*Broker, error) {
-	b := &Broker{stopped: make(chan struct{})}
+	b := &Broker{
+		gate: access.NewGate(), log: log, memory: int64(settings.Memory),
+		started: time.Now(), run: strings.ToLower(rand.Text()[:6]), stopped: make(chan struct{}),
+	}
 	if err := b.start(settings, log); err != nil {
 		// The first error is the one that explains; closing often repeats it.
 		_ = b.close()
@@ -43,8 +66,12 @@ func Start(settings config.Settings, log *slog.Logger) (*Broker, error) {
 	return b, nil
 }
 
-func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
-	// The ports come first, so that a second broker leaves no directory behind.
+func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
+	logins, err := access.LoadLogins(settings)
+	if err != nil {
+		return err
+	}
+	// The ports come before the store, so that a second broker leaves no directory behind.
 	if err := b.listeners.open(settings, log); err != nil {
 		return err
 	}
@@ -62,7 +89,8 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
 	if err := b.assemble(settings, log); err != nil {
 		return err
 	}
-	if err := b.restore(); err != nil {
+	var first *change
+	if err := b.restore(func(stored catalog) { first = b.configure(settings, logins, stored) }); err != nil {
 		return fmt.Errorf("store %q: %w", settings.Data, err)
 	}
 	for i, loop := range b.loops {
@@ -71,6 +99,14 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) (err error) {
 		}
 		loop.Wake()
 	}
+	if err := b.apply(first); err != nil {
+		return err
+	}
+	reports := &reporter{broker: b, last: map[string]string{}}
+	if err := reports.report(); err != nil {
+		return err
+	}
+	b.background.Go(reports.run)
 	b.server = netpoll.NewServer(netpoll.ServerOptions{
 		MaxConnections: settings.MaxConnections,
 		GreetTimeout:   settings.ConnectTimeout,
@@ -93,14 +129,15 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		}
 		b.loops, hosts[i] = append(b.loops, loop), loop
 	}
-	durable, selectors := engineStore{b.store}, jms.NewSelectors(len(hosts))
+	durable := engineStore{b.store}
+	b.selectors = jms.NewSelectors(len(hosts))
 	b.engine = engine.New(engine.Options{
 		MaxQueuedMessages: settings.MaxQueuedMessages,
 		MaxQueuedBytes:    int(settings.MaxQueuedBytes),
 		StallTimeout:      settings.StallTimeout,
 		Memory:            int64(settings.Memory),
 		Store:             durable,
-		CompileSelector:   selectors.Compile,
+		CompileSelector:   b.selectors.Compile,
 		Codec:             jms.NewCodec(len(hosts)),
 		Log:               log,
 	}, hosts)
@@ -113,7 +150,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		MaxTopicAliases:  settings.MaxTopicAliases,
 		MaxKeepAlive:     settings.MaxKeepAlive,
 		MaxSessionExpiry: settings.MaxSessionExpiry,
-		CompileSelector:  selectors.Compile,
+		CompileSelector:  b.selectors.Compile,
 		Log:              log,
 	}, b.engine, durable, b.loops)
 	b.amqp = amqp.NewServer(amqp.Options{
@@ -123,7 +160,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		TransactionBytes: int(max(settings.Memory/8, 4*settings.MaxPacketSize)),
 		MaxIdleTimeout:   settings.MaxKeepAlive,
 		InputTimeout:     settings.StallTimeout,
-		CompileSelector:  selectors.Compile,
+		CompileSelector:  b.selectors.Compile,
 		Log:              log,
 	}, b.engine, b.loops)
 	return nil
@@ -147,7 +184,8 @@ func (b *Broker) Failed() <-chan error { return b.store.Failed() }
 // what is only in memory, says goodbye to every client and closes the store.
 func (b *Broker) Stop(ctx context.Context) error {
 	b.server.Stop()
-	b.onEveryLoop(func(i int) { b.engine.Loop(i).Drain() })
+	// The tasks below cannot fail: only close stops the loops.
+	_ = b.onEveryLoop(func(i int) { b.engine.Loop(i).Drain() })
 	drainCtx := ctx
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
@@ -158,24 +196,25 @@ func (b *Broker) Stop(ctx context.Context) error {
 		quiet := true
 		// A task runs before its turn's mail, which can take two turns to arrive.
 		for range 3 {
-			b.onEveryLoop(func(i int) {
+			_ = b.onEveryLoop(func(i int) {
 				quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled()
 			})
 		}
 		return quiet
 	})
-	b.onEveryLoop(func(i int) {
+	_ = b.onEveryLoop(func(i int) {
 		b.mqtt.Hub(i).Shutdown()
 		b.amqp.Hub(i).Shutdown()
 	})
 	waitUntil(ctx, func() bool { return b.server.Connections() == 0 })
 	// One more turn each, for the mail and records that the last one left.
-	b.onEveryLoop(func(int) {})
+	_ = b.onEveryLoop(func(int) {})
 	return b.close()
 }
 
 func (b *Broker) close() (err error) {
 	close(b.stopped)
+	b.background.Wait()
 	b.listeners.close()
 	for _, loop := range b.loops {
 		err = errors.Join(err, loop.Stop())
@@ -187,29 +226,6 @@ func (b *Broker) close() (err error) {
 		loop.Close()
 	}
 	return err
-}
-
-// onEveryLoop runs task on one loop after another, and reports false if the
-// broker stopped first.
-func (b *Broker) onEveryLoop(task func(index int)) bool {
-	for i, loop := range b.loops {
-		done := make(chan struct{})
-		select {
-		case <-b.stopped:
-			return false
-		default:
-			loop.Do(func() {
-				task(i)
-				close(done)
-			})
-		}
-		select {
-		case <-done:
-		case <-b.stopped:
-			return false
-		}
-	}
-	return true
 }
 
 func waitUntil(ctx context.Context, condition func() bool) {

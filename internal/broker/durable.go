@@ -17,8 +17,10 @@ type engineJournal struct{ *store.Journal }
 
 func (j engineJournal) Poll(feed engine.Feed) { j.Journal.Poll(feed) }
 
-// restore hands each stored thing to the layer that wrote it.
-func (b *Broker) restore() error {
+// restore hands each stored thing to the layer that wrote it. The stored
+// objects go to configure before the policies are asked about any will.
+func (b *Broker) restore(configure func(stored catalog)) error {
+	var objects catalog
 	core := b.engine.NewRestorer()
 	sessions := b.mqtt.NewRestorer(core)
 	err := b.store.Queues(core.Queue)
@@ -34,11 +36,15 @@ func (b *Broker) restore() error {
 		if taken, err := core.Object(key, value); taken {
 			return err
 		}
+		if taken, err := objects.restoreObject(key, value); taken {
+			return err
+		}
 		return sessions.Object(key, value)
 	})
 	if err != nil {
 		return err
 	}
+	configure(objects)
 	err = b.store.Holds(func(owner uint64, slot uint32, note uint64, size int, message []byte) error {
 		taken, err := core.Hold(owner, slot, message)
 		if !taken {

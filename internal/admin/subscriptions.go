@@ -1,0 +1,132 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/rotamq/rota/internal/admin/api"
+)
+
+func by[T any, K cmp.Ordered](key func(*T) K) func(a, b *T) int {
+	return func(a, b *T) int { return cmp.Compare(key(a), key(b)) }
+}
+
+type subscription = api.Subscription
+
+func bySubscriptionName(a, b *subscription) int {
+	if order := strings.Compare(a.Name, b.Name); order != 0 {
+		return order
+	}
+	return cmp.Or(strings.Compare(a.Owner, b.Owner), strings.Compare(a.ID, b.ID))
+}
+
+var subscriptionSorts = map[string]func(a, b *subscription) int{
+	"Name":          bySubscriptionName,
+	"Owner":         by(func(s *subscription) string { return s.Owner }),
+	"Filter":        by(func(s *subscription) string { return s.Filter }),
+	"Backlog":       by(func(s *subscription) int64 { return s.Backlog }),
+	"OldestSeconds": by(func(s *subscription) float64 { return s.OldestSeconds }),
+	"InFlight":      by(func(s *subscription) int64 { return s.InFlight }),
+	"Consumers":     by(func(s *subscription) int64 { return s.Consumers }),
+	"Published":     by(func(s *subscription) int64 { return s.Published }),
+	"Dropped":       by(func(s *subscription) int64 { return s.Dropped }),
+}
+
+func isDurable(s *subscription) bool        { return s.Durable }
+func isNonDurable(s *subscription) bool     { return !s.Durable }
+func isAdministrative(s *subscription) bool { return s.Administrative }
+
+var subscriptionKinds = map[string]func(*subscription) bool{
+	"durable":        isDurable,
+	"non-durable":    isNonDurable,
+	"administrative": isAdministrative,
+	"shared":         func(s *subscription) bool { return s.Shared },
+	"backlogged":     func(s *subscription) bool { return s.Backlog > 0 },
+}
+
+func (c *call) listSubscriptions() (any, error) {
+	p := pageOf(c, bySubscriptionName, subscriptionSorts)
+	found, owner, name := c.search(), c.exactly("Owner"), c.exactly("Name")
+	wanted := choose(c, "Only", all, subscriptionKinds)
+	err := c.inTurn(func() error {
+		return c.backend.Subscriptions(c.Context(), func(row *Row) {
+			if s := &row.Subscription; wanted(s) && owner(s.Owner) && name(s.Name) && found(s.Owner, s.Name, s.Filter) {
+				p.offer(s)
+			}
+		})
+	})
+	return api.SubscriptionPage{Total: p.total, Subscriptions: p.rows()}, err
+}
+
+func (c *call) showSubscription() (any, error) { return c.backend.Subscription(c.PathValue("ID")) }
+
+const subscriptionDeleted = "The subscription is deleted."
+
+func (c *call) deleteSubscription() (any, error) {
+	return done(subscriptionDeleted, nil, c.backend.DeleteSubscription(c.PathValue("ID")))
+}
+
+func (c *call) deleteSubscriptionNamed() (any, error) {
+	return done(subscriptionDeleted, nil, c.backend.DeleteSubscriptionNamed(c.PathValue("ClientID"), c.PathValue("SubName")))
+}
+
+func (c *call) purge() (any, error) {
+	purged, err := c.backend.Purge(c.PathValue("ID"))
+	return api.Outcome{Version: api.Version, Code: api.Success, Message: fmt.Sprintf("Messages purged: %d.", purged), Purged: &purged}, err
+}
+
+func (c *call) peek() (any, error) {
+	limit := c.number("Limit", 10, 1, 100)
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	messages, err := c.backend.Peek(c.PathValue("ID"), limit)
+	return api.Messages{Messages: append([]api.Message{}, messages...)}, err
+}
+
+func (c *call) configureSubscription() (any, error) {
+	body, err := c.body()
+	if err != nil {
+		return nil, err
+	}
+	changes, err := members(body, "the body")
+	if err != nil {
+		return nil, err
+	}
+	return done("The options are changed.", nil, c.backend.Configure(c.PathValue("ID"), func(o *api.Options) error {
+		for _, change := range changes {
+			if err := setOption(o, change); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+func setOption(o *api.Options, change member) error {
+	switch change.name {
+	case "Dispatch":
+		return assign(&o.Dispatch, change)
+	case "IdleExpiry":
+		return assign(&o.IdleExpiry, change)
+	case "MaxDeliveries":
+		return assign(&o.MaxDeliveries, change)
+	case "MaxMessages":
+		return assign(&o.MaxMessages, change)
+	case "MaxMessagesBehavior":
+		return assign(&o.MaxMessagesBehavior, change)
+	}
+	return api.Errorf(api.BadName, "%.100q cannot be changed; Dispatch, IdleExpiry, MaxDeliveries, MaxMessages and MaxMessagesBehavior can", change.name)
+}
+
+// assign unsets the option for null. A zero would unset it too, which its sender cannot have meant.
+func assign[T string | int64](option *T, change member) error {
+	var zero T
+	*option = zero
+	if err := json.Unmarshal(change.value, option); err != nil || *option == zero && string(change.value) != "null" {
+		return api.Errorf(api.BadValue, "%s cannot be %.100s; null unsets an option, and -1 lifts a limit", change.name, change.value)
+	}
+	return nil
+}

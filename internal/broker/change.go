@@ -1,0 +1,188 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
+	"github.com/rotamq/rota/internal/admin/api"
+	"github.com/rotamq/rota/internal/config"
+)
+
+// A configuration is what is in force. It is replaced whole, under Broker.changing.
+type configuration struct {
+	settings config.Settings
+	logins   *access.Logins
+	catalog  catalog
+	// troubles are the standing warnings, and needRestart the keys that the last reload could not change.
+	troubles, needRestart []string
+	reloadError           error
+}
+
+// A change takes the broker from one configuration to the next.
+type change struct {
+	next           configuration
+	discardSharers bool
+	starting       bool
+	// commit puts in force whatever else goes with it, once nothing can refuse it.
+	commit func()
+	// warnings say what the change brings about; apply adds to them.
+	warnings []string
+
+	old       map[string]item
+	declared  []declaration
+	retracted []item
+}
+
+type declaration struct {
+	item
+	spec engine.Spec
+}
+
+// apply makes a change, all or nothing.
+func (b *Broker) apply(c *change) (err error) {
+	current := b.configuration.Load()
+	if err := c.plan(current.catalog, b.selectors.Compile); err != nil {
+		return err
+	}
+	c.next.troubles = c.next.catalog.troubles()
+	if err := b.onLoop(0, func() error { return c.enact(b.engine.Loop(0)) }); err != nil {
+		return err
+	}
+	b.configuration.Store(&c.next)
+
+	if c.commit != nil {
+		c.commit()
+	}
+	if c.next.logins != current.logins || !slices.Equal(current.catalog.policies(), c.next.catalog.policies()) {
+		if !c.starting {
+			b.installRules(&c.next)
+		}
+		err = b.onEveryLoop(func(i int) {
+			b.engine.Loop(i).ApplyPolicies(b.gate.PolicyTerms)
+			b.reauthorize(i)
+		})
+	}
+	c.noteEffects(current)
+	for _, warning := range c.warnings {
+		b.log.Warn("mind the configuration", "warning", warning)
+	}
+	return err
+}
+
+func (c *change) noteEffects(current *configuration) {
+	switch before, after := current.catalog.policies(), c.next.catalog.policies(); {
+	case c.starting:
+	case len(before) > 0 && len(after) == 0:
+		c.warnings = append(c.warnings, "no policy is left, so every client may now publish and subscribe to anything")
+	case len(before) == 0 && len(after) > 0:
+		c.warnings = append(c.warnings, "these are the first policies, so clients may now do only what a policy grants")
+	}
+	known := map[string]bool{}
+	for _, trouble := range current.troubles {
+		known[trouble] = true
+	}
+	for _, trouble := range c.next.troubles {
+		if !known[trouble] {
+			c.warnings = append(c.warnings, trouble)
+		}
+	}
+}
+
+func (b *Broker) installRules(c *configuration) {
+	b.gate.Update(c.logins, c.catalog.policies())
+	b.engine.SetTopicDefaults(c.settings.TopicDefaults())
+}
+
+// plan does off the loops what it can. Every subscription is declared again,
+// which costs little if nothing differs, and makes up for an earlier failure.
+func (c *change) plan(old catalog, compile func(string) (engine.Selector, error)) error {
+	c.old = old.byKey()
+	next := c.next.catalog.byKey()
+	for _, it := range old {
+		if _, stays := next[it.key()]; !stays && it.subscription() != nil {
+			c.retracted = append(c.retracted, it)
+		}
+	}
+	for _, it := range c.next.catalog {
+		if it.subscription() == nil {
+			continue
+		}
+		s, policies := *it.subscription(), config.Objects{}
+		if before := c.old[it.key()].subscription(); before != nil && before.Selector != s.Selector {
+			return api.Errorf(api.BadValue, "%v: its selector is %q, and cannot change; %s", it, before.Selector, renameAdvice)
+		}
+		if policy, found := next[it.policyKey()]; found {
+			policies = append(policies, policy.Object)
+		} else {
+			s.SubscriptionPolicy, s.TopicPolicy = "", ""
+		}
+		spec, err := policies.Spec(&s, compile)
+		if err != nil {
+			return api.Errorf(api.BadValue, "%v", err)
+		}
+		c.declared = append(c.declared, declaration{it, spec})
+	}
+	return nil
+}
+
+const renameAdvice = "use another name, or delete the subscription first"
+
+// enact runs on a loop, and checks all before it changes anything.
+func (c *change) enact(loop *engine.Loop) error {
+	for _, d := range c.declared {
+		err := loop.CheckDeclaration(d.spec)
+		switch {
+		case err == nil:
+		case !errors.Is(err, engine.ErrStoreFull) && !errors.Is(err, engine.ErrMemoryFull):
+			return api.Errorf(api.BadValue, "%v exists with another filter, selector, QoS filter or exclusiveness, which cannot change%s; %s",
+				d.item, c.formerFilter(d), renameAdvice)
+		case !c.starting && c.old[d.key()].Object == nil: // only a running broker can be drained
+			return api.Errorf(api.Unavailable, "%v cannot be made: %v", d.item, err)
+		}
+	}
+	for _, it := range c.retracted {
+		// Only a lone deletion discards sharers, so nothing has changed before its refusal.
+		if err := loop.Retract(it.subscription().Key(), c.discardSharers); errors.Is(err, engine.ErrInUse) {
+			return api.Errorf(api.InUse, "%v", err)
+		}
+	}
+	c.next.catalog.write(loop.Journal(), c.old)
+	for _, d := range c.declared {
+		if err := loop.Declare(d.spec); err != nil {
+			c.next.troubles = append(c.next.troubles, fmt.Sprintf("%v is not in force: %v; a reload tries again", d.item, err))
+		}
+	}
+	return nil
+}
+
+func (c *change) formerFilter(d declaration) string {
+	if before := c.old[d.key()].subscription(); before != nil && before.Filter() != d.spec.Filter {
+		return fmt.Sprintf(" (its filter is %q)", before.Filter())
+	}
+	return ""
+}
+
+// applyDurably is apply for a running broker.
+func (b *Broker) applyDurably(c *change) (warnings []string, err error) {
+	if err := b.apply(c); err != nil {
+		return nil, err
+	}
+	return c.warnings, b.sync()
+}
+
+// Warnings implements admin.Backend.
+func (b *Broker) Warnings() (warnings []string) {
+	const most = 100
+	c := b.configuration.Load()
+	if c.reloadError != nil {
+		warnings = append(warnings, fmt.Sprintf("the last reload was refused: %v", c.reloadError))
+	}
+	warnings = slices.Concat(warnings, restartWarning(c.needRestart), c.troubles[:min(len(c.troubles), most)])
+	if len(c.troubles) > most {
+		warnings = append(warnings, fmt.Sprintf("and %d more, which are in the log", len(c.troubles)-most))
+	}
+	return warnings
+}

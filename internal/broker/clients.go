@@ -1,0 +1,20 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/rotamq/rota/internal/admin/api"
+)
+
+func (b *Broker) reauthorize(int) {}
+
+// Clients implements admin.Backend.
+func (b *Broker) Clients(context.Context, func(*api.Client)) error { return errNoClients }
+
+// Disconnect implements admin.Backend.
+func (b *Broker) Disconnect(string) error { return errNoClients }
+
+// DeleteSession implements admin.Backend.
+func (b *Broker) DeleteSession(string) error { return errNoClients }
+
+var errNoClients = api.Errorf(api.Unavailable, "the protocols do not list their clients yet")

@@ -1,0 +1,130 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
+	"github.com/rotamq/rota/internal/admin"
+	"github.com/rotamq/rota/internal/admin/api"
+	"github.com/rotamq/rota/internal/config"
+)
+
+const adminLoginTimeout = 10 * time.Second
+
+// Administer makes port serve the broker, with the guard that it was started
+// with. A reload reads the settings with load. Call it once, before Reload.
+func (b *Broker) Administer(port *admin.Server, guard admin.Guard, load func() (config.Settings, error)) error {
+	b.adminPort, b.load = port, load
+	if err := port.Register(b.Collector()); err != nil {
+		return err
+	}
+	b.setGuard(guard)
+	port.SetReady(b)
+	return nil
+}
+
+func (b *Broker) setGuard(guard admin.Guard) {
+	if guard.Login != nil {
+		guard.Login = func(from netip.Addr, user, password string) error {
+			err := b.gate.LoginAdmin(time.Now().Add(adminLoginTimeout), from, user, password)
+			if errors.Is(err, access.ErrBusy) {
+				return api.Errorf(api.Unavailable, "%v", err)
+			}
+			return err
+		}
+	}
+	b.adminPort.SetGuard(guard)
+}
+
+// Reload reads the settings, and every file that they name, again. It puts in
+// force all that can change while the broker runs, or nothing.
+func (b *Broker) Reload() ([]string, error) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	warnings, err := b.reload()
+	switch {
+	case err == nil:
+		b.log.Info("reloaded the configuration")
+	case !errors.Is(err, errStopped):
+		b.log.Error("refused to reload the configuration; nothing has changed", "error", err)
+		unchanged := *b.configuration.Load()
+		unchanged.reloadError = err
+		b.configuration.Store(&unchanged)
+		if _, coded := errors.AsType[*api.Error](err); !coded {
+			err = api.Errorf(api.BadValue, "%v", err)
+		}
+	}
+	return warnings, err
+}
+
+func (b *Broker) reload() ([]string, error) {
+	current := b.configuration.Load()
+	wanted, err := b.load()
+	if err != nil {
+		return nil, err
+	}
+	var next configuration
+	if next.settings, next.needRestart, err = current.settings.Reloaded(wanted); err != nil {
+		return nil, err
+	}
+	if next.logins, err = access.LoadLogins(next.settings); err != nil {
+		return nil, err
+	}
+	guard, err := admin.LoadGuard(next.settings)
+	if err != nil {
+		return nil, err
+	}
+	var warnings []string
+	next.catalog, warnings = current.catalog.withFile(next.settings.Objects)
+	if next.catalog, err = b.withoutEmptyLeavers(next.catalog, current.catalog.byKey()); err != nil {
+		return nil, err
+	}
+	commit := func() {
+		b.setGuard(guard)
+	}
+	return b.applyDurably(&change{next: next, commit: commit, warnings: append(warnings, restartWarning(next.needRestart)...)})
+}
+
+// withoutEmptyLeavers drops the subscriptions that this reload takes out of the
+// file, if they have no backlog. One that a start found missing stays even so:
+// that start may have been given the wrong file.
+func (b *Broker) withoutEmptyLeavers(next catalog, old map[string]item) (catalog, error) {
+	leaving := map[engine.Key]bool{}
+	for _, it := range next {
+		if it.source == api.Undeclared && old[it.key()].source == api.FromFile {
+			leaving[it.subscription().Key()] = true
+		}
+	}
+	if len(leaving) == 0 {
+		return next, nil
+	}
+	err := b.eachSubscription(context.Background(), func(info *engine.Info, row *admin.Row) {
+		if row.Administrative && row.Backlog > 0 {
+			delete(leaving, info.Key)
+		}
+	})
+	return slices.DeleteFunc(next, func(it item) bool { return it.source == api.Undeclared && leaving[it.subscription().Key()] }), err
+}
+
+func restartWarning(keys []string) []string {
+	if keys == nil {
+		return nil
+	}
+	return []string{"these settings have changed, but take a restart: " + strings.Join(keys, ", ")}
+}
+
+// configure joins the file's objects to the stored ones. It puts the rules in
+// force at once, and returns the change that is left for when the loops run.
+func (b *Broker) configure(settings config.Settings, logins *access.Logins, stored catalog) *change {
+	b.configuration.Store(&configuration{catalog: stored})
+	next, warnings := stored.withFile(settings.Objects)
+	c := &change{next: configuration{settings: settings, logins: logins, catalog: next}, warnings: warnings, starting: true}
+	b.installRules(&c.next)
+	return c
+}

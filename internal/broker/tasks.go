@@ -1,0 +1,75 @@
+package broker
+
+import "github.com/rotamq/rota/internal/admin/api"
+
+var errStopped = api.Errorf(api.Unavailable, "the broker is stopping")
+
+// await runs task on a loop, and waits until that calls done, which it may do
+// in a later turn. A task that returns an error must not call done.
+func (b *Broker) await(loop int, task func(done func()) error) error {
+	select {
+	case <-b.stopped:
+		return errStopped
+	default:
+	}
+	result := make(chan error, 1)
+	b.loops[loop].Do(func() {
+		if err := task(func() { result <- nil }); err != nil {
+			result <- err
+		}
+	})
+	select {
+	case err := <-result:
+		return err
+	case <-b.stopped:
+		return errStopped
+	}
+}
+
+func (b *Broker) onLoop(loop int, task func() error) error {
+	return b.await(loop, func(done func()) error {
+		if err := task(); err != nil {
+			return err
+		}
+		done()
+		return nil
+	})
+}
+
+// onEveryLoop runs task on one loop after another.
+func (b *Broker) onEveryLoop(task func(index int)) error {
+	for i := range b.loops {
+		if err := b.onLoop(i, func() error { task(i); return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type commitFunc func()
+
+func (f commitFunc) OnCommit() { f() }
+
+// sync returns once all that the loops have written so far is on disk. The log
+// is synced in order, so one ticket after every loop's turn covers them all.
+func (b *Broker) sync() error {
+	if err := b.settle(); err != nil {
+		return err
+	}
+	return b.await(0, func(done func()) error {
+		loop := b.engine.Loop(0)
+		loop.AwaitCommit(loop.Journal().Ticket(), commitFunc(done))
+		return nil
+	})
+}
+
+// settle lets every loop pass on what it has for the others and for the store.
+// A task runs before its turn's mail, which can take two turns to arrive.
+func (b *Broker) settle() error {
+	for range 3 {
+		if err := b.onEveryLoop(func(int) {}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
