@@ -44,12 +44,19 @@ type Conn struct {
 	handler Handler // nil once closed by either side
 	socket  gnet.Conn
 	server  *Server
-	in      *buffer // input not yet consumed, or nil
-	stall   *stall  // nil unless output is lent or left over
+	in      *buffer      // input not yet consumed, or nil
+	stall   *stall       // nil unless output is lent or left over
+	layers  *stack       // nil on a plain connection
+	client  *net.TCPAddr // nil unless a proxy named it
 }
 
-// RemoteAddr is the peer's address, or nil once the socket is gone.
-func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+// RemoteAddr is the client's address. It may be nil once the socket is gone.
+func (c *Conn) RemoteAddr() net.Addr {
+	if c.client != nil {
+		return c.client
+	}
+	return c.socket.RemoteAddr()
+}
 
 // Close sends what output there is and closes the connection.
 func (c *Conn) Close() {
@@ -114,5 +121,8 @@ func (c *Conn) onClosed(cause error) {
 	}
 	c.dropInput()
 	c.dropOutput()
+	if c.layers != nil {
+		c.dropLayers()
+	}
 	c.server.release()
 }

@@ -6,6 +6,9 @@
 // Unless its comment says otherwise, a method of Loop or Conn may be called
 // only on that loop.
 //
+// TLS and WebSocket are Layers. A Setup pushes them before the greeting, and they
+// move to the loop with the connection, where handlers do not see them.
+//
 // gnet does the polling and reading. Three things are done beside it, because
 // it offers no back-pressure: sockets are written directly, a second poller
 // reports when a full one has drained, and reading is paused in gnet's own

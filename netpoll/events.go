@@ -23,14 +23,18 @@ func (e *events) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
 		return nil, gnet.None
 	}
 	l.now = time.Now()
-	c := &Conn{loop: l, socket: socket, fd: socket.Fd(), server: a.server}
+	c := &Conn{loop: l, socket: socket, fd: socket.Fd(), server: a.server, client: a.client}
 	socket.SetContext(c)
 	a.opened = true
+	if a.layers != nil {
+		c.adoptLayers(a.layers)
+	}
 	if c.handler = a.Open(c); c.handler == nil {
 		c.linger()
 	} else if len(a.Input) > 0 {
 		c.receive(a.Input)
 	}
+	c.endWithLayers()
 	l.Wake()
 	return nil, gnet.None
 }
@@ -45,7 +49,11 @@ func (e *events) OnTraffic(socket gnet.Conn) gnet.Action {
 		return gnet.None
 	}
 	l.now = time.Now()
-	c.receive(input)
+	if c.layers == nil {
+		c.receive(input)
+	} else {
+		c.receiveEncoded(input)
+	}
 	l.afterRead()
 	return gnet.None
 }

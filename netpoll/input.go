@@ -51,6 +51,7 @@ func (c *Conn) offerAgain() {
 	if c.in != nil {
 		c.receive(nil)
 	}
+	c.endWithLayers()
 	c.applyPause()
 }
 

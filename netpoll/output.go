@@ -58,12 +58,14 @@ func (c *Conn) Backlog() int {
 	if !c.full {
 		return 0
 	}
-	size := cap(c.out.B)
+	size := c.outputSize()
 	for _, unsent := range c.stall.loans {
 		size += unsent.size
 	}
 	return size
 }
+
+func (c *Conn) outputSize() int { return cap(c.out.B) + cap(c.layers.unsent()) }
 
 func (c *Conn) unsent() int {
 	if c.out == nil {
@@ -118,6 +120,9 @@ func (c *Conn) flush() {
 	if c.out != nil {
 		c.write()
 	}
+	if c.handler == nil && c.layers != nil {
+		c.finishLayers()
+	}
 	if c.full {
 		return
 	}
@@ -149,6 +154,9 @@ func (c *Conn) write() {
 			c.notify(true)
 		}
 	}
+	if c.broken && c.layers != nil {
+		c.layers.release(&c.layers.wire)
+	}
 	c.out.B = c.out.B[:0]
 	c.returnLoans()
 }
@@ -157,7 +165,7 @@ func (c *Conn) write() {
 func (c *Conn) send() error {
 	s := c.stall
 	if s == nil {
-		n, err := writeSocket(c.fd, c.out.B, nil)
+		n, err := c.transmit(c.out.B, nil)
 		if errors.Is(err, unix.EAGAIN) {
 			c.stall = &stall{sent: n}
 		}
@@ -166,7 +174,7 @@ func (c *Conn) send() error {
 	for len(s.loans) > 0 {
 		next := &s.loans[0]
 		head := c.out.B[s.sent:next.offset]
-		n, err := writeSocket(c.fd, head, next.data)
+		n, err := c.transmit(head, next.data)
 		s.sent += min(n, len(head))
 		next.data = next.data[max(n-len(head), 0):]
 		if err != nil {
@@ -175,9 +183,16 @@ func (c *Conn) send() error {
 		next.lender.Return()
 		s.loans = slices.Delete(s.loans, 0, 1)
 	}
-	n, err := writeSocket(c.fd, c.out.B[s.sent:], nil)
+	n, err := c.transmit(c.out.B[s.sent:], nil)
 	s.sent += n
 	return err
+}
+
+func (c *Conn) transmit(head, tail []byte) (int, error) {
+	if c.layers != nil {
+		return c.layers.write(c.fd, head, tail)
+	}
+	return writeSocket(c.fd, head, tail)
 }
 
 // writeSocket writes head and tail, and takes a short write for EAGAIN.
@@ -234,8 +249,8 @@ func (c *Conn) notify(full bool) {
 }
 
 func (c *Conn) charge() {
-	c.loop.outputBytes += cap(c.out.B) - c.stall.charged
-	c.stall.charged = cap(c.out.B)
+	c.loop.outputBytes += c.outputSize() - c.stall.charged
+	c.stall.charged = c.outputSize()
 }
 
 func (c *Conn) leaveCongested() {

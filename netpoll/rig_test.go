@@ -53,7 +53,7 @@ func newRig(t *testing.T, adjust ...func(*LoopOptions, *ServerOptions)) *rig {
 	r.must(r.loop.Start(r))
 	r.listener, err = Listen("127.0.0.1:0")
 	r.must(err)
-	r.server.Serve(r.listener, r.greet)
+	r.server.Serve(r.listener, nil, r.greet)
 	r.stop = sync.OnceFunc(func() {
 		r.server.Stop()
 		r.must(r.loop.Stop())

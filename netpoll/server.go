@@ -46,6 +46,8 @@ type Admission struct {
 type arrival struct {
 	Admission
 	server *Server
+	layers *stack
+	client *net.TCPAddr
 	opened bool
 }
 
@@ -55,7 +57,10 @@ type ServerOptions struct {
 	// descriptor limit allows.
 	MaxConnections int
 	GreetTimeout   time.Duration
-	Log            *slog.Logger
+	// ChargeState, if set, counts the memory that layers keep; a negative size
+	// returns it. The loops call it.
+	ChargeState func(size int)
+	Log         *slog.Logger
 }
 
 // A Server accepts connections and hands them to loops. Its methods are safe
@@ -94,10 +99,11 @@ func Listen(address string) (net.Listener, error) {
 	return config.Listen(context.Background(), "tcp", address)
 }
 
-// Serve accepts from listener in the background, and closes it on Stop.
-func (s *Server) Serve(listener net.Listener, greet Greeter) {
+// Serve accepts from listener in the background, and closes it on Stop. setup
+// may be nil.
+func (s *Server) Serve(listener net.Listener, setup Setup, greet Greeter) {
 	context.AfterFunc(s.stopped, func() { _ = listener.Close() })
-	s.workers.Go(func() { s.accept(listener, greet) })
+	s.workers.Go(func() { s.accept(listener, setup, greet) })
 }
 
 // Stop ends accepting and greeting. Connections on loops stay open. It must
@@ -118,14 +124,20 @@ func (s *Server) Refused() uint64 { return s.refused.Load() }
 
 func (s *Server) release() { s.connections.Add(-1) }
 
-func (s *Server) accept(listener net.Listener, greet Greeter) {
+func (s *Server) chargeState(size int) {
+	if s.options.ChargeState != nil {
+		s.options.ChargeState(size)
+	}
+}
+
+func (s *Server) accept(listener net.Listener, setup Setup, greet Greeter) {
 	spare := openSpare()
 	defer func() { _ = spare.Close() }()
 	var warned time.Time
 	for {
 		socket, err := listener.Accept()
 		if err == nil {
-			s.admit(socket, greet)
+			s.admit(socket, setup, greet)
 			continue
 		}
 		if errors.Is(err, net.ErrClosed) {
@@ -165,7 +177,7 @@ func (s *Server) turnAway(listener net.Listener) {
 	}
 }
 
-func (s *Server) admit(socket net.Conn, greet Greeter) {
+func (s *Server) admit(socket net.Conn, setup Setup, greet Greeter) {
 	excess := int(s.connections.Add(1)) - s.options.MaxConnections
 	if excess > 0 {
 		s.refused.Add(1)
@@ -176,7 +188,7 @@ func (s *Server) admit(socket net.Conn, greet Greeter) {
 		return
 	}
 	s.workers.Go(func() {
-		if !s.handOver(socket, greet, excess > 0) {
+		if !s.handOver(socket, setup, greet, excess > 0) {
 			_ = socket.Close()
 			s.release()
 		}
@@ -184,23 +196,36 @@ func (s *Server) admit(socket net.Conn, greet Greeter) {
 }
 
 // handOver reports whether a loop now owns the connection.
-func (s *Server) handOver(socket net.Conn, greet Greeter, full bool) bool {
+func (s *Server) handOver(socket net.Conn, setup Setup, greet Greeter, full bool) bool {
 	timeout := s.options.GreetTimeout
 	if full {
 		timeout = min(timeout, refusalTimeout)
 	}
-	_ = socket.SetDeadline(time.Now().Add(timeout))
+	deadline := time.Now().Add(timeout)
+	_ = socket.SetDeadline(deadline)
 	keep := context.AfterFunc(s.stopped, func() { _ = socket.Close() })
-	admission, ok := greet(socket, full)
+	greeted := &Socket{Conn: socket}
+	var admission Admission
+	ok := setup == nil || s.setUp(greeted, setup, deadline)
+	if ok {
+		admission, ok = greet(greeted, full)
+	}
 	if !keep() || !ok {
 		return false
 	}
 	s.enrollments <- struct{}{}
 	defer func() { <-s.enrollments }()
-	a := &arrival{Admission: admission, server: s}
+	a := &arrival{Admission: admission, server: s, layers: greeted.layers, client: greeted.Client}
+	a.Input = append(a.Input, greeted.input...)
 	if _, err := a.Loop.client.EnrollContext(socket, a); err != nil || !a.opened {
 		s.refused.Add(1)
 		return false
 	}
 	return true
+}
+
+func (s *Server) setUp(socket *Socket, setup Setup, deadline time.Time) bool {
+	ctx, cancel := context.WithDeadline(s.stopped, deadline)
+	defer cancel()
+	return setup(ctx, socket)
 }

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"reflect"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -116,7 +117,7 @@ func serve(ctx context.Context, settings config.Settings, load func() (config.Se
 		if amqp := b.AMQPAddr(); amqp != nil {
 			addresses = append(addresses, "amqp", amqp.String())
 		}
-		log.Info("ready", addresses...)
+		log.Info("ready", append(addresses, "listeners", strings.Join(b.ListenerURLs(), ","))...)
 		serving, stopReloading := context.WithCancel(ctx)
 		go reloadOn(serving, hangups, b)
 		select {

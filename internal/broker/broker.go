@@ -110,6 +110,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 	b.server = netpoll.NewServer(netpoll.ServerOptions{
 		MaxConnections: settings.MaxConnections,
 		GreetTimeout:   settings.ConnectTimeout,
+		ChargeState:    b.engine.ChargeState,
 		Log:            log,
 	})
 	b.listeners.serve(b.server, b.mqtt.Greet, b.amqp.Greet)

@@ -1,54 +1,121 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/listener"
+	"github.com/rotamq/rota/internal/listener/tlslayer"
+	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
 
-// listeners are the ports that clients connect to.
+var errListenersChanged = errors.New("a listener was added, removed or moved, which takes a restart")
+
+// listeners are the ports that clients connect to. The list is fixed once open.
 type listeners struct {
-	mqtt net.Listener
-	amqp net.Listener // nil if it is off
+	ports []port
+	log   *slog.Logger
 }
 
-func (ls *listeners) open(settings config.Settings, _ *slog.Logger) (err error) {
-	if ls.mqtt, err = netpoll.Listen(settings.MQTT); err != nil {
-		return fmt.Errorf("MQTT port: %w", err)
+type port struct {
+	*listener.Port
+	socket net.Listener
+}
+
+func (ls *listeners) open(settings config.Settings, log *slog.Logger) error {
+	all, err := listener.Load(settings)
+	if err != nil {
+		return err
 	}
-	if settings.AMQP != "" {
-		if ls.amqp, err = netpoll.Listen(settings.AMQP); err != nil {
-			return fmt.Errorf("AMQP port: %w", err)
+	ls.log = log
+	// As many may finish as start, so handshakes get half of the processors.
+	handshakes, quiet := tlslayer.NewServer(max(runtime.GOMAXPROCS(0)/4, 1)), quietlog.New(log)
+	for _, options := range all {
+		socket, err := netpoll.Listen(options.Address)
+		if err != nil {
+			return fmt.Errorf("%s port: %w", strings.ToUpper(options.Protocol), err)
+		}
+		ls.ports = append(ls.ports, port{listener.NewPort(options, handshakes, quiet), socket})
+		ls.warnOf(options)
+	}
+	return nil
+}
+
+// prepare reads the listeners' files again, and changes nothing until commit.
+// That applies all of their settings to new connections, and keeps open ones.
+func (ls *listeners) prepare(settings config.Settings) (commit func(), err error) {
+	unmatched, err := listener.Load(settings)
+	if err != nil {
+		return nil, err
+	}
+	var next []listener.Options
+	for _, p := range ls.ports {
+		now := p.Options()
+		i := slices.IndexFunc(unmatched, func(o listener.Options) bool { return o.Protocol == now.Protocol && o.Address == now.Address })
+		if i < 0 {
+			return nil, fmt.Errorf("%s: %w", now.Address, errListenersChanged)
+		}
+		next, unmatched = append(next, unmatched[i]), slices.Delete(unmatched, i, i+1)
+	}
+	if len(unmatched) > 0 {
+		return nil, fmt.Errorf("%s: %w", unmatched[0].Address, errListenersChanged)
+	}
+	return func() {
+		for i, p := range ls.ports {
+			p.Configure(next[i])
+			ls.warnOf(next[i])
+		}
+	}, nil
+}
+
+func (ls *listeners) warnOf(options listener.Options) {
+	if warning := options.Warning(time.Now()); warning != "" {
+		ls.log.Warn("clients will refuse a certificate", "listener", options.Address, "cause", warning)
+	}
+}
+
+func (ls *listeners) serve(server *netpoll.Server, mqtt, amqp netpoll.Greeter) {
+	greeters := map[string]netpoll.Greeter{config.MQTT: mqtt, config.AMQP: amqp}
+	for _, p := range ls.ports {
+		server.Serve(p.socket, p.Setup, greeters[p.Options().Protocol])
+	}
+}
+
+func (ls *listeners) close() {
+	for _, p := range ls.ports {
+		_ = p.socket.Close() // the server may have closed it
+	}
+}
+
+func (ls *listeners) first(protocol string) net.Addr {
+	for _, p := range ls.ports {
+		if p.Options().Protocol == protocol {
+			return p.socket.Addr()
 		}
 	}
 	return nil
 }
 
-func (ls *listeners) serve(server *netpoll.Server, mqtt, amqp netpoll.Greeter) {
-	server.Serve(ls.mqtt, mqtt)
-	if ls.amqp != nil {
-		server.Serve(ls.amqp, amqp)
-	}
-}
+// MQTTAddr is the address that the first MQTT listener is bound to, or nil with none.
+func (b *Broker) MQTTAddr() net.Addr { return b.listeners.first(config.MQTT) }
 
-func (ls *listeners) close() {
-	for _, listener := range []net.Listener{ls.mqtt, ls.amqp} {
-		if listener != nil {
-			_ = listener.Close() // the server may have closed it
-		}
-	}
-}
+// AMQPAddr is the address that the first AMQP listener is bound to, or nil with none.
+func (b *Broker) AMQPAddr() net.Addr { return b.listeners.first(config.AMQP) }
 
-// MQTTAddr is the address that the MQTT listener is bound to.
-func (b *Broker) MQTTAddr() net.Addr { return b.listeners.mqtt.Addr() }
-
-// AMQPAddr is the address that the AMQP listener is bound to, or nil if it is off.
-func (b *Broker) AMQPAddr() net.Addr {
-	if b.listeners.amqp == nil {
-		return nil
+// ListenerURLs names every listener as it is bound, such as "mqtts://127.0.0.1:8883",
+// in the order of the settings.
+func (b *Broker) ListenerURLs() []string {
+	var urls []string
+	for _, p := range b.listeners.ports {
+		urls = append(urls, p.Options().Scheme()+"://"+p.socket.Addr().String())
 	}
-	return b.listeners.amqp.Addr()
+	return urls
 }

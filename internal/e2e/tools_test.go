@@ -20,15 +20,20 @@ func toolCommand(t *testing.T, b *rig.Broker, tool string, args ...string) *exec
 	if command, ok := strings.CutPrefix(tool, "rota "); ok {
 		return rig.Command(t, rig.Binary(t), append([]string{command}, args...)...)
 	}
+	needTool(t, tool, "mosquitto-clients")
+	cmd := rig.Command(t, tool, args...)
+	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+t.TempDir()) // not the user's own defaults
+	return cmd
+}
+
+func needTool(t *testing.T, tool, debianPackage string) {
+	t.Helper()
 	if _, err := exec.LookPath(tool); err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal(err)
 		}
-		t.Skipf("%s is not installed (Debian has it in mosquitto-clients)", tool)
+		t.Skipf("%s is not installed (Debian has it in %s)", tool, debianPackage)
 	}
-	cmd := rig.Command(t, tool, args...)
-	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+t.TempDir()) // not the user's own defaults
-	return cmd
 }
 
 func outputOf(t *testing.T, cmd *exec.Cmd) string {
