@@ -13,7 +13,11 @@ import (
 	"time"
 )
 
-const defaultTimeout = 10 * time.Second
+const (
+	defaultTimeout = 10 * time.Second
+	defaultKeys    = 16
+	policiesMax    = 10_000
+)
 
 // Options say what to measure. With Executable alone, Run starts Rota and gives
 // it a few short scenarios.
@@ -26,22 +30,29 @@ type Options struct {
 	Timeout   time.Duration // how long a broker may make no progress; 10 s if zero
 	WarmUp    time.Duration // before each run; if zero, what the brokers need
 	MQTT311   bool          // speak MQTT 3.1.1 instead of 5
+	TLS       bool
+	Username  string
+	Password  string
 
 	// A broker that is already running.
-	Addr     string // host:port, or that after mqtt://, amqp:// or nats://
+	Addr     string // host:port, or that after mqtt://, mqtts://, amqp://, amqps:// or nats://
 	PID      int    // its process on this machine, for CPU and memory figures
-	Username string
-	Password string
+	CAFile   string // the authorities to trust, in place of the system's
+	Insecure bool   // accept any certificate
 
 	// Brokers that Run starts.
 	Executable string   // the rota binary
 	AMQP       bool     // speak AMQP 1.0 to them instead of MQTT
 	Compare    bool     // start the peers too
 	Peers      []string // which of them; all that are installed if empty
+	Variants   []string // further Rotas to compare with, each as changes such as "policies=1000"
+	Policies   int      // topic policies for Rota, of which the last grants the load
 	Cores      int      // pin brokers to this many cores and this process to the rest; 0: no pinning
 	DataDir    string   // where their temporary directories go
 
 	JSON bool // print JSON instead of tables
+
+	defaultKeys int
 }
 
 // Load overrides the scenarios' values or, with no scenario named, describes a
@@ -51,7 +62,10 @@ type Load struct {
 	Subscribers *int // connections, counting each member of a group
 	Group       *int // members per shared subscription; 0: unshared
 	Topics      *int
-	IdleFilters *int // wildcard filters that match nothing
+	IdleFilters *int    // wildcard filters that match nothing
+	IdleGlobs   *int    // likewise
+	Dispatch    *string // rota_dispatch of each group
+	Keys        *int    // values of rota_key per publisher
 	QoS         *int
 	Payload     *int // bytes
 	Batch       *int // messages per write
@@ -70,7 +84,11 @@ func Run(ctx context.Context, opts Options, stdout, stderr io.Writer) error {
 	}
 	opts.AMQP = opts.speaksAMQP()
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
-	if opts.Compare {
+	opts.TLS = opts.speaksTLS()
+	if opts.Load.Keys == nil && opts.wantsKeys() {
+		opts.defaultKeys = defaultKeys
+	}
+	if opts.compares() {
 		opts.Runs = cmp.Or(opts.Runs, 3)
 	}
 	opts.Runs = cmp.Or(opts.Runs, 1)
@@ -102,16 +120,30 @@ func Run(ctx context.Context, opts Options, stdout, stderr io.Writer) error {
 }
 
 func (o Options) speaksAMQP() bool {
-	return o.AMQP || strings.HasPrefix(strings.TrimSpace(o.Addr), "amqp://")
+	return o.AMQP || strings.HasPrefix(strings.TrimSpace(o.Addr), "amqp://") || strings.HasPrefix(strings.TrimSpace(o.Addr), "amqps://")
 }
+
+func (o Options) speaksTLS() bool {
+	return o.TLS || strings.Contains(o.Addr, "mqtts://") || strings.Contains(o.Addr, "amqps://")
+}
+
+func (o Options) compares() bool { return o.Compare || len(o.Variants) > 0 }
 
 func (o Options) check() error {
 	outside := o.Addr != ""
 	switch {
 	case outside && o.Compare:
 		return errors.New("--compare starts its own brokers, so it takes no --addr")
-	case !outside && (o.PID != 0 || o.Username != "" || o.Password != ""):
-		return errors.New("--pid, --username and --password describe the broker at --addr")
+	case outside && (o.Policies != 0 || len(o.Variants) > 0):
+		return errors.New("--policies and --variant are for a Rota that bench starts, so they take no --addr")
+	case !outside && (o.PID != 0 || o.CAFile != "" || o.Insecure):
+		return errors.New("--pid, --cafile and --insecure describe the broker at --addr")
+	case !o.speaksTLS() && (o.CAFile != "" || o.Insecure):
+		return errors.New("--cafile and --insecure need --tls")
+	case !outside && ((o.Username == "") != (o.Password == "") || strings.ContainsAny(o.Username, ":\r\n")):
+		return errors.New("a broker that bench starts takes both --username, with no colon, and --password")
+	case o.Policies < 0 || o.Policies > policiesMax:
+		return fmt.Errorf("policies must be from 0 to %d, not %d", policiesMax, o.Policies)
 	case outside && o.AMQP && !(Options{Addr: o.Addr}).speaksAMQP():
 		return errors.New("--protocol is for brokers that bench starts; write --addr amqp://host:port")
 	case o.MQTT311 && o.speaksAMQP():

@@ -203,6 +203,15 @@ func TestBadOptionsNameTheCause(t *testing.T) {
 		"payload must be from 16":        {Load: Load{Payload: new(8)}},
 		"rate must be":                   {Load: Load{Rate: new(-1.0)}},
 		"do not divide into groups of 2": {Load: Load{Subscribers: new(3), Group: new(2)}},
+		"dispatch needs a group":         {Scenarios: []string{"pairs"}, Variants: []string{"dispatch=by-topic"}},
+		"dispatch must be one of":        {Scenarios: []string{"shared"}, Load: Load{Dispatch: new("random")}},
+		"need MQTT 5":                    {Scenarios: []string{"shared"}, MQTT311: true, Load: Load{Dispatch: new("by-key")}},
+		`"polices" is not rota, tls`:     {Variants: []string{"polices=5"}},
+		"policies must be from 0":        {Variants: []string{"policies=-1"}},
+		"given twice":                    {Variants: []string{"tls=true", "tls=true"}},
+		"need --tls":                     {Addr: "127.0.0.1:0", Insecure: true},
+		"--cafile: open":                 {Addr: "mqtts://127.0.0.1:0", CAFile: filepath.Join(t.TempDir(), "missing")},
+		"takes both --username":          {Username: "u"},
 		"is not host:port":               {Addr: "gopher://x"},
 		"not in --addr":                  {Addr: "mqtt://me:secret@x"},
 		"no equivalent of QoS 2":         {AMQP: true, Load: Load{QoS: new(2)}},
@@ -268,7 +277,7 @@ func TestEveryBrokerGetsTheLongestWarmUp(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	for text, want := range map[string]string{
 		" example:1 ": "example:1", "example": "example:1883", "nats://example/": "example:4222", "mqtt://[::1]": "[::1]:1883",
-		"amqp://example": "example:5672",
+		"amqp://example": "example:5672", "amqps://example": "example:5671", "mqtts://example": "example:8883",
 	} {
 		if got, err := parseAddr(text); err != nil || got.addr != want || got.NATS != strings.HasPrefix(text, "nats") || got.AMQP != strings.HasPrefix(text, "amqp") {
 			t.Errorf("%q: %+v, %v", text, got, err)

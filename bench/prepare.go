@@ -22,7 +22,15 @@ const spareDescriptors = 100
 // contender is a broker to be measured.
 type contender struct {
 	broker.Broker
-	addr string // set if it is already running
+	addr    string  // set if it is already running
+	opts    Options // the run's, with a variant's changes
+	variant bool
+}
+
+func ownContender(opts Options) contender {
+	c := contender{Broker: broker.Rota(opts.Executable), opts: opts}
+	c.AMQP = opts.AMQP
+	return c
 }
 
 // prepare finds the brokers, and refuses early what could only fail later.
@@ -35,17 +43,24 @@ func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
 			return err
 		}
 	}
+	if err := r.prepareTLS(); err != nil {
+		return err
+	}
 	if r.opts.Addr != "" {
 		outside, err := parseAddr(r.opts.Addr)
 		if err == nil && r.opts.PID != 0 {
 			_, err = host.CPUTime(r.opts.PID)
 		}
+		outside.opts = r.opts
 		r.contenders = []contender{outside}
 		return err
 	}
-	rota := broker.Rota(r.opts.Executable)
-	rota.AMQP, r.settings.AMQP = r.opts.AMQP, r.opts.AMQP
-	r.contenders = []contender{{Broker: rota}}
+	r.settings.AMQP, r.settings.Username, r.settings.Password = r.opts.AMQP, r.opts.Username, r.opts.Password
+	variants, err := r.variantContenders(chosen)
+	if err != nil {
+		return err
+	}
+	r.contenders = append([]contender{ownContender(r.opts)}, variants...)
 	if r.opts.Compare {
 		if err := r.findPeers(ctx); err != nil {
 			return err
@@ -72,18 +87,18 @@ func parseAddr(text string) (contender, error) {
 	if !found {
 		scheme, addr = "mqtt", scheme
 	}
-	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "amqp": "5672", "nats": "4222"}[scheme]
+	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "mqtts": "8883", "amqp": "5672", "amqps": "5671", "nats": "4222"}[scheme]
 	addr = strings.TrimSuffix(addr, "/")
 	if strings.Contains(addr, "@") {
 		return contender{}, errors.New("give credentials as --username and --password, not in --addr")
 	}
 	if !known || addr == "" || strings.Contains(addr, "/") {
-		return contender{}, fmt.Errorf("address %q is not host:port, mqtt://host:port, amqp://host:port or nats://host:port", text)
+		return contender{}, fmt.Errorf("address %q is not host:port, or that after mqtt://, mqtts://, amqp://, amqps:// or nats://", text)
 	}
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		addr = net.JoinHostPort(strings.Trim(addr, "[]"), port)
 	}
-	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats", AMQP: scheme == "amqp"}, addr: addr}, nil
+	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats", AMQP: strings.HasPrefix(scheme, "amqp")}, addr: addr}, nil
 }
 
 func (r *runner) findPeers(ctx context.Context) error {
@@ -102,7 +117,7 @@ func (r *runner) findPeers(ctx context.Context) error {
 			continue
 		}
 		if found, ok := peer.Find(ctx); ok {
-			r.contenders = append(r.contenders, contender{Broker: found})
+			r.contenders = append(r.contenders, contender{Broker: found, opts: r.opts})
 		} else if !slices.Contains(r.notFound, peer.Program) {
 			r.notFound = append(r.notFound, peer.Program)
 		}

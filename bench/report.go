@@ -18,6 +18,8 @@ type report struct {
 	LoadCPUs   []int             `json:"load_cpus,omitempty"`
 	MQTT       string            `json:"mqtt_version,omitempty"`
 	AMQP       string            `json:"amqp_version,omitempty"`
+	TLS        bool              `json:"tls,omitempty"`
+	Policies   int               `json:"policies,omitempty"`
 	WarmUp     time.Duration     `json:"warm_up_ns,omitempty"`
 	Brokers    []brokerVersion   `json:"brokers"`
 	NotFound   []string          `json:"not_found,omitempty"`
@@ -41,9 +43,11 @@ type scenarioReport struct {
 }
 
 type brokerReport struct {
-	Name   string      `json:"name"`
-	Median *float64    `json:"median,omitempty"` // of the figure, over the runs that are not void
-	Runs   []runReport `json:"runs"`
+	Name    string      `json:"name"`
+	Median  *float64    `json:"median,omitempty"` // of the figure, over the runs that are not void
+	Runs    []runReport `json:"runs"`
+	Variant bool        `json:"variant,omitempty"` // of Rota, and so no peer
+	Ratio   *float64    `json:"ratio,omitempty"`   // of a variant to the first broker; more is better
 }
 
 type runReport struct {
@@ -55,7 +59,7 @@ func (r *runner) newReport() *report {
 	results := &report{
 		Platform: runtime.GOOS + "/" + runtime.GOARCH, CPUs: runtime.NumCPU(),
 		BrokerCPUs: r.settings.CPUs, LoadCPUs: r.loadCPUs,
-		MQTT: "5", WarmUp: r.warmUp(), NotFound: r.notFound, Warnings: r.warnings,
+		MQTT: "5", TLS: r.opts.TLS, Policies: r.opts.Policies, WarmUp: r.warmUp(), NotFound: r.notFound, Warnings: r.warnings,
 	}
 	if r.opts.MQTT311 {
 		results.MQTT = "3.1.1"
@@ -69,22 +73,30 @@ func (r *runner) newReport() *report {
 	return results
 }
 
-// conclude works out the medians, and the first broker's ratio to the best other.
+// conclude works out the medians, the first broker's ratio to the best peer, and
+// each variant's ratio to the first.
 func (s *scenarioReport) conclude(f figure) {
 	var best *float64
 	for i, b := range s.Brokers {
 		b.Median = median(b.results(false), f.of)
-		if i > 0 && b.Median != nil && (best == nil || (*b.Median > *best) == f.moreIsBetter) {
+		if b.Variant {
+			b.Ratio = f.ratio(b.Median, s.Brokers[0].Median)
+		} else if i > 0 && b.Median != nil && (best == nil || (*b.Median > *best) == f.moreIsBetter) {
 			best, s.BestPeer = b.Median, b.Name
 		}
 	}
-	own := s.Brokers[0].Median
-	if own == nil || best == nil || *own <= 0 || *best <= 0 {
-		return
+	s.Ratio = f.ratio(s.Brokers[0].Median, best)
+}
+
+// ratio is how many times better own is than other, or nil if either is missing.
+func (f figure) ratio(own, other *float64) *float64 {
+	switch {
+	case own == nil || other == nil || *own <= 0 || *other <= 0:
+		return nil
+	case f.moreIsBetter:
+		return new(*own / *other)
 	}
-	if s.Ratio = new(*best / *own); f.moreIsBetter {
-		s.Ratio = new(*own / *best)
-	}
+	return new(*other / *own)
 }
 
 func (b *brokerReport) results(voidToo bool) []load.Result {

@@ -15,6 +15,20 @@ func runs(name string, values ...float64) *brokerReport {
 	return b
 }
 
+func TestAVariantIsNoPeer(t *testing.T) {
+	variant := runs("policies=9", 125)
+	variant.Variant = true
+	s := &scenarioReport{Name: "shared", Figure: cpuPerDelivery.unit, Brokers: []*brokerReport{runs("rota", 100), variant, runs("peer", 300)}}
+	s.conclude(cpuPerDelivery)
+	const want = `scenario  variant     figure           change  ratio to rota
+shared    policies=9  CPU ns/delivery  +25.0%           0.80
+`
+	results := report{Scenarios: []*scenarioReport{s}}
+	if got := layOut(results.variantRows(), 3); got != want || s.BestPeer != "peer" || *s.Ratio != 3 {
+		t.Errorf("the best peer is %s, at %v:\n%s", s.BestPeer, *s.Ratio, got)
+	}
+}
+
 func TestComparisonTables(t *testing.T) {
 	lossy := runs("lossy", 1)
 	lossy.Runs[0].Lost, lossy.Runs[0].Void = 1200, "it lost some"

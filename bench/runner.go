@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/rotamq/rota/bench/internal/broker"
 	"github.com/rotamq/rota/bench/internal/client"
 	"github.com/rotamq/rota/bench/internal/load"
+	"github.com/rotamq/rota/internal/testcert"
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -24,6 +26,8 @@ type runner struct {
 	warnings   []string
 	settings   broker.Settings
 	loadCPUs   []int
+	tls        *tls.Config        // the clients'
+	identity   *testcert.Identity // of the brokers that it starts
 }
 
 // runAll fills in the report, and returns the first failure. A comparison goes
@@ -34,7 +38,7 @@ func (r *runner) runAll(ctx context.Context, chosen []scenario, results *report)
 		outcome := &scenarioReport{Name: s.name, Load: s.spec, Figure: s.figure.unit, Bar: s.bar}
 		entrants := r.entrants(s)
 		for _, c := range entrants {
-			outcome.Brokers = append(outcome.Brokers, &brokerReport{Name: c.Name})
+			outcome.Brokers = append(outcome.Brokers, &brokerReport{Name: c.Name, Variant: c.variant})
 		}
 		var err error
 		for n := 0; n < r.opts.Runs*len(entrants) && err == nil; n++ {
@@ -46,7 +50,7 @@ func (r *runner) runAll(ctx context.Context, chosen []scenario, results *report)
 			switch {
 			case ctx.Err() != nil:
 				err = cmp.Or(runErr, errInterrupted)
-			case run.Result == nil && !r.opts.Compare:
+			case run.Result == nil && !r.opts.compares():
 				err = runErr
 			default:
 				outcome.Brokers[turn].Runs = append(outcome.Brokers[turn].Runs, run)
@@ -70,13 +74,29 @@ func (r *runner) entrants(s scenario) []contender {
 		if c.DurableOnly && !s.spec.Persistent {
 			continue
 		}
-		if err := client.NATSSupports(s.spec.QoS, s.spec.Persistent); c.NATS && err != nil {
+		if err := c.lacks(s.spec); err != nil {
 			r.progress.line(fmt.Sprintf("%s on %s: left out: %v", s.name, c.Name, err))
 			continue
 		}
 		entrants = append(entrants, c)
 	}
 	return entrants
+}
+
+// lacks says why a peer has no equivalent of a load, if it has none.
+func (c contender) lacks(spec load.Spec) error {
+	switch {
+	case c.variant:
+	case spec.IdleGlobs > 0 || spec.Keyed():
+		return errors.New("globs and keyed dispatch are Rota's own")
+	case c.NoTLS && c.opts.TLS:
+		return errors.New("bench does not set it up for TLS")
+	case c.NATS && spec.Keys > 0:
+		return errors.New("NATS has no user properties")
+	case c.NATS:
+		return client.NATSSupports(spec.QoS, spec.Persistent)
+	}
+	return nil
 }
 
 func (r *runner) runOnce(ctx context.Context, s scenario, c contender, round int) (runReport, error) {
@@ -86,9 +106,13 @@ func (r *runner) runOnce(ctx context.Context, s scenario, c contender, round int
 	}
 	r.progress.begin(label)
 	var run runReport
-	result, err := r.measure(ctx, s.spec, c)
+	var result load.Result
+	s, err := s.with(c.opts)
 	if err == nil {
-		run.Result, err = &result, result.Violation(s.spec.QoS)
+		result, err = r.measure(ctx, s.spec, c)
+	}
+	if err == nil {
+		run.Result, err = &result, result.Violation(s.spec)
 	}
 	switch {
 	case err != nil:
@@ -100,7 +124,7 @@ func (r *runner) runOnce(ctx context.Context, s scenario, c contender, round int
 		run.Void = fmt.Sprintf("the rate was not sustained: %d messages were never sent", result.Unsent)
 	}
 	switch value := s.figure.of(result); {
-	case err != nil && (!r.opts.Compare || ctx.Err() != nil):
+	case err != nil && (!r.opts.compares() || ctx.Err() != nil):
 		// The caller prints it.
 	case run.Void != "":
 		r.progress.line(label + ": " + run.Void)
@@ -120,7 +144,10 @@ func (r *runner) measure(ctx context.Context, spec load.Spec, c contender) (load
 		return load.Run(ctx, spec, r.target(c, c.addr, r.opts.PID))
 	}
 	settings := r.settings
-	settings.Acked, settings.Payload = spec.QoS > 0, spec.Payload
+	settings.Acked, settings.Payload, settings.Policies = spec.QoS > 0, spec.Payload, c.opts.Policies
+	if c.opts.TLS {
+		settings.Identity = r.identity
+	}
 	process, err := c.Start(ctx, settings)
 	if err != nil {
 		return load.Result{}, err
@@ -159,8 +186,12 @@ func (r *runner) target(c contender, addr string, pid int) load.Target {
 	} else if r.opts.MQTT311 {
 		newDriver = client.NewMQTT311
 	}
+	config := client.Config{Addr: addr, Username: r.opts.Username, Password: r.opts.Password, Timeout: r.opts.Timeout}
+	if c.opts.TLS {
+		config.TLS = r.tls
+	}
 	return load.Target{
-		Driver:   newDriver(client.Config{Addr: addr, Username: r.opts.Username, Password: r.opts.Password, Timeout: r.opts.Timeout}),
+		Driver:   newDriver(config),
 		PID:      pid,
 		Timeout:  r.opts.Timeout,
 		WarmUp:   r.warmUp(),

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -80,8 +81,13 @@ func chooseScenarios(opts Options) ([]scenario, error) {
 	return chosen, nil
 }
 
-// with applies the options' overrides.
+// with returns the scenario of that name with the options' overrides, and no others.
 func (s scenario) with(opts Options) (scenario, error) {
+	if i := slices.IndexFunc(scenarios, func(stock scenario) bool { return stock.name == s.name }); i >= 0 {
+		s = scenarios[i]
+	} else {
+		s = custom
+	}
 	spec, l := &s.spec, opts.Load
 	spec.Payload, spec.Duration, spec.Messages = defaultPayload, defaultDuration, opts.Messages
 	if opts.Duration != 0 {
@@ -96,6 +102,10 @@ func (s scenario) with(opts Options) (scenario, error) {
 	override(&spec.Subscribers, l.Subscribers)
 	override(&spec.Topics, l.Topics)
 	override(&spec.IdleFilters, l.IdleFilters)
+	override(&spec.IdleGlobs, l.IdleGlobs)
+	override(&spec.Dispatch, l.Dispatch)
+	spec.Keys = opts.defaultKeys
+	override(&spec.Keys, l.Keys)
 	override(&spec.QoS, l.QoS)
 	override(&spec.Payload, l.Payload)
 	override(&spec.Batch, l.Batch)
@@ -112,7 +122,10 @@ func (s scenario) with(opts Options) (scenario, error) {
 		}
 		s.bar = amqpBars[s.name]
 	}
-	if *spec != stock || opts.MQTT311 {
+	if (spec.Dispatch != "" || spec.Keys > 0) && (opts.AMQP || opts.MQTT311 || strings.Contains(opts.Addr, "nats://")) {
+		return s, errors.New("dispatch and keys are user properties, so they need MQTT 5")
+	}
+	if *spec != stock || opts.MQTT311 || opts.TLS || opts.Policies > 0 {
 		s.bar = 0 // it was set for another load
 	}
 	switch {

@@ -65,6 +65,9 @@ func (r *report) writeTables(out io.Writer) error {
 	if len(r.Brokers) > 1 {
 		sections = append(sections, layOut(r.comparisonRows(), 2))
 	}
+	if rows := r.variantRows(); len(rows) > 1 {
+		sections = append(sections, layOut(rows, 3))
+	}
 	if notes := r.notes(); notes != "" {
 		sections = append(sections, notes)
 	}
@@ -83,6 +86,12 @@ func (r *report) heading() string {
 	}
 	if r.AMQP != "" {
 		text += "; AMQP " + r.AMQP
+	}
+	if r.TLS {
+		text += "; TLS"
+	}
+	if r.Policies > 0 {
+		text += fmt.Sprintf("; %s policies", grouped(int64(r.Policies)))
 	}
 	if r.WarmUp > 0 {
 		text += fmt.Sprintf("; %v of warm-up", r.WarmUp)
@@ -126,8 +135,7 @@ func (r *report) comparisonRows() [][]string {
 			bar = strconv.FormatFloat(s.Bar, 'f', -1, 64)
 		}
 		if s.Ratio != nil {
-			// Rounded down, so that a miss never reads like the bar.
-			best, ratio = s.BestPeer, fmt.Sprintf("%.2f", math.Floor(*s.Ratio*100)/100)
+			best, ratio = s.BestPeer, ratioCell(*s.Ratio)
 			if s.Bar > 0 {
 				verdict = map[bool]string{true: "met", false: "missed"}[*s.Ratio >= s.Bar]
 			}
@@ -136,6 +144,22 @@ func (r *report) comparisonRows() [][]string {
 	}
 	return rows
 }
+
+func (r *report) variantRows() [][]string {
+	rows := [][]string{{"scenario", "variant", "figure", "change", "ratio to rota"}}
+	for _, s := range r.Scenarios {
+		for _, b := range s.Brokers {
+			if b.Ratio != nil {
+				change := fmt.Sprintf("%+.1f%%", (*b.Median / *s.Brokers[0].Median - 1)*100)
+				rows = append(rows, []string{s.Name, b.Name, s.Figure, change, ratioCell(*b.Ratio)})
+			}
+		}
+	}
+	return rows
+}
+
+// ratioCell rounds down, so that a miss never reads like the bar.
+func ratioCell(ratio float64) string { return fmt.Sprintf("%.2f", math.Floor(ratio*100)/100) }
 
 func (s *scenarioReport) medianCell(name string) string {
 	for _, b := range s.Brokers {

@@ -7,8 +7,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"strconv"
 	"time"
 )
 
@@ -23,6 +21,7 @@ type Broker struct {
 	NATS    bool          // it speaks NATS instead of MQTT
 	AMQP    bool          // it is measured over AMQP instead
 	WarmUp  time.Duration // that it needs, if more than others
+	NoTLS   bool          // it is not set up for it
 	// DurableOnly marks a variant that differs only for persistent sessions.
 	DurableOnly bool
 
@@ -34,27 +33,6 @@ type launch struct {
 	config   string
 	files    map[string]string // further ones, by path
 	readyURL string            // if empty, it is ready once it accepts a connection
-}
-
-// Rota returns the broker in a rota executable built like this one.
-func Rota(path string) Broker {
-	version := "unknown"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
-	return Broker{Name: "rota", Path: path, Version: version, launch: func(at site) launch {
-		listeners := []string{"--mqtt", loopback(at.port), "--amqp", loopback(0)}
-		if at.AMQP {
-			listeners = []string{"--mqtt", loopback(0), "--amqp", loopback(at.port)}
-		}
-		return launch{
-			args: append([]string{
-				"serve", "--admin", loopback(at.adminPort),
-				"--data", filepath.Join(at.dir, "data"), "--loops", strconv.Itoa(at.Threads),
-			}, listeners...),
-			readyURL: "http://" + loopback(at.adminPort) + "/readyz",
-		}
-	}}
 }
 
 // Peer is another project's broker, which may or may not be installed.
@@ -71,7 +49,7 @@ func Peers() []Peer {
 		{Broker{Name: "mosquitto", launch: mosquitto}, "mosquitto", onPath("-h")},
 		{Broker{Name: "nats", NATS: true, launch: nats("2m")}, "nats-server", onPath("--version")},
 		{Broker{Name: "nats-sync", NATS: true, DurableOnly: true, launch: nats("always")}, "nats-server", onPath("--version")},
-		{Broker{Name: "artemis", AMQP: true, WarmUp: jvmWarmUp}, "artemis", findArtemis},
+		{Broker{Name: "artemis", AMQP: true, NoTLS: true, WarmUp: jvmWarmUp}, "artemis", findArtemis},
 	}
 }
 
@@ -107,11 +85,18 @@ func version(ctx context.Context, path, flag string) string {
 }
 
 func flashMQ(at site) launch {
+	login, secure := "allow_anonymous true", ""
+	if at.Username != "" {
+		login = "mosquitto_password_file " + filepath.Join(at.dir, passwordFile)
+	}
+	if at.Identity != nil {
+		secure = fmt.Sprintf("fullchain %s\nprivkey %s", filepath.Join(at.dir, certificateFile), filepath.Join(at.dir, keyFile))
+	}
 	return launch{args: []string{"--config-file", filepath.Join(at.dir, configFile)}, config: fmt.Sprintf(`
 thread_count %d
 rlimit_nofile %d
 log_level error
-allow_anonymous true
+%s
 max_qos_msg_pending_per_client 65535
 max_qos_bytes_pending_per_client 1073741824
 client_max_write_buffer_size 1073741824
@@ -121,14 +106,14 @@ listen {
   inet4_bind_address 127.0.0.1
   port %d
   tcp_nodelay true
+  %s
 }
-`, at.Threads, at.Descriptors, at.port)}
+`, at.Threads, at.Descriptors, login, at.port, secure)}
 }
 
 func mosquitto(at site) launch {
 	config := fmt.Sprintf(`
 listener %d 127.0.0.1
-allow_anonymous true
 persistence false
 log_dest stderr
 log_type error
@@ -138,6 +123,15 @@ set_tcp_nodelay true
 max_inflight_messages 65535
 max_queued_messages 1000000
 `, at.port)
+	if at.Username == "" {
+		config += "allow_anonymous true\n"
+	} else {
+		config += "password_file " + passwordFile + "\n"
+	}
+	if at.Identity != nil {
+		// Left to itself it picks AES-256, which is slower than what the others use.
+		config += fmt.Sprintf("certfile %s\nkeyfile %s\nciphers_tls1.3 TLS_AES_128_GCM_SHA256\n", certificateFile, keyFile)
+	}
 	// Started by root it would change its user, and Linux would then no longer
 	// end it with its parent.
 	if me, err := user.Current(); err == nil && me.Uid == "0" {
@@ -155,6 +149,12 @@ max_pending: 1GB
 write_deadline: "60s"
 max_connections: 2000000
 `, loopback(at.port), max(at.Payload+1024, 1<<20))
+		if at.Username != "" {
+			config += fmt.Sprintf("authorization { user: %q, password: %q }\n", at.Username, at.Password)
+		}
+		if at.Identity != nil {
+			config += fmt.Sprintf("tls { cert_file: %q, key_file: %q, handshake_first: true, timeout: 10 }\n", certificateFile, keyFile)
+		}
 		if at.Acked {
 			config += fmt.Sprintf(`jetstream {
   store_dir: "data"

@@ -7,9 +7,14 @@ import (
 
 	"github.com/rotamq/rota/bench/internal/client"
 	"github.com/rotamq/rota/bench/internal/load"
+	"github.com/rotamq/rota/internal/testcert"
 )
 
-func TestPeersCarryALoad(t *testing.T) {
+func TestPeersCarryALoad(t *testing.T) { testPeers(t, false) }
+
+func TestPeersCarryALoadOverTLSWithALogin(t *testing.T) { testPeers(t, true) }
+
+func testPeers(t *testing.T, secure bool) {
 	for _, peer := range Peers() {
 		t.Run(peer.Name, func(t *testing.T) {
 			found, ok := peer.Find(t.Context())
@@ -20,7 +25,16 @@ func TestPeersCarryALoad(t *testing.T) {
 				t.Errorf("version %q", found.Version)
 			}
 			parent := t.TempDir()
-			process, err := found.Start(t.Context(), Settings{Parent: parent, Threads: 1, Descriptors: 1024, Acked: true})
+			settings, config := Settings{Parent: parent, Threads: 1, Descriptors: 1024, Acked: true}, client.Config{Timeout: time.Minute}
+			if secure {
+				if found.NoTLS {
+					t.Skip("it is not set up for TLS")
+				}
+				authority := testcert.NewAuthority("authority")
+				settings.Identity, settings.Username, settings.Password = authority.Issue("broker"), "user", "pass word"
+				config.TLS, config.Username, config.Password = authority.Client(nil), "user", "pass word"
+			}
+			process, err := found.Start(t.Context(), settings)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -36,6 +50,13 @@ func TestPeersCarryALoad(t *testing.T) {
 			} else if found.AMQP {
 				newDriver = client.NewAMQP
 			}
+			if config.Addr = process.Addr; secure {
+				stranger := config
+				stranger.Password = "wrong"
+				if _, err := newDriver(stranger).Dial(t.Context(), client.Session{ID: "stranger"}); err == nil {
+					t.Error("a wrong password got in")
+				}
+			}
 			for qos := range 2 {
 				spec, err := load.Spec{
 					Publishers: 4, Subscribers: 4, Group: 2, Topics: 8, IdleFilters: 10,
@@ -44,7 +65,7 @@ func TestPeersCarryALoad(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				driver := newDriver(client.Config{Addr: process.Addr, Timeout: time.Minute})
+				driver := newDriver(config)
 				got, err := load.Run(t.Context(), spec, load.Target{Driver: driver, PID: process.PID(), Timeout: time.Minute})
 				if err != nil || got.Delivered != 200 || got.Duplicates != 0 {
 					t.Errorf("QoS %d: %+v, %v", qos, got, err)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/bench/internal/host"
+	"github.com/rotamq/rota/internal/testcert"
 )
 
 const startTimeout = 30 * time.Second
@@ -29,6 +30,10 @@ type Settings struct {
 	Acked       bool // the load is QoS 1 or 2
 	AMQP        bool // the load speaks AMQP
 	Payload     int
+
+	Identity           *testcert.Identity // the broker's, for TLS; nil for none
+	Username, Password string             // the one login; none if Username is empty
+	Policies           int                // for Rota
 }
 
 // site is where one start lives.
@@ -62,7 +67,7 @@ func (b Broker) Start(ctx context.Context, settings Settings) (*Process, error) 
 	at := site{Settings: settings, dir: dir, port: ports[0], adminPort: ports[1]}
 	p := &Process{Addr: loopback(at.port), dir: dir, exited: make(chan struct{})}
 	launch := b.launch(at)
-	if err := p.start(b.Path, launch, settings.CPUs); err != nil {
+	if err := p.start(b.Path, launch, settings); err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Name, err), os.RemoveAll(dir))
 	}
 	if err := p.awaitReady(ctx, launch.readyURL); err != nil {
@@ -86,8 +91,12 @@ func freePorts(ctx context.Context, n int) ([]int, error) {
 	return ports, nil
 }
 
-func (p *Process) start(path string, launch launch, cpus []int) error {
-	files := map[string]string{configFile: launch.config}
+func (p *Process) start(path string, launch launch, settings Settings) error {
+	files, err := settings.secrets()
+	if err != nil {
+		return err
+	}
+	files[configFile] = launch.config
 	maps.Copy(files, launch.files)
 	for name, text := range files {
 		name = filepath.Join(p.dir, name)
@@ -109,7 +118,7 @@ func (p *Process) start(path string, launch launch, cpus []int) error {
 	started := make(chan error)
 	go func() {
 		defer close(p.exited)
-		err := host.StartChild(p.cmd, cpus)
+		err := host.StartChild(p.cmd, settings.CPUs)
 		if started <- err; err == nil {
 			_ = p.cmd.Wait() // Died reads the state
 		}

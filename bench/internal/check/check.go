@@ -101,16 +101,18 @@ func NewMember(flows []Flow) Member {
 	return Member{flows: flows, next: make([]uint64, len(flows))}
 }
 
-// Record counts message seq of a publisher, given as an index into the flows.
-func (m *Member) Record(publisher int, seq uint64) {
+// Record counts message seq of a publisher, given as an index into the flows,
+// and reports whether this is its first arrival.
+func (m *Member) Record(publisher int, seq uint64) bool {
 	if !m.flows[publisher].Add(seq) {
 		m.Duplicates++
-		return
+		return false
 	}
 	m.Unique++
 	if seq < m.next[publisher] {
 		m.Reordered++
-		return
+		return true
 	}
 	m.next[publisher] = seq + 1
+	return true
 }

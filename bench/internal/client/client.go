@@ -5,6 +5,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"time"
 )
 
@@ -14,6 +15,7 @@ const ReceiveMaximum = 8192
 // Config says how to reach a broker.
 type Config struct {
 	Addr     string
+	TLS      *tls.Config // nil for none
 	Username string
 	Password string
 	Timeout  time.Duration // for each answer while connecting and subscribing
@@ -32,11 +34,13 @@ type Driver interface {
 // Session describes one client.
 type Session struct {
 	ID         string
-	QoS        int  // of everything it publishes or subscribes to
-	Persistent bool // its subscriptions outlive the connection
-	Payload    int  // size of every payload it sends or receives
-	Window     int  // most messages that a subscription of its will be behind
-	ManyTopics bool // it overwrites the topics of its slots
+	QoS        int    // of everything it publishes or subscribes to
+	Persistent bool   // its subscriptions outlive the connection
+	Payload    int    // size of every payload it sends or receives
+	Window     int    // most messages that a subscription of its will be behind
+	ManyTopics bool   // it overwrites the topics of its slots
+	KeySize    int    // MQTT 5: of the rota_key in each slot; 0 for none
+	Dispatch   string // MQTT 5: the rota_dispatch of its subscriptions, if any
 }
 
 // Subscription is a filter in the driver's syntax.
@@ -50,6 +54,7 @@ type Subscription struct {
 // bytes, to be overwritten between sends.
 type Slot struct {
 	Topic   []byte
+	Key     []byte
 	Payload []byte
 }
 

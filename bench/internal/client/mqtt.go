@@ -35,6 +35,7 @@ const (
 	propReasonString   = 0x1F
 	propReceiveMaximum = 0x21
 	propMaximumQoS     = 0x24
+	propUser           = 0x26
 	propMaximumPacket  = 0x27
 )
 
@@ -159,7 +160,7 @@ func (c *mqttConn) Subscribe(subs []Subscription) error {
 	for chunk := range slices.Chunk(subs, filtersPerSubscribe) {
 		body := []byte{0, 1} // one SUBSCRIBE is in flight at a time, so one packet ID does
 		if c.v5 {
-			body = append(body, 0)
+			body = appendUserProperty(body, "rota_dispatch", c.session.Dispatch)
 		}
 		for _, sub := range chunk {
 			filter := sub.Filter
@@ -183,7 +184,7 @@ func (c *mqttConn) Stage(topic string, count int) ([]Slot, error) {
 		variable = append(variable, 0, 0)
 	}
 	if c.v5 {
-		variable = append(variable, 0)
+		variable = appendUserProperty(variable, "rota_key", strings.Repeat("0", c.session.KeySize))
 	}
 	head := appendHeader(nil, mqttPublish|byte(c.session.QoS)<<1, len(variable)+c.session.Payload)
 	topicAt := len(head) + 2
@@ -194,6 +195,9 @@ func (c *mqttConn) Stage(topic string, count int) ([]Slot, error) {
 	var slots []Slot
 	c.idAt = topicAt + len(topic)
 	c.batch, slots = newBatch(head, topicAt, len(topic), c.session.Payload, "", count)
+	for i := range slots {
+		slots[i].Key = c.batch.wire[i*c.batch.stride:][len(head)-c.session.KeySize : len(head)]
+	}
 	return slots, nil
 }
 
@@ -241,6 +245,15 @@ var errMalformed = errors.New("the broker sent a malformed packet")
 
 func appendString(dst []byte, s string) []byte {
 	return append(binary.BigEndian.AppendUint16(dst, uint16(len(s))), s...)
+}
+
+// appendUserProperty appends properties that hold this short one, or none if value is empty.
+func appendUserProperty(dst []byte, name, value string) []byte {
+	if value == "" {
+		return append(dst, 0)
+	}
+	property := appendString(appendString([]byte{propUser}, name), value)
+	return append(append(dst, byte(len(property))), property...)
 }
 
 func appendHeader(dst []byte, first byte, length int) []byte {

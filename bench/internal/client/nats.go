@@ -211,7 +211,7 @@ func (c *natsConn) onInfo(text []byte) error {
 	switch err := json.Unmarshal(text, &info); {
 	case err != nil || info.MaxPayload <= 0:
 		return errMalformed
-	case info.TLSRequired:
+	case info.TLSRequired && c.driver.cfg.TLS == nil:
 		return errors.New("the broker requires TLS")
 	case c.session.QoS > 0 && !info.JetStream:
 		return errors.New("QoS 1 needs JetStream, which the broker has turned off")

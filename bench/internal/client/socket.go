@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -49,12 +50,34 @@ func (s *socket) dial(ctx context.Context, cfg Config, session Session) error {
 		// ephemeral ports within two large runs.
 		_ = tcp.SetLinger(0)
 	}
-	s.conn = conn
+	if s.conn = conn; cfg.TLS != nil {
+		if s.conn, err = secure(ctx, conn, cfg); err != nil {
+			_ = conn.Close()
+			return err
+		}
+	}
 	s.timeout = cfg.Timeout
 	s.maxPacket = session.Payload + maxOverhead
 	s.buf = make([]byte, minReadBuffer)
 	s.unwatch = context.AfterFunc(ctx, func() { _ = conn.Close() })
 	return nil
+}
+
+// abruptTLS closes without close_notify, which would wait for a stalled broker.
+type abruptTLS struct{ *tls.Conn }
+
+func (c abruptTLS) Close() error { return c.NetConn().Close() }
+
+func secure(ctx context.Context, conn net.Conn, cfg Config) (net.Conn, error) {
+	config := cfg.TLS.Clone()
+	config.ServerName, _, _ = net.SplitHostPort(cfg.Addr) // it has been dialled
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	client := tls.Client(conn, config)
+	if err := client.HandshakeContext(ctx); err != nil {
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	return abruptTLS{client}, nil
 }
 
 // fill reads once more, which ends the life of all slices into the buffer.

@@ -23,6 +23,9 @@ func (r *run) connect(ctx context.Context) error {
 	for n := range r.subscriptions() {
 		sub := &subscription{lane: n % lanes, place: n / lanes}
 		sub.flows = make([]check.Flow, share(r.Publishers, lanes, sub.lane))
+		for place := 0; r.Keyed() && place < len(sub.flows); place++ {
+			sub.keys = append(sub.keys, make([]keyState, r.keysInTurn(place*lanes+sub.lane)))
+		}
 		for range r.members() {
 			r.subscribers = append(r.subscribers, &subscriber{run: r, subscription: sub, member: check.NewMember(sub.flows)})
 		}
@@ -54,13 +57,13 @@ func (r *run) open(ctx context.Context, n int) error {
 	var setUp func(client.Conn) (client.Sink, error)
 	switch i := n - r.Publishers; {
 	case i < 0:
-		session.ID, session.ManyTopics = r.name('p', n), len(r.topicsOf(n)) > 1
+		session.ID, session.ManyTopics, session.KeySize = r.name('p', n), len(r.topicsOf(n)) > 1, r.keySize()
 		setUp = func(conn client.Conn) (_ client.Sink, err error) {
 			r.publishers[n], err = r.newPublisher(n, conn)
 			return r.publishers[n], err
 		}
 	case i < r.Subscribers:
-		session.ID, session.Persistent = r.name('s', i), r.Persistent
+		session.ID, session.Persistent, session.Dispatch = r.name('s', i), r.Persistent, r.Dispatch
 		setUp = func(conn client.Conn) (client.Sink, error) {
 			return r.subscribers[i], conn.Subscribe([]client.Subscription{{
 				Filter:  r.target.Driver.Topic(r.filter(r.subscribers[i].subscription.lane)),
@@ -89,7 +92,7 @@ func (r *run) open(ctx context.Context, n int) error {
 
 func (r *run) idleFilters(holder int) []client.Subscription {
 	var subs []client.Subscription
-	for n := holder * filtersPerHolder; n < min((holder+1)*filtersPerHolder, r.IdleFilters); n++ {
+	for n := holder * filtersPerHolder; n < min((holder+1)*filtersPerHolder, r.IdleFilters+r.IdleGlobs); n++ {
 		subs = append(subs, client.Subscription{Filter: r.target.Driver.Topic(r.idleFilter(n))})
 	}
 	return subs

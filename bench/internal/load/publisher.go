@@ -25,6 +25,8 @@ type publisher struct {
 	slots     []client.Slot
 	topics    []byte // equally long names, end to end
 	nextTopic int    // offset into topics
+	keys      []byte // likewise
+	nextKey   int
 	ticket    ticket
 	sent      int64
 }
@@ -36,6 +38,7 @@ func (r *run) newPublisher(index int, conn client.Conn) (*publisher, error) {
 		fanout:   int64(share(r.subscriptions(), r.lanes(), lane)),
 		inFlight: int64(min(r.InFlight, conn.SendLimit())),
 		ackNews:  make(chan struct{}, 1), dueNews: make(chan struct{}, 1), ticket: newTicket(),
+		keys: r.keysOf(index),
 	}
 	var topic string
 	for _, name := range r.topicsOf(index) {
@@ -135,6 +138,9 @@ func (p *publisher) stamp(ph *phase, done int64, slots []client.Slot) {
 			if p.nextTopic += copy(slot.Topic, p.topics[p.nextTopic:]); p.nextTopic == len(p.topics) {
 				p.nextTopic = 0
 			}
+		}
+		if len(p.keys) > 0 {
+			p.nextKey = (p.nextKey + copy(slot.Key, p.keys[p.nextKey:])) % len(p.keys)
 		}
 	}
 }

@@ -27,8 +27,12 @@ type Result struct {
 	Reordered  int64 `json:"reordered"`
 }
 
-// Violation returns an error if the run broke what its QoS promises.
-func (r Result) Violation(qos int) error {
+// Violation returns an error if the run broke what its QoS or dispatch promises.
+func (r Result) Violation(spec Spec) error {
+	if spec.Keyed() && r.Reordered > 0 {
+		return fmt.Errorf("%d messages came after a later one of the same key", r.Reordered)
+	}
+	qos := spec.QoS
 	if qos > 0 && r.Lost > 0 {
 		return fmt.Errorf("%d acknowledged QoS %d messages were lost", r.Lost, qos)
 	}
@@ -67,7 +71,11 @@ func (r *run) summarize(ph *phase, before, after sample) Result {
 func (r *run) tally(result *Result) error {
 	for _, s := range r.subscribers {
 		result.Duplicates += s.member.Duplicates
-		result.Reordered += s.member.Reordered
+		if r.Keyed() {
+			result.Reordered += s.keysReordered // different keys have no order between them
+		} else {
+			result.Reordered += s.member.Reordered
+		}
 		// A number that was never sent would otherwise make up for a lost one.
 		for place := range s.subscription.flows {
 			if s.subscription.flows[place].Next() > uint64(r.publishers[place*r.lanes()+s.subscription.lane].sent) {

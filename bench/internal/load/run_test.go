@@ -107,6 +107,9 @@ func copies(exceptions map[int]int) func(int) int {
 func TestFaultsAreCounted(t *testing.T) {
 	group := pair(1)
 	group.Subscribers, group.Group = 4, 4
+	keyed, twoKeys := pair(1), pair(1)
+	keyed.Group, keyed.Dispatch, keyed.Keys = 1, byKey, 1
+	twoKeys.Group, twoKeys.Dispatch, twoKeys.Keys = 1, byKey, 2
 	narrow := pair(0)
 	narrow.Window = 4
 	for name, test := range map[string]struct {
@@ -120,6 +123,8 @@ func TestFaultsAreCounted(t *testing.T) {
 		"QoS 1 duplicate":              {pair(1), &fake.Broker{Copies: copies(map[int]int{5: 3})}, [3]int64{0, 2, 0}, false},
 		"QoS 2 duplicate of the last":  {pair(2), &fake.Broker{Copies: copies(map[int]int{199: 2})}, [3]int64{0, 1, 0}, true},
 		"a duplicate hides no loss":    {group, &fake.Broker{Copies: copies(map[int]int{5: 0, 6: 2})}, [3]int64{1, 1, 0}, true},
+		"reordering in a key":          {keyed, &fake.Broker{Late: func(n int) bool { return n == 50 }}, [3]int64{0, 0, 1}, true},
+		"reordering between keys":      {twoKeys, &fake.Broker{Late: func(n int) bool { return n == 50 }}, [3]int64{}, false},
 		"reordering":                   {pair(1), &fake.Broker{Late: func(n int) bool { return n == 50 }}, [3]int64{0, 0, 1}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,10 +133,21 @@ func TestFaultsAreCounted(t *testing.T) {
 			if got := [3]int64{result.Lost, result.Duplicates, result.Reordered}; got != test.want {
 				t.Errorf("lost, duplicates, reordered = %v, want %v", got, test.want)
 			}
-			if err := result.Violation(test.spec.QoS); (err != nil) != test.violation {
+			if err := result.Violation(test.spec); (err != nil) != test.violation {
 				t.Errorf("Violation() = %v", err)
 			}
 		})
+	}
+}
+
+func TestAKeyAtTwoMembersIsAnError(t *testing.T) {
+	for _, dispatch := range []string{byTopic, byClient, byKey} {
+		spec := pair(1)
+		spec.Subscribers, spec.Group, spec.Dispatch, spec.Keys = 2, 2, dispatch, 3
+		_, err := apply(t.Context(), t, spec, target(t, &fake.Broker{}, client.NewMQTT5, patient))
+		if err == nil || !strings.Contains(err.Error(), "another member has") {
+			t.Errorf("round-robin passed for %s: %v", dispatch, err)
+		}
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,12 +29,16 @@ type Spec struct {
 	Group       int  `json:"group"` // members per shared subscription; 0: unshared
 	Topics      int  `json:"topics"`
 	IdleFilters int  `json:"idle_filters"`
+	IdleGlobs   int  `json:"idle_globs"`
 	QoS         int  `json:"qos"`
 	Payload     int  `json:"payload_bytes"`
 	Batch       int  `json:"batch"`     // messages per write
 	Window      int  `json:"window"`    // undelivered messages per subscription; 0: derive it
 	InFlight    int  `json:"in_flight"` // unacknowledged messages per publisher; 0: its share of the window
 	Persistent  bool `json:"persistent"`
+
+	Dispatch string `json:"dispatch,omitempty"` // of each group; empty: the broker's default
+	Keys     int    `json:"keys,omitempty"`     // values of rota_key per publisher; 0: messages have none
 
 	Rate     float64       `json:"rate,omitempty"`     // messages a second from all publishers; 0: closed loop
 	Messages int64         `json:"messages,omitempty"` // from all publishers; 0: run for Duration
@@ -49,6 +55,16 @@ func (s Spec) Resolve() (Spec, error) {
 	}
 	if s.Subscribers%s.members() != 0 {
 		return s, fmt.Errorf("%d subscribers do not divide into groups of %d", s.Subscribers, s.Group)
+	}
+	switch {
+	case !slices.Contains(dispatchModes, s.Dispatch):
+		return s, fmt.Errorf("dispatch must be one of %s, not %q", strings.Join(dispatchModes[1:], ", "), s.Dispatch)
+	case s.Dispatch != "" && s.Group == 0:
+		return s, errors.New("dispatch needs a group")
+	case s.Dispatch == byKey && s.Keys == 0:
+		return s, errors.New("dispatch by-key needs keys")
+	case s.Keyed() && s.subscriptions()*max(s.Publishers*s.Keys, s.Topics)/s.lanes() > maxFlows, s.Publishers*s.Keys > maxFlows:
+		return s, fmt.Errorf("there are more keys than the %d that can be checked", maxFlows)
 	}
 	if flows := ceilDiv(s.Publishers, s.lanes()) * s.Subscribers; flows > maxFlows {
 		return s, fmt.Errorf("%d publisher and subscriber pairs are more than the %d that can be checked; use more topics", flows, maxFlows)
@@ -85,6 +101,8 @@ func (s Spec) checkRanges() error {
 		{"group", int64(s.Group), 0, maxClients},
 		{"topics", int64(s.Topics), 1, maxTopics},
 		{"idle filters", int64(s.IdleFilters), 0, maxTopics},
+		{"idle globs", int64(s.IdleGlobs), 0, maxTopics},
+		{"keys", int64(s.Keys), 0, maxTopics},
 		{"QoS", int64(s.QoS), 0, 2},
 		{"payload", int64(s.Payload), stampSize, maxPayload},
 		{"batch", int64(s.Batch), 1, maxWindow},

@@ -12,12 +12,14 @@ type subscription struct {
 	lane, place int // it is number place of its lane
 	mu          sync.Mutex
 	flows       []check.Flow // by the publisher's place in the lane
+	keys        [][]keyState // likewise, if the dispatch is keyed
 }
 
 type subscriber struct {
-	run          *run
-	subscription *subscription
-	member       check.Member // under subscription.mu
+	run           *run
+	subscription  *subscription
+	member        check.Member // under subscription.mu
+	keysReordered int64        // likewise
 }
 
 // Received implements client.Sink.
@@ -55,7 +57,11 @@ func (s *subscriber) record(payloads [][]byte) (int64, error) {
 				return 0, fmt.Errorf("received a damaged or misrouted message, marked as from publisher %d", publisher)
 			}
 		}
-		s.member.Record(place, seq)
+		if s.member.Record(place, seq) && sub.keys != nil {
+			if err := s.recordKey(place, seq); err != nil {
+				return 0, err
+			}
+		}
 	}
 	return s.member.Unique - before, nil
 }

@@ -12,7 +12,7 @@ const filtersPerHolder = 1000
 
 func (s Spec) members() int       { return max(s.Group, 1) }
 func (s Spec) subscriptions() int { return s.Subscribers / s.members() }
-func (s Spec) filterHolders() int { return ceilDiv(s.IdleFilters, filtersPerHolder) }
+func (s Spec) filterHolders() int { return ceilDiv(s.IdleFilters+s.IdleGlobs, filtersPerHolder) }
 
 func (s Spec) lanes() int {
 	lanes := min(s.subscriptions(), s.Topics)
@@ -63,9 +63,16 @@ func (t topology) filter(lane int) string {
 }
 
 // idleFilter matches no topic, but only its last levels tell, so that a broker
-// cannot set it aside at the root.
+// cannot set it aside at the root. The globs follow the wildcard filters.
 func (t topology) idleFilter(n int) string {
-	if n%2 == 0 {
+	switch glob := n >= t.IdleFilters; {
+	case glob && n%3 == 0:
+		return fmt.Sprintf("$glob/%s/%d*/alarm-%d", t.prefix, n%t.lanes(), n)
+	case glob && n%3 == 1:
+		return fmt.Sprintf("$glob/%s/*%d/conf?g", t.prefix, n)
+	case glob:
+		return fmt.Sprintf("$glob/rb*/[0-9]*-%d/*", n)
+	case n%2 == 0:
 		return fmt.Sprintf("%s/%d/%s/alarm/#", t.prefix, n%t.lanes(), t.device(n))
 	}
 	return fmt.Sprintf("%s/+/%s/config", t.prefix, t.device(n))
