@@ -99,16 +99,17 @@ func (s *subscription) desertCopy(p place) {
 }
 
 // cancelCopy ends a share that is not to be sent. The count and the notice are
-// left to the original, which comes back.
+// left to the original.
 func (s *subscription) cancelCopy(p place) {
 	s.takeCopy(p)
-	s.endCopy(p.order, markDeserted)
+	s.endCopy(p.order, markCancelled)
 }
 
-// cancelCopies does so for the waiting shares of the originals that f picks.
-func (s *subscription) cancelCopies(f func(original *entry) bool) {
+// cancelCopies does so for the waiting shares of the originals that f picks,
+// and returns how many originals that was the end of.
+func (s *subscription) cancelCopies(f func(original *entry) bool) (ended int) {
 	if s.group == nil || s.group.lanes == nil || s.group.lanes.originals == 0 {
-		return
+		return 0
 	}
 	var cancelled []place
 	for _, member := range s.group.members {
@@ -124,9 +125,11 @@ func (s *subscription) cancelCopies(f func(original *entry) bool) {
 		heap.Init(q)
 	}
 	s.countPlaces(-len(cancelled))
+	before := s.group.lanes.originals
 	for _, p := range cancelled {
 		s.cancelCopy(p)
 	}
+	return before - s.group.lanes.originals
 }
 
 // endCopy notes how one share ended. After the last, the message is requeued
@@ -143,9 +146,13 @@ func (s *subscription) endCopy(original uint64, how entryMarks) {
 	switch {
 	case marks&markTaken != 0:
 		// It left the store with the first copy that must never come twice.
-		if s.finish(original, e); marks&markDeserted != 0 {
+		if s.finish(original, e); marks&(markDeserted|markCancelled) != 0 {
 			s.loop.drop(s, DropSessionEnded, 1)
 		}
+	case marks&markCancelled != 0 && s.loop.expired(e.open(new(Message))):
+		s.discard(original, DropExpired)
+	case marks&markCancelled != 0:
+		s.discard(original, DropDeleted)
 	case marks&markConsumed == 0 || marks&markDeserted != 0:
 		s.requeue(original, e)
 	default:

@@ -67,7 +67,7 @@ func (l *Loop) tendWatched() {
 				c.chosenAt, c.movable, c.unseen = s.chosenAt.Load(), true, true
 			}
 		}
-		if s.feed != nil && s.discards.Load() {
+		if s.discards.Load() {
 			s.trim()
 		}
 		if c.movable && l.patrolsBegun-first < looksPerTick {
@@ -116,8 +116,12 @@ func (s *subscription) firstWaiting() (uint64, *entry) {
 	return position, e
 }
 
-// trim is discardOldest for a queue in the store.
+// trim makes any backlog fit its limit.
 func (s *subscription) trim() {
+	if s.feed == nil {
+		s.discardOldest()
+		return
+	}
 	if s.feed.holds > 0 {
 		s.trimHolds()
 	}

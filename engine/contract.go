@@ -108,12 +108,8 @@ func (s *subscription) applyTerms() {
 	s.updatePresence()
 	s.updateFull()
 	s.watchDepth()
-	switch {
-	case !s.discards.Load():
-	case s.queue.Load() != 0:
+	if s.discards.Load() {
 		s.loop.poke(s)
-	case s.backlog.Len() > 0:
-		s.discardOldest()
 	}
 }
 

@@ -40,7 +40,8 @@ const (
 	// What has become of an original's copies.
 	markConsumed
 	markTaken
-	markDeserted // the last member left without it
+	markDeserted                 // the last member left without it
+	markCancelled = markHoldsKey // it expired or was purged; an original holds no key
 
 	everyMark = 0xff
 )

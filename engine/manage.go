@@ -127,8 +127,7 @@ func (h Handle) Purge(done func(purged int64)) error {
 		return ErrNotFound
 	}
 	s.becomeDurable()
-	s.cancelCopies(func(*entry) bool { return true })
-	var purged int64
+	purged := int64(s.cancelCopies(func(*entry) bool { return true }))
 	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
 		if e.kind != inQueue {
 			s.discard(position, DropDeleted)

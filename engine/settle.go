@@ -72,6 +72,9 @@ func (s *subscription) requeue(position uint64, e *entry) {
 		return
 	}
 	s.loop.stats.Requeued++
+	if s.discards.Load() {
+		s.loop.poke(s) // it could not be discarded while it was in flight
+	}
 	if e.marks&markMovable != 0 && !s.connected() {
 		s.lookAgain()
 	}
