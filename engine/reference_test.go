@@ -194,7 +194,8 @@ func (r *reference) checkNotice(m *engine.Message) {
 	i := slices.IndexFunc(r.debts, func(d *debt) bool { return d.post == p && (d.account == nil || d.account.spec.Key == key) })
 	r.expect(i >= 0, "%v never had message %d", key, p.number)
 	d := r.debts[i]
-	just := d.excuses[reason] || reason == "expired" && r.expired(p) || reason == "evicted" && r.mayEvict(d)
+	just := d.excuses[reason] || (reason == "expired" || reason == "deleted" && d.account == nil) && r.expired(p) ||
+		reason == "evicted" && r.mayEvict(d)
 	if p.spread != engine.All {
 		r.expect(just && !d.paid && len(d.holders) == 0, "message %d of %v is %s, in the state %+v", p.number, key, reason, *d)
 		d.paid = true
