@@ -20,12 +20,13 @@ type care struct {
 	pokedAt  time.Duration
 	trimFrom time.Duration
 
-	chosenAt  uint64          // as last seen
-	movable   bool            // it may hold messages for Any
-	unseen    bool            // some came since it last looked
-	stranded  map[string]bool // the topics of those that stayed then
-	lookedAt  uint64          // Engine.joins; 0 to look again in any case
-	restUntil time.Duration
+	chosenAt   uint64          // as last seen
+	movable    bool            // it may hold messages for Any
+	unseen     bool            // some came since it last looked
+	stranded   map[string]bool // the topics of those that stayed then
+	lookedAt   uint64          // Engine.joins; 0 to look again in any case
+	justLooked bool
+	restUntil  time.Duration
 
 	ages []age
 }

@@ -155,9 +155,10 @@ func (p *patrol) scanEnded(last uint64, more bool) {
 
 func (p *patrol) end() {
 	s, f := p.sub, p.sub.feed
+	partial := p.over() || len(p.out) > 0
 	s.loop.afterAllCommits(func() {
 		if p.errand == errandMove {
-			s.care.unseen = s.care.unseen || p.over() || len(p.out) > 0
+			s.care.unseen = s.care.unseen || partial
 			s.doneLooking(p.stayed)
 		}
 		if p.done != nil {

@@ -21,10 +21,13 @@ func (s *subscription) lookAgain() {
 func (s *subscription) lookForTakers() {
 	l, c := s.loop, s.care
 	joins := l.engine.joins.Load()
-	if s.connected() || c.lookedAt == joins || l.clock < c.restUntil || s.feed != nil && len(s.feed.patrols) > 0 {
+	if s.connected() || l.clock < c.restUntil || s.feed != nil && len(s.feed.patrols) > 0 {
 		return
 	}
-	if c.lookedAt = joins; !c.unseen && len(c.stranded) <= strandedTopicsMax && !s.mayHaveTaker() {
+	// A publisher that chose s just before that consumer came is heard of a tick later.
+	news, late := c.lookedAt != joins, c.justLooked && c.unseen
+	c.lookedAt, c.justLooked = joins, news
+	if !late && (!news || !c.unseen && len(c.stranded) <= strandedTopicsMax && !s.mayHaveTaker()) {
 		return
 	}
 	c.unseen, c.stranded = false, nil
