@@ -7,13 +7,17 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
 
 // connOverhead is what a connection costs in all layers, for the memory budget.
-const connOverhead = 1280
+const connOverhead = 1408
+
+// expiryCheckMax bounds how late a token ends if the wall clock is set forward.
+const expiryCheckMax = time.Minute
 
 // A dialect is a set of clients to which a plain PUBLISH looks the same.
 type dialect uint8
@@ -30,6 +34,7 @@ type conn struct {
 	socket  *netpoll.Conn
 	session *session // nil once closed
 	gate    *gate    // nil unless output waits for the disk
+	rights  *access.Rights
 	peer    packet.Peer
 	dialect dialect
 
@@ -38,7 +43,9 @@ type conn struct {
 	joining   bool // a SUBSCRIBE waits for another loop
 
 	window     int32 // deliveries in flight that the client allows
+	withheld   int32 // flights that it may not be sent again, and that take none of its window
 	unanswered int32 // its publishes above QoS 0, against our Receive Maximum
+	openedAt   int64 // Unix milliseconds
 	keepAlive  time.Duration
 	heardAt    time.Duration
 	timer      netpoll.Timer
@@ -51,8 +58,8 @@ type conn struct {
 }
 
 // open starts a connection whose CONNECT was in order, or returns nil.
-func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, assignedID bool) netpoll.Handler {
-	c := &conn{hub: h, socket: socket, peer: connect.Peer, dialect: dialect3}
+func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, rights *access.Rights, assignedID bool) netpoll.Handler {
+	c := &conn{hub: h, socket: socket, rights: rights, peer: connect.Peer, dialect: dialect3, openedAt: h.nowMilli()}
 	c.timer.Target = c
 	c.window = int32(h.options.MaxInflight)
 	if connect.ReceiveMaximum != 0 {
@@ -84,11 +91,10 @@ func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, assignedID boo
 	}
 	h.clients++
 	h.engine.ChargeState(connOverhead)
-	if c.keepAlive > 0 {
-		h.sockets.Schedule(&c.timer, c.keepAlive)
+	c.debug("client connected", "version", connect.Version, "user", quietlog.Clip(rights.User()))
+	if c.start(connack); c.session != nil {
+		c.Fire()
 	}
-	c.debug("client connected", "version", connect.Version)
-	c.start(connack)
 	return c
 }
 
@@ -191,18 +197,31 @@ func (c *conn) updateReading() {
 	c.socket.Resume()
 }
 
-// Fire checks the keep-alive. Packets only note the time, and the timer is
-// moved here.
+// Fire checks the keep-alive and the login's expiry. Packets only note the
+// time, and the timer is moved here.
 func (c *conn) Fire() {
 	loop := c.hub.sockets
 	if c.socket.Paused() {
 		c.heardAt = loop.Uptime()
 	}
-	if left := c.heardAt + c.keepAlive - loop.Uptime(); left > 0 {
-		loop.Schedule(&c.timer, left)
+	left := c.heardAt + c.keepAlive - loop.Uptime()
+	if c.keepAlive > 0 && left <= 0 {
+		c.expel(packet.Errorf(packet.KeepAliveTimeout, "nothing was heard for %v, one and a half times the keep-alive", c.keepAlive))
 		return
 	}
-	c.expel(packet.Errorf(packet.KeepAliveTimeout, "nothing was heard for %v, one and a half times the keep-alive", c.keepAlive))
+	if expires := c.rights.Expires(); !expires.IsZero() {
+		valid := min(expires.Sub(loop.Now()), expiryCheckMax)
+		if valid <= 0 {
+			c.expel(errTokenExpired)
+			return
+		}
+		if left <= 0 || valid < left {
+			left = valid
+		}
+	}
+	if left > 0 {
+		loop.Schedule(&c.timer, left)
+	}
 }
 
 // Closed implements netpoll.Handler.

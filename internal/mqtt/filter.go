@@ -82,9 +82,18 @@ var reservedPrefixes = append([]string{trie.GlobPrefix, "$SYS/"}, kindPrefixes..
 
 func checkNotReserved(topic []byte) *packet.Error {
 	for _, prefix := range reservedPrefixes {
-		if len(topic) >= len(prefix) && string(topic[:len(prefix)]) == prefix {
+		if hasPrefix(topic, prefix) {
 			return packet.Errorf(packet.TopicNameInvalid, "topics that start with %s cannot be published to", prefix)
 		}
 	}
 	return nil
+}
+
+// isTemporary reports a JMS temporary destination. A message retained there would outlive it.
+func isTemporary(topic []byte) bool {
+	return hasPrefix(topic, jms.TemporaryTopicPrefix) || hasPrefix(topic, jms.TemporaryQueuePrefix)
+}
+
+func hasPrefix(topic []byte, prefix string) bool {
+	return len(topic) >= len(prefix) && string(topic[:len(prefix)]) == prefix
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -29,9 +30,14 @@ var reservedIDs = []string{
 
 // Greet is the netpoll.Greeter of MQTT: it reads and checks the CONNECT.
 func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
+	deadline := time.Now().Add(s.options.ConnectTimeout)
 	connect, rest, err := s.readConnect(socket)
 	if err == nil {
-		err = s.checkConnect(connect, full)
+		err = checkConnect(connect, full)
+	}
+	var identity access.Identity
+	if err == nil {
+		identity, err = s.login(deadline, socket, connect)
 	}
 	if err != nil {
 		s.refuse(socket, connect, err)
@@ -41,8 +47,13 @@ func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 	if assigned {
 		connect.ClientID = "rota-" + rand.Text()
 	}
+	rights := identity.Rights(connect.ClientID)
+	if err := s.checkWill(connect.Will, rights); err != nil {
+		s.refuse(socket, connect, err)
+		return netpoll.Admission{}, false
+	}
 	h := s.hubs[s.engine.LoopFor(connect.ClientID)]
-	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, connect, assigned) }
+	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, connect, rights, assigned) }
 	return netpoll.Admission{Loop: h.sockets, Open: open, Input: rest}, true
 }
 
@@ -74,7 +85,7 @@ func (s *Server) readConnect(socket net.Conn) (_ *packet.Connect, rest []byte, _
 	}
 }
 
-func (s *Server) checkConnect(c *packet.Connect, full bool) *packet.Error {
+func checkConnect(c *packet.Connect, full bool) *packet.Error {
 	switch {
 	case full:
 		return packet.Errorf(packet.QuotaExceeded, "the server is at its limit of connections")
@@ -86,18 +97,6 @@ func (s *Server) checkConnect(c *packet.Connect, full bool) *packet.Error {
 		return packet.Errorf(packet.ClientIDNotValid, "a persistent session needs a client ID")
 	case slices.Contains(reservedIDs, c.ClientID):
 		return packet.Errorf(packet.ClientIDNotValid, "client ID %q is reserved for shared subscriptions", c.ClientID)
-	case c.Will == nil:
-		return nil
-	}
-	err := packet.CheckTopic(c.Will.Topic, s.options.MaxTopicDepth)
-	if err == nil {
-		err = checkNotReserved(c.Will.Topic)
-	}
-	if err != nil {
-		return packet.Errorf(packet.TopicNameInvalid, "will: %s", err.Cause)
-	}
-	if _, err := readMessageOptions(c.Will.Properties); err != nil {
-		return packet.Errorf(err.Reason, "will: %s", err.Cause)
 	}
 	return nil
 }

@@ -1,9 +1,12 @@
 package mqtt
 
 import (
+	"time"
+
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -60,7 +63,7 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 			return false, nil
 		}
 	}
-	m, err := s.message(p)
+	m, err := h.message(p, c.rights)
 	if err != nil {
 		return false, c.refusePublish(p, ack, err)
 	}
@@ -92,36 +95,45 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 	return false, nil
 }
 
-// message returns p as the engine takes it, valid until the hub's next.
-func (s *session) message(p *packet.Publish) (*engine.Message, *packet.Error) {
-	h := s.hub
+// checkPublish returns a message's options and the longest that it may live.
+// The form of its topic has been checked.
+func checkPublish(p *packet.Publish, rights *access.Rights) (options messageOptions, maxLife time.Duration, err *packet.Error) {
 	if p.Topic[0] == '$' {
 		if err := checkNotReserved(p.Topic); err != nil {
-			return nil, err
+			return options, 0, err
 		}
 	}
-	var options messageOptions
+	maxLife, allowed := rights.Publish(p.Topic)
+	if !allowed {
+		return options, 0, notAuthorized(access.PublishRefusal(p.Topic))
+	}
 	if len(p.Properties) > 0 {
-		var err *packet.Error
-		if options, err = readMessageOptions(p.Properties); err != nil {
-			return nil, err
-		}
+		options, err = readMessageOptions(p.Properties)
+	}
+	return options, maxLife, err
+}
+
+// message returns p as the engine takes it, valid until the next call.
+func (h *Hub) message(p *packet.Publish, rights *access.Rights) (*engine.Message, *packet.Error) {
+	options, maxLife, err := checkPublish(p, rights)
+	if err != nil {
+		return nil, err
 	}
 	m := &h.incoming
 	m.Topic, m.Properties, m.Payload = p.Topic, p.Properties, p.Payload
-	m.QoS, m.Retain, m.ExpiresAt = p.QoS, p.Retain, 0
+	m.QoS, m.Retain, m.ExpiresAt = p.QoS, p.Retain && !isTemporary(p.Topic), 0
 	m.Delivery, m.Notify = options.delivery, options.notify
 	if p.Expires {
 		m.ExpiresAt = h.nowMilli() + max(int64(p.Expiry)*1000, shortestLife)
 	}
-	h.loop.Complete(m, nil, 0)
+	h.loop.Complete(m, rights.Sender(), maxLife)
 	h.verbatimFor = 0
 	return m, nil
 }
 
 // announce publishes for a client that is no longer there to be paused or told.
-func (s *session) announce(p *packet.Publish) {
-	m, err := s.message(p)
+func (s *session) announce(p *packet.Publish, rights *access.Rights) {
+	m, err := s.hub.message(p, rights)
 	if err != nil {
 		s.hub.log.Warn("dropped a message of a client that has left", "client", quietlog.Clip(s.clientID), "cause", err.Cause)
 		return
@@ -205,7 +217,7 @@ func (c *conn) abandonHeld(s *session) {
 	for c.held != nil {
 		p, frame := c.nextHeld()
 		if c.resolveTopic(p) == nil && p.QoS == 0 {
-			s.announce(p)
+			s.announce(p, c.rights)
 		}
 		c.popHeld(frame)
 	}

@@ -31,6 +31,7 @@ const (
 	sent     stage = iota
 	unsent         // to be sent again
 	recalled       // on its way from the store for that
+	withheld       // not sent again, as the client has lost the right to it
 	lost           // over for the client, and owed a notice
 	lostAndRecalled
 )

@@ -31,12 +31,12 @@ func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
 	case !m.Retain:
 		t &^= tagRetain
 	}
+	if m.IsNotice() && !c.rights.MayRead(m.Topic, m.Sender()) {
+		return s.decline(d, engine.Forbidden)
+	}
 	var p packet.Publish
 	if !c.compose(&p, m, d.QoS, t) {
-		if d.QoS > 0 {
-			s.consumer.Grant(1)
-		}
-		return engine.TooLarge
+		return s.decline(d, engine.TooLarge)
 	}
 	outcome := engine.Accepted
 	if d.QoS > 0 {
@@ -44,6 +44,14 @@ func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
 	}
 	c.sendPublish(&p, m)
 	return outcome
+}
+
+// decline gives back the credit of a delivery that is not sent.
+func (s *session) decline(d *engine.Delivery, why engine.Outcome) engine.Outcome {
+	if d.QoS > 0 {
+		s.consumer.Grant(1)
+	}
+	return why
 }
 
 // compose fills p in, and reports whether the client accepts its size.

@@ -37,6 +37,18 @@ func (h *Hub) subscriptionKey(id uint64, filter string) []byte {
 	return h.key
 }
 
+func appendField[T string | []byte](dst []byte, field T) []byte {
+	return append(little.AppendUint32(dst, uint32(len(field))), field...)
+}
+
+func cutField(data []byte) (field, rest []byte, ok bool) {
+	if len(data) < 4 || uint64(little.Uint32(data)) > uint64(len(data)-4) {
+		return nil, nil, false
+	}
+	end := 4 + int(little.Uint32(data))
+	return data[4:end], data[end:], true
+}
+
 // save journals the session and its will, if the store has them.
 func (s *session) save() {
 	if s.id == 0 {
@@ -49,12 +61,15 @@ func (s *session) save() {
 	}
 	record = little.AppendUint64(little.AppendUint32(record, s.expiry), uint64(s.leftAt))
 	record = append(little.AppendUint16(record, uint16(len(s.clientID))), s.clientID...)
+	record = appendField(record, s.user)
 	var payload []byte
 	if w := s.will; w != nil {
 		if record[0] |= recordWill; w.Expires {
 			record[0] |= recordWillExpires
 		}
 		record = little.AppendUint32(little.AppendUint32(record, w.delay), w.Expiry)
+		h.key = w.rights.Append(h.key[:0])
+		record = appendField(record, h.key)
 		m := engine.Message{Topic: w.Topic, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
 		record, payload = m.AppendHead(record), w.Payload
 	}

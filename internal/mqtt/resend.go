@@ -19,23 +19,51 @@ type resend struct {
 }
 
 func (s *session) startResend() {
-	r := new(resend)
 	for _, f := range s.flights.inOrder() {
 		switch {
 		case f.stage >= lost:
 		case f.awaits == packet.TypePubcomp:
 			s.conn.sendRelease(f.packetID, packet.Success)
 		default:
-			r.packetIDs = append(r.packetIDs, f.packetID)
-			r.unsent++
-			f.stage = unsent
+			s.queueResend(f)
 		}
 	}
-	if len(r.packetIDs) > 0 {
-		s.resend = r
-		s.updateRecaller()
-		s.resendMore()
+	s.resendMore()
+}
+
+// resendWithheld tries again, after a change of rules.
+func (s *session) resendWithheld() {
+	c := s.conn
+	if c.withheld == 0 {
+		return
 	}
+	for _, f := range s.flights.inOrder() {
+		if f.stage == withheld {
+			s.leaveResend(f)
+			s.queueResend(f)
+		}
+	}
+	s.resendMore()
+	c.updateRoom()
+}
+
+func (s *session) queueResend(f *flight) {
+	if s.resend == nil {
+		s.resend = new(resend)
+		s.updateRecaller()
+	}
+	f.stage = unsent
+	s.resend.packetIDs = append(s.resend.packetIDs, f.packetID)
+	s.resend.unsent++
+}
+
+// room is how many flights the session may have.
+func (c *conn) room() int { return min(int(c.window+c.withheld), flightSlotsMax-1) }
+
+func (c *conn) withhold(flights int32) {
+	before := c.room()
+	c.withheld += flights
+	c.session.consumer.Grant(c.room() - before)
 }
 
 // resendMore keeps within the new connection's Receive Maximum, which may be
@@ -46,7 +74,7 @@ func (s *session) resendMore() {
 		return
 	}
 	for r.unsent > 0 && r.bytes < recallBytesMax && !c.outputFull() &&
-		int(s.flights.count)-r.unsent < int(c.window) {
+		int(s.flights.count)-r.unsent < c.room() {
 		f := s.flights.find(r.packetIDs[0])
 		r.packetIDs = r.packetIDs[1:]
 		if f == nil || f.stage != unsent {
@@ -77,6 +105,8 @@ func (s *session) leaveResend(f *flight) {
 	case recalled:
 		s.resend.recalls--
 		s.resend.bytes -= int(f.size)
+	case withheld:
+		s.conn.withhold(-1)
 	}
 	f.stage = sent
 }
@@ -93,6 +123,9 @@ func (s *session) sendAgain(f *flight, m *engine.Message) {
 	switch {
 	case m == nil:
 		s.fail(f, nil, engine.DropDeleted)
+	case !s.mayResend(f, m):
+		f.stage = withheld
+		c.withhold(1)
 	case !c.compose(&p, m, qos, f.tag):
 		s.fail(f, m, engine.DropTooLarge)
 	default:

@@ -59,7 +59,7 @@ func (r *Restorer) Object(key, value []byte) error {
 }
 
 func (r *Restorer) session(id uint64, record []byte) error {
-	const fixedSize, willFixedSize = 15, 8
+	const fixedSize = 15
 	if len(record) < fixedSize || record[0]&recordUnknown != 0 {
 		return errRecord
 	}
@@ -68,6 +68,10 @@ func (r *Restorer) session(id uint64, record []byte) error {
 		return errRecord
 	}
 	clientID := string(record[fixedSize:idEnd])
+	user, storedWill, ok := cutField(record[idEnd:])
+	if !ok {
+		return errRecord
+	}
 	h := r.server.hubs[r.server.engine.LoopFor(clientID)]
 	// Only a repair that lost a deletion leaves two; IDs rise, so the newer wins.
 	if other := h.sessions[clientID]; other != nil {
@@ -79,6 +83,7 @@ func (r *Restorer) session(id uint64, record []byte) error {
 	}
 	s := h.newSession(clientID)
 	r.sessions[id] = s
+	s.setOwner(string(user))
 	// A late answer to a packet from before the restart must not fit a new one.
 	s.flights.firstID = uint16(rand.Uint32())
 	s.id, s.persistent = id, record[0]&recordPersistent != 0
@@ -86,14 +91,23 @@ func (r *Restorer) session(id uint64, record []byte) error {
 	if record[0]&recordWill == 0 {
 		return nil
 	}
-	stored := record[idEnd:]
+	return s.restoreWill(storedWill, record[0]&recordWillExpires != 0)
+}
+
+func (s *session) restoreWill(stored []byte, expires bool) error {
+	const fixedSize = 8
 	var m engine.Message
-	if len(stored) < willFixedSize || m.Decode(stored[willFixedSize:]) != nil {
+	storedIdentity, message, ok := cutField(stored[min(fixedSize, len(stored)):])
+	if !ok || m.Decode(message) != nil || len(m.Topic) == 0 {
 		return errRecord
 	}
-	w := &will{delay: little.Uint32(stored), Publish: packet.Publish{
+	identity, err := s.hub.options.Gate.RestoreIdentity(storedIdentity)
+	if err != nil {
+		return err
+	}
+	w := &will{delay: little.Uint32(stored), rights: identity.Rights(s.clientID), Publish: packet.Publish{
 		Topic: m.Topic, Properties: m.Properties, Payload: m.Payload, QoS: m.QoS, Retain: m.Retain,
-		Expiry: little.Uint32(stored[4:]), Expires: record[0]&recordWillExpires != 0,
+		Expiry: little.Uint32(stored[4:]), Expires: expires,
 	}}
 	w.detach()
 	s.setWill(w)

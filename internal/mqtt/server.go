@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
@@ -28,6 +29,8 @@ type Options struct {
 	MaxTopicAliases  int
 	MaxKeepAlive     time.Duration // 0 for none
 	MaxSessionExpiry time.Duration // 0 for none
+	ConnectTimeout   time.Duration
+	Gate             *access.Gate
 	CompileSelector  func(text string) (engine.Selector, error)
 	Log              *slog.Logger
 }

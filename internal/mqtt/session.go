@@ -1,7 +1,6 @@
 package mqtt
 
 import (
-	"bytes"
 	"math"
 	"time"
 
@@ -27,6 +26,7 @@ type session struct {
 	conn     *conn // nil while offline
 	hub      *Hub
 	clientID string
+	user     string // whose it is; anybody's if empty
 	consumer engine.Consumer
 
 	// id names the session in the store, and is 0 if nothing of it is there.
@@ -45,11 +45,6 @@ type session struct {
 	resend        *resend         // nil unless resuming
 	losses        *losses         // nil unless notices are owed
 	unreleased    map[uint16]bool // the client's QoS 2 publishes that await PUBREL
-}
-
-type will struct {
-	packet.Publish
-	delay uint32 // seconds
 }
 
 // blankSession returns a session that no client can find.
@@ -82,7 +77,11 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) 
 	}
 	s := h.sessions[connect.ClientID]
 	resumes := s != nil && s.persistent && !connect.CleanStart && (s.conn == nil || s.expiry > 0)
-	switch {
+	switch revoked := c.rights.Revoked(); {
+	case revoked != nil: // since the greeting
+		return notAuthorized(revoked)
+	case s != nil && !c.rights.MayTakeOver(s.user):
+		return errOtherUser
 	case h.stopping:
 		return packet.Errorf(packet.ServerUnavailable, "%s", errShuttingDown.Cause)
 	case s != nil:
@@ -108,7 +107,8 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) 
 	s.conn, c.session = c, s
 	c.publisher = engine.Publisher{ClientID: s.clientID, Source: c, Consumer: &s.consumer}
 	s.leftAt, s.expiry = 0, h.capExpiry(asked)
-	s.setWill(newWill(connect))
+	s.setOwner(c.rights.User())
+	s.setWill(newWill(connect, c.rights))
 	if s.id == 0 && (s.persistent || s.will != nil && !h.store.Full()) {
 		s.id = h.store.NewID()
 	}
@@ -129,7 +129,7 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) 
 func (c *conn) start(connack packet.Connack) {
 	s := c.session
 	s.consumer.Grant(int(c.window))
-	refusal := s.reattach()
+	refusal := s.reattach(func(subscription) bool { return true })
 	if s.persistent {
 		c.syncFirst()
 	}
@@ -146,7 +146,7 @@ func (c *conn) start(connack packet.Connack) {
 func (s *session) leave(c *conn) {
 	s.conn = nil
 	s.consumer.SetBlocked(true)
-	s.consumer.Grant(-int(c.window))
+	s.consumer.Grant(-c.room())
 	for _, sub := range s.subscriptions.list {
 		sub.member.Detach()
 	}
@@ -213,38 +213,7 @@ func (s *session) end() {
 		h.journal.Ticket() // nobody waits, but a power cut should not bring it back
 	}
 	delete(h.sessions, s.clientID)
-	h.engine.ChargeState(-sessionOverhead - len(s.clientID))
-}
-
-func newWill(connect *packet.Connect) *will {
-	if connect.Will == nil {
-		return nil
-	}
-	w := &will{Publish: *connect.Will, delay: connect.WillDelay}
-	w.detach()
-	return w
-}
-
-// detach stops the will from borrowing the buffer that it was decoded from.
-func (w *will) detach() {
-	w.Topic, w.Properties, w.Payload = bytes.Clone(w.Topic), bytes.Clone(w.Properties), bytes.Clone(w.Payload)
-}
-
-func (w *will) cost() int {
-	if w == nil {
-		return 0
-	}
-	return 128 + len(w.Topic) + len(w.Properties) + len(w.Payload)
-}
-
-func (s *session) setWill(w *will) {
-	s.hub.engine.ChargeState(w.cost() - s.will.cost())
-	s.will = w
-}
-
-func (s *session) publishWill() {
-	s.announce(&s.will.Publish)
-	s.setWill(nil)
+	h.engine.ChargeState(-sessionOverhead - len(s.clientID) - len(s.user))
 }
 
 // ticket returns what an answer about the session's own state must wait for.

@@ -2,9 +2,9 @@ package mqtt
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 )
@@ -95,18 +95,24 @@ func (s *session) join(f packet.Filter, stated engine.Spec, options engine.Membe
 	if refusal != nil {
 		return nil, refusal
 	}
-	if member := s.subscriptions.find(f.Text); member != nil {
-		err := member.Admits(spec)
-		if err == nil {
-			err = member.Attach(options, inForce)
+	if member := s.subscriptions.find(f.Text); member != nil && member.Ended() {
+		s.forgetEnded()
+	}
+	if i := s.subscriptions.position(f.Text); i >= 0 {
+		sub := &s.subscriptions.list[i]
+		if err := s.rejoin(sub, spec, options, inForce); err != nil {
+			return nil, refusalOf(f.Text, err)
 		}
-		if err == nil && !spec.Shared && f.RetainHandling == packet.SendRetained {
-			member.Replay()
+		if !spec.Shared && f.RetainHandling == packet.SendRetained {
+			sub.member.Replay()
 		}
-		return member, refusalOf(f.Text, err)
+		return sub.member, nil
 	}
 	if limit := s.hub.options.MaxSubscriptions; len(s.subscriptions.list) >= limit {
 		return nil, packet.Errorf(packet.QuotaExceeded, "the client is at its limit of %d subscriptions", limit)
+	}
+	if _, err := s.conn.rights.Subscribe(&spec); err != nil {
+		return nil, refusalOf(f.Text, err)
 	}
 	for {
 		member, err := s.consumer.Subscribe(spec, options)
@@ -124,11 +130,26 @@ func (s *session) join(f packet.Filter, stated engine.Spec, options engine.Membe
 	}
 }
 
+// rejoin takes a SUBSCRIBE for a filter that the session has.
+func (s *session) rejoin(sub *subscription, spec engine.Spec, options engine.MemberOptions, inForce func()) error {
+	if err := s.mayKeep(sub.member); err != nil {
+		return err
+	}
+	if err := sub.member.Admits(spec); err != nil {
+		return err
+	}
+	if err := sub.member.Attach(options, inForce); err != nil {
+		return err
+	}
+	sub.suspended = false
+	return nil
+}
+
 // refusalOf puts the engine's answer about a filter in MQTT's terms.
 func refusalOf(filter string, err error) *packet.Error {
 	switch {
-	case err == nil:
-		return nil
+	case errors.Is(err, access.ErrDenied):
+		return notAuthorized(err)
 	case errors.Is(err, engine.ErrStoreFull), errors.Is(err, engine.ErrMemoryFull):
 		return packet.Errorf(packet.QuotaExceeded, "%v", err)
 	case errors.Is(err, engine.ErrKindMismatch) && kindOf(filter) == durablePrefix:
@@ -143,71 +164,3 @@ var (
 	errIsExclusive = errors.New("the subscription is exclusive, not shared: use " + exclusivePrefix)
 	errIsShared    = errors.New("the subscription is shared, not exclusive: use " + durablePrefix)
 )
-
-// reattach starts the deliveries of a session that resumes. If it refuses, the
-// connection must end.
-func (s *session) reattach() *packet.Error {
-	defer s.forgetEnded()
-	for _, sub := range s.subscriptions.list {
-		if err := sub.member.Attach(sub.member.Options(), func() {}); errors.Is(err, engine.ErrExclusive) {
-			return refusalOf(sub.filter, err)
-		}
-	}
-	return nil
-}
-
-// forgetEnded drops the subscriptions that were deleted or idled out while the
-// session was offline.
-func (s *session) forgetEnded() {
-	for i := len(s.subscriptions.list) - 1; i >= 0; i-- {
-		if sub := s.subscriptions.list[i]; sub.member.Ended() {
-			s.hub.log.Info("a session lost a subscription that ended while it was offline",
-				"client", quietlog.Clip(s.clientID), "filter", quietlog.Clip(sub.filter))
-			s.takeSubscription(sub.filter).Unsubscribe()
-		}
-	}
-}
-
-func (c *conn) unsubscribe(request *packet.Subscribe) {
-	s := c.session
-	var (
-		reasons []packet.Reason
-		remark  string
-		stored  bool
-	)
-	for f := range request.Filters() {
-		member := s.takeSubscription(f.Text)
-		if member == nil {
-			reasons = append(reasons, packet.NoSubscriptionExisted)
-			continue
-		}
-		reasons = append(reasons, packet.Success)
-		named := member.Spec().Key.Owner == engine.OwnerNamed
-		stored = member.Cancel() || stored || named || s.persistent
-		if named && !member.Ended() && remark == "" {
-			remark = fmt.Sprintf("%.64q stays: it has other consumers, or an administrator declared it", f.Text)
-		}
-	}
-	if stored {
-		c.syncFirst()
-	}
-	c.wrote(c.peer.AppendSuback(c.output(), packet.TypeUnsuback, request.PacketID, reasons, remark))
-}
-
-func (s *session) dropSubscriptions() {
-	for _, sub := range s.subscriptions.list {
-		s.eraseSubscription(sub.filter)
-		sub.member.Unsubscribe()
-	}
-	s.subscriptions = subscriptionSet{}
-}
-
-// takeSubscription removes a filter from the session. It returns the member,
-// which has yet to leave, or nil.
-func (s *session) takeSubscription(filter string) *engine.Member {
-	member := s.subscriptions.remove(filter)
-	if member != nil {
-		s.eraseSubscription(filter)
-	}
-	return member
-}

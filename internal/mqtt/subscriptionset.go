@@ -9,6 +9,8 @@ import (
 type subscription struct {
 	filter string // as the client wrote it
 	member *engine.Member
+	// suspended is set while the client is connected, but may not read it.
+	suspended bool
 }
 
 // A subscriptionSet is a session's subscriptions. Most sessions have very few,
@@ -38,7 +40,7 @@ func (set *subscriptionSet) find(filter string) *engine.Member {
 }
 
 func (set *subscriptionSet) add(filter string, member *engine.Member) {
-	set.list = append(set.list, subscription{filter, member})
+	set.list = append(set.list, subscription{filter: filter, member: member})
 	switch {
 	case set.index != nil:
 		set.index[filter] = len(set.list) - 1

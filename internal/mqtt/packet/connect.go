@@ -161,6 +161,8 @@ var returnCodes = map[Reason]byte{
 	ClientIDNotValid:   2,
 	ServerUnavailable:  3,
 	QuotaExceeded:      3,
+	ServerBusy:         3,
+	BadLogin:           4,
 	NotAuthorized:      5,
 }
 

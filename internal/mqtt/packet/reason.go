@@ -17,8 +17,10 @@ const (
 	ImplementationSpecific Reason = 0x83
 	UnsupportedVersion     Reason = 0x84
 	ClientIDNotValid       Reason = 0x85
+	BadLogin               Reason = 0x86
 	NotAuthorized          Reason = 0x87
 	ServerUnavailable      Reason = 0x88
+	ServerBusy             Reason = 0x89
 	ServerShuttingDown     Reason = 0x8B
 	BadAuthMethod          Reason = 0x8C
 	KeepAliveTimeout       Reason = 0x8D
@@ -30,6 +32,7 @@ const (
 	TopicAliasInvalid      Reason = 0x94
 	PacketTooLarge         Reason = 0x95
 	QuotaExceeded          Reason = 0x97
+	AdministrativeAction   Reason = 0x98
 )
 
 // Failed reports whether r is a refusal.
