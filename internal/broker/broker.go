@@ -151,6 +151,8 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		MaxTopicAliases:  settings.MaxTopicAliases,
 		MaxKeepAlive:     settings.MaxKeepAlive,
 		MaxSessionExpiry: settings.MaxSessionExpiry,
+		ConnectTimeout:   settings.ConnectTimeout,
+		Gate:             b.gate,
 		CompileSelector:  b.selectors.Compile,
 		Log:              log,
 	}, b.engine, durable, b.loops)

@@ -6,7 +6,9 @@ import (
 	"github.com/rotamq/rota/internal/admin/api"
 )
 
-func (b *Broker) reauthorize(int) {}
+func (b *Broker) reauthorize(i int) {
+	b.mqtt.Hub(i).Reauthorize()
+}
 
 // Clients implements admin.Backend.
 func (b *Broker) Clients(context.Context, func(*api.Client)) error { return errNoClients }

@@ -68,8 +68,7 @@ func (s *session) save() {
 			record[0] |= recordWillExpires
 		}
 		record = little.AppendUint32(little.AppendUint32(record, w.delay), w.Expiry)
-		h.key = w.rights.Append(h.key[:0])
-		record = appendField(record, h.key)
+		record = appendField(record, "")
 		m := engine.Message{Topic: w.Topic, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
 		record, payload = m.AppendHead(record), w.Payload
 	}

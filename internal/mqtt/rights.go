@@ -105,8 +105,8 @@ func (s *session) reattach(picks func(subscription) bool) *packet.Error {
 
 // mayResend reports whether the client may still read a message that its session took.
 func (s *session) mayResend(f *flight, m *engine.Message) bool {
-	// Only a subscription policy can have suspended a group whose topic is readable.
-	// A restart forgets where a message came from, and then any such group counts.
+	// QoS 2 may be from a group, which takes more than the right to its topic. A
+	// restart forgets which, and then any suspended one counts.
 	if f.awaits == packet.TypePubrec && slices.ContainsFunc(s.subscriptions.list, func(sub subscription) bool {
 		return sub.suspended && sub.member.Shared() && (f.receipt.Member == nil || f.receipt.Member == sub.member)
 	}) {
