@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/jms"
@@ -45,6 +46,8 @@ func checkAddress(kind jms.Destination, address []byte) *wire.Error {
 		return badAddress("an address of %d bytes is past the limit of %d", len(address), nameMax)
 	case kind == jms.Topic && hasPrefix(address, jms.QueuePrefix):
 		return badAddress("a topic cannot start with the reserved %s", jms.QueuePrefix)
+	case kind == jms.Queue && hasPrefix(address, engine.NoticePrefix):
+		return badAddress("%s starts the topics of failure notices, and cannot start a queue", engine.NoticePrefix)
 	}
 	return nil
 }
@@ -53,13 +56,15 @@ func checkAddress(kind jms.Destination, address []byte) *wire.Error {
 type destination struct {
 	topic     []byte
 	temporary *temporary // nil for any other kind
+	newQueue  bool       // it is a queue that the hub does not know to exist
 }
 
-// resolve points d at an address, and creates a queue that it names.
+// resolve points d at an address, and changes nothing else.
 func (h *Hub) resolve(d *destination, kind jms.Destination, address []byte) (err *wire.Error) {
 	if err := checkAddress(kind, address); err != nil {
 		return err
 	}
+	d.newQueue = false
 	if kind == jms.TemporaryTopic || kind == jms.TemporaryQueue || isTemporary(address) {
 		if d.temporary == nil || d.temporary.address != string(address) {
 			d.temporary, err = h.temporaries.find(address)
@@ -74,15 +79,25 @@ func (h *Hub) resolve(d *destination, kind jms.Destination, address []byte) (err
 	if err := mqtt.CheckTopic(d.topic, h.options.MaxTopicDepth); err != nil {
 		return badAddress("%v", err)
 	}
-	if kind != jms.Queue {
-		return nil
+	d.newQueue = kind == jms.Queue
+	return nil
+}
+
+// reach checks that the client may send to d, and only then creates a queue
+// that address names. It returns the longest that a message may live there, or 0.
+func (c *conn) reach(d *destination, address []byte) (maxLife time.Duration, err *wire.Error) {
+	if err := d.check(); err != nil {
+		return 0, err
+	}
+	if maxLife, err = c.mayPublish(d.topic); err != nil || !d.newQueue {
+		return maxLife, err
 	}
 	spec := queueSpec(string(address), string(d.topic))
-	if err := h.loop.Pin(spec); err != nil {
-		return engineRefusal(spec.Key, err)
+	if err := c.hub.loop.Pin(spec); err != nil {
+		return 0, engineRefusal(spec.Key, err)
 	}
-	h.queues[spec.Filter] = true
-	return nil
+	c.hub.queues[spec.Filter], d.newQueue = true, false
+	return maxLife, nil
 }
 
 // check refuses a temporary destination that has gone since it was resolved.
@@ -112,12 +127,18 @@ type temporaries struct {
 }
 
 func (all *temporaries) find(address []byte) (*temporary, *wire.Error) {
-	all.mu.RLock()
-	defer all.mu.RUnlock()
-	if t := all.byAddress[string(address)]; t != nil {
+	if t := all.get(address); t != nil {
 		return t, nil
 	}
 	return nil, noSuchTemporary(address)
+}
+
+func (all *temporaries) exists(address []byte) bool { return all.get(address) != nil }
+
+func (all *temporaries) get(address []byte) *temporary {
+	all.mu.RLock()
+	defer all.mu.RUnlock()
+	return all.byAddress[string(address)]
 }
 
 func noSuchTemporary(address []byte) *wire.Error {
@@ -134,6 +155,9 @@ func (t *temporary) spec() engine.Spec {
 // createTemporary makes the node of a dynamic terminus, and gives it the address.
 func (c *conn) createTemporary(terminus *wire.Terminus) (*temporary, *wire.Error) {
 	h := c.hub
+	if err := c.rights.CreateTemporary(); err != nil {
+		return nil, unauthorized(err)
+	}
 	t := &temporary{address: jms.TemporaryTopicPrefix + rand.Text(), owner: c}
 	if !terminus.Capabilities.Has("temporary-topic") && !terminus.Capabilities.Has("topic") {
 		t.address, t.queue = jms.TemporaryQueuePrefix+rand.Text(), true

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/wire"
 )
 
@@ -74,6 +75,8 @@ func engineRefusal(key engine.Key, err error) *wire.Error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, access.ErrDenied):
+		return unauthorized(err)
 	case errors.Is(err, engine.ErrNotFound):
 		condition = wire.NotFound
 	case errors.Is(err, engine.ErrStoreFull), errors.Is(err, engine.ErrMemoryFull):

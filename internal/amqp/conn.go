@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/rotamq/rota/engine"
@@ -48,28 +49,28 @@ type conn struct {
 	answers []answer
 	awaited uint64 // the newest ticket of which the engine will tell us
 
+	since   time.Time
 	heardAt time.Duration
 	timer   netpoll.Timer
 }
 
 // open starts a connection whose open was in order, or returns nil.
 func (h *Hub) open(socket *netpoll.Conn, p peer) netpoll.Handler {
-	others := h.containers[p.clientID]
-	if others.conns > 0 && (others.sole || p.sole) {
-		err := badClientID("client ID %.64q is in use", p.clientID)
+	// A JMS client may send its open long after it has logged in.
+	if err := cmp.Or(h.checkLogin(p.rights), h.checkClientID(p)); err != nil {
 		h.logFault("refused a connection", p.clientID, socket.RemoteAddr(), err)
 		socket.Wrote(appendRefusal(socket.Output(), err))
 		return nil
 	}
 	c := &conn{
-		peer: p, hub: h, socket: socket, heardAt: h.sockets.Uptime(),
+		peer: p, hub: h, socket: socket, since: h.sockets.Now(), heardAt: h.sockets.Uptime(),
 		sessions:     make(map[uint16]*session),
 		consumers:    make(map[*consumer]bool),
 		lingering:    make(map[*consumer]bool),
 		transactions: make(map[uint64]*transaction),
 	}
 	c.publisher.ClientID, c.publisher.Source = p.clientID, c
-	h.containers[p.clientID] = container{others.conns + 1, p.sole}
+	h.containers[p.clientID] = append(h.containers[p.clientID], c)
 	h.conns[c] = true
 	h.engine.ChargeState(connOverhead)
 
@@ -203,12 +204,20 @@ func (h *Hub) idleTimeout() time.Duration {
 // pulse is the time between calls of Fire. A timer may be a tick late.
 func (c *conn) pulse() time.Duration {
 	own := c.hub.idleTimeout() / 2
-	return min(cmp.Or(c.idleTimeout/3, own), own)
+	pulse := min(cmp.Or(c.idleTimeout/3, own), own)
+	if expires := c.rights.Expires(); !expires.IsZero() {
+		return min(pulse, expires.Sub(c.hub.sockets.Now()))
+	}
+	return pulse
 }
 
-// Fire keeps both idle timeouts.
+// Fire keeps both idle timeouts, and a token's expiry.
 func (c *conn) Fire() {
 	loop := c.hub.sockets
+	if err := c.hub.checkLogin(c.rights); err != nil {
+		c.expel(err)
+		return
+	}
 	if c.socket.Paused() {
 		c.heardAt = loop.Uptime()
 	}
@@ -254,8 +263,8 @@ func (c *conn) close(err *wire.Error) {
 	h.sockets.Cancel(&c.timer)
 	h.engine.ChargeState(-connOverhead)
 	delete(h.conns, c)
-	if own := h.containers[c.clientID]; own.conns > 1 {
-		h.containers[c.clientID] = container{conns: own.conns - 1}
+	if others := slices.DeleteFunc(h.containers[c.clientID], func(other *conn) bool { return other == c }); len(others) > 0 {
+		h.containers[c.clientID] = others
 	} else {
 		delete(h.containers, c.clientID)
 	}

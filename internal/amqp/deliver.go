@@ -42,6 +42,10 @@ func (l *consumer) Deliver(d *engine.Delivery) engine.Outcome {
 		return engine.Released
 	}
 	m, lendable := d.Message, d.Message
+	if m.IsNotice() && !s.conn.rights.MayRead(m.Topic, m.Sender()) {
+		l.setCredit(l.credit)
+		return engine.Forbidden
+	}
 	if m.Format != engine.FormatAMQP {
 		m, lendable = h.converter.ToAMQP(m), nil
 	}

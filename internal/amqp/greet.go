@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/wire"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -27,17 +27,17 @@ const (
 )
 
 var (
-	mechanisms   = wire.MakeSymbols("PLAIN", "ANONYMOUS")
 	capabilities = wire.MakeSymbols(soleConnection, "DELAYED_DELIVERY", "ANONYMOUS-RELAY", "SHARED-SUBS")
 
-	reservedIDs = []string{engine.OwnerGroups, engine.OwnerSharedDurable, engine.OwnerSharedNonDurable, engine.OwnerQueues}
+	reservedIDs = []string{engine.OwnerGroups, engine.OwnerSharedDurable, engine.OwnerSharedNonDurable, engine.OwnerQueues, engine.OwnerNamed}
 
 	// errSilent is a socket that closed without a word, as health checks do.
 	errSilent = wire.Errorf(wire.ConnectionForced, "closed before open")
 )
 
-// A peer is what a client said in its open.
+// A peer is who a client is, and what it said in its open.
 type peer struct {
+	rights      *access.Rights
 	clientID    string
 	sole        bool
 	qpidJMS     bool
@@ -47,14 +47,17 @@ type peer struct {
 
 // A greeting is the exchange of headers, SASL and the client's open.
 type greeting struct {
-	socket net.Conn
-	input  []byte
-	layer  string // the header that was sent last, or ""
+	gate     *access.Gate
+	deadline time.Time // for a login that waits its turn
+	identity access.Identity
+	socket   net.Conn
+	input    []byte
+	layer    string // the header that was sent last, or ""
 }
 
 // Greet is the netpoll.Greeter of AMQP: it goes as far as the client's open.
 func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
-	g := greeting{socket: socket}
+	g := greeting{gate: s.options.Gate, deadline: time.Now().Add(s.options.ConnectTimeout), socket: socket}
 	p, err := g.run(full)
 	if err == nil {
 		err = s.checkPeer(p, full)
@@ -67,6 +70,7 @@ func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 		return netpoll.Admission{}, false
 	}
 	p.clientID = cmp.Or(p.clientID, "rota-"+rand.Text())
+	p.rights = g.identity.Rights(p.clientID)
 	h := s.hubs[s.engine.LoopFor(p.clientID)]
 	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, p) }
 	return netpoll.Admission{Loop: h.sockets, Open: open, Input: g.input}, true
@@ -74,8 +78,9 @@ func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 
 func (g *greeting) run(full bool) (peer, *wire.Error) {
 	header, err := g.readHeader()
-	if header == wire.HeaderSASL {
-		if err := g.authenticate(); err != nil {
+	usesSASL := header == wire.HeaderSASL
+	if usesSASL {
+		if g.identity, err = g.authenticate(); err != nil {
 			return peer{}, err
 		}
 		if !full {
@@ -97,6 +102,9 @@ func (g *greeting) run(full bool) (peer, *wire.Error) {
 	if err := g.readFrame(wire.KindOpen, open.Decode); err != nil {
 		return peer{}, err
 	}
+	if !usesSASL {
+		g.identity, err = g.login("", nil)
+	}
 	product, _ := open.Properties.Get("product").Text()
 	return peer{
 		clientID:    string(open.ContainerID),
@@ -104,35 +112,7 @@ func (g *greeting) run(full bool) (peer, *wire.Error) {
 		qpidJMS:     string(product) == "QpidJMS",
 		frameSize:   int(min(open.MaxFrameSize.Or(wire.DefaultMaxFrameSize), 1<<30)),
 		idleTimeout: time.Duration(open.IdleTimeoutMillis) * time.Millisecond,
-	}, nil
-}
-
-// authenticate takes any credentials, as there are no logins.
-func (g *greeting) authenticate() *wire.Error {
-	g.layer = wire.HeaderSASL
-	g.write((&wire.SASLMechanisms{Mechanisms: mechanisms}).Append([]byte(g.layer)))
-	var choice wire.SASLInit
-	if err := g.readFrame(wire.KindSASLInit, choice.Decode); err != nil {
-		return err
-	}
-	if !mechanisms.Has(string(choice.Mechanism)) {
-		return wire.Errorf(wire.UnauthorizedAccess, "SASL mechanism %.40q is not supported", choice.Mechanism)
-	}
-	if string(choice.Mechanism) == "PLAIN" {
-		response := wire.SASLResponse{Response: choice.InitialResponse}
-		if len(response.Response) == 0 {
-			g.write(new(wire.SASLChallenge).Append(nil))
-			if err := g.readFrame(wire.KindSASLResponse, response.Decode); err != nil {
-				return err
-			}
-		}
-		if bytes.Count(response.Response, []byte{0}) != 2 {
-			return wire.Errorf(wire.UnauthorizedAccess, "the SASL PLAIN response does not have three fields")
-		}
-	}
-	g.write((&wire.SASLOutcome{Code: wire.SASLOK}).Append(nil))
-	g.layer = ""
-	return nil
+	}, err
 }
 
 // write leaves it to the next read to notice a broken socket.
@@ -191,7 +171,7 @@ func (g *greeting) refuse(err *wire.Error) {
 	refusal := []byte(wire.HeaderAMQP)
 	switch g.layer {
 	case wire.HeaderSASL:
-		refusal = (&wire.SASLOutcome{Code: wire.SASLBadCredentials}).Append(nil)
+		refusal = (&wire.SASLOutcome{Code: saslCode(err)}).Append(nil)
 	case wire.HeaderAMQP:
 		refusal = appendRefusal(nil, err)
 	}

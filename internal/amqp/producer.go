@@ -1,8 +1,6 @@
 package amqp
 
 import (
-	"bytes"
-
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/rotamq/rota/engine"
@@ -62,12 +60,14 @@ func (s *session) attachProducer(request, reply *wire.Attach) (_ link, err *wire
 		err = wire.Errorf(wire.InvalidField, "a sending link needs a target")
 	case target.Dynamic:
 		p.creates, err = c.createTemporary(&target.Terminus)
-		p.destination = destination{target.Address, p.creates}
+		p.destination = destination{topic: target.Address, temporary: p.creates}
 	case len(target.Address) == 0:
 		p.relays = true
 	default:
 		kind := kindOf(&target.Terminus)
-		err = c.hub.resolve(&p.destination, kind, target.Address)
+		if err = c.hub.resolve(&p.destination, kind, target.Address); err == nil {
+			_, err = c.reach(&p.destination, target.Address)
+		}
 		if err == nil && kind == jms.Queue && p.destination.temporary == nil {
 			c.syncFirst()
 		}
@@ -181,79 +181,6 @@ func (p *producer) onMessage(encoded []byte) {
 		t.enlist(m)
 	case c.held.len() > 0 || !t.publish(m):
 		c.hold(heldTransfer{transfer: t}, m)
-	}
-}
-
-func (p *producer) decode(encoded []byte, sections *wire.Message, properties *wire.Properties) *wire.Error {
-	if err := sections.Split(encoded); err != nil {
-		return err
-	}
-	if err := properties.Decode(sections.Properties); err != nil {
-		return err
-	}
-	sections.Properties = nil // or Validate would decode them again
-	if p.annotations.whole && bytes.Equal(sections.Annotations, p.annotations.encoded) {
-		sections.Annotations = nil
-	} else {
-		p.annotations.read(sections.Annotations)
-	}
-	return sections.Validate()
-}
-
-// message returns what was sent as the engine takes it, valid until the next call.
-func (p *producer) message(encoded []byte, sections *wire.Message, properties *wire.Properties) (_ *engine.Message, err *wire.Error) {
-	h := p.session.conn.hub
-	if p.relays {
-		err = h.resolve(&p.destination, p.annotations.kind, properties.To)
-	}
-	if err == nil {
-		err = p.destination.check()
-	}
-	if err != nil {
-		return nil, err
-	}
-	m := &h.incoming
-	*m = engine.Message{
-		Format: engine.FormatAMQP, Topic: p.destination.topic,
-		Properties: encoded[:sections.BareStart], Payload: encoded[sections.BareStart:],
-	}
-	if sections.HeaderEnd != sections.AnnotationsStart {
-		// Delivery annotations are for one hop.
-		h.incomingHead = append(h.incomingHead[:0], encoded[:sections.HeaderEnd]...)
-		h.incomingHead = append(h.incomingHead, encoded[sections.AnnotationsStart:sections.BareStart]...)
-		m.Properties = h.incomingHead
-	}
-	if sections.Header.Durable {
-		m.QoS = 1
-	}
-	if m.ExpiresAt = max(properties.AbsoluteExpiryTime.Value, 0); m.ExpiresAt == 0 && sections.Header.TTLMillis.Value != 0 {
-		m.ExpiresAt = h.nowMilli() + int64(sections.Header.TTLMillis.Value)
-	}
-	if at := p.annotations.deliveryTime; at != 0 && at > h.nowMilli() {
-		m.NotBefore = at
-	}
-	return m, nil
-}
-
-// lastAnnotations are those of a link's last message. The next usually has the
-// same, and they then need neither checking nor reading: bad ones end the link.
-type lastAnnotations struct {
-	encoded      []byte
-	whole        bool // false if they were too long to keep
-	kind         jms.Destination
-	deliveryTime int64
-}
-
-const lastAnnotationsMax = 128
-
-func (a *lastAnnotations) read(annotations wire.Map) {
-	if a.whole = len(annotations) <= lastAnnotationsMax; a.whole {
-		a.encoded = append(a.encoded[:0], annotations...)
-	}
-	a.kind = jms.Annotated(annotations, jms.DestinationAnnotation)
-	at, ok := annotations.Get(jms.DeliveryTimeAnnotation), false
-	if a.deliveryTime, ok = at.Int(); !ok {
-		a.deliveryTime, _ = at.Timestamp()
 	}
 }
 

@@ -9,12 +9,15 @@ package amqp
 import (
 	"log/slog"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -52,7 +55,10 @@ type Options struct {
 	// MaxIdleTimeout lowers the idle timeout that clients are told; 0 leaves it.
 	MaxIdleTimeout time.Duration
 	// InputTimeout closes a connection whose unfinished message keeps others waiting.
-	InputTimeout    time.Duration
+	InputTimeout time.Duration
+	// ConnectTimeout bounds a login's wait for its turn.
+	ConnectTimeout  time.Duration
+	Gate            *access.Gate
 	CompileSelector func(text string) (engine.Selector, error)
 	Log             *slog.Logger
 }
@@ -73,6 +79,7 @@ type Server struct {
 func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server {
 	s := &Server{options: options, engine: e, log: quietlog.New(options.Log)}
 	s.temporaries.byAddress = make(map[string]*temporary)
+	options.Gate.SetTemporaries(s.temporaries.exists)
 	for i, loop := range loops {
 		h := &Hub{
 			Server:     s,
@@ -80,7 +87,7 @@ func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server
 			loop:       e.Loop(i),
 			journal:    e.Loop(i).Journal(),
 			conns:      make(map[*conn]bool),
-			containers: make(map[string]container),
+			containers: make(map[string][]*conn),
 			queues:     make(map[string]bool),
 		}
 		h.assembly.init(h)
@@ -102,12 +109,15 @@ func (s *Server) logFault(message, clientID string, address net.Addr, err *wire.
 }
 
 func (s *Server) warn(message, clientID string, address net.Addr, err *wire.Error) {
-	from := ""
-	if address != nil {
-		from = address.String()
-	}
-	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", from,
+	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", addressText(address),
 		"reason", string(err.Condition), "cause", err.Description)
+}
+
+func addressText(address net.Addr) string {
+	if address == nil {
+		return ""
+	}
+	return address.String()
 }
 
 // A Hub is the connections of one loop. Its methods may be called only there.
@@ -117,8 +127,8 @@ type Hub struct {
 	loop       *engine.Loop
 	journal    engine.Journal
 	conns      map[*conn]bool
-	containers map[string]container
-	queues     map[string]bool // the engine topics of queues known to exist
+	containers map[string][]*conn // by client ID; all of one are the same user's
+	queues     map[string]bool    // the engine topics of queues known to exist
 	assembly   assembly
 	serial     uint64 // makes the names of unshared non-durable subscriptions unique
 
@@ -127,6 +137,7 @@ type Hub struct {
 	flow                 wire.Flow
 	incoming             engine.Message
 	incomingHead         []byte
+	stamper              jms.Stamper
 	outgoingHeader       []byte
 	converter            jms.Converter
 	tag                  [4]byte
@@ -134,14 +145,27 @@ type Hub struct {
 	finishedTransactions []*transaction
 }
 
-// A container is the connections that have one container ID.
-type container struct {
-	conns int
-	sole  bool
+// Count is the number of the hub's connections.
+func (h *Hub) Count() int { return len(h.conns) }
+
+// Clients yields each of the hub's connections.
+func (h *Hub) Clients(yield func(access.Client)) {
+	for c := range h.conns {
+		yield(access.Client{
+			ID: c.clientID, User: c.rights.User(), Protocol: config.AMQP, Address: addressText(c.socket.RemoteAddr()),
+			Connected: true, Since: c.since, Subscriptions: len(c.consumers),
+		})
+	}
 }
 
-// Clients counts the hub's connections.
-func (h *Hub) Clients() int { return len(h.conns) }
+// Disconnect closes the connections that have a client ID, and reports whether there were any.
+func (h *Hub) Disconnect(clientID string) bool {
+	conns := slices.Clone(h.containers[clientID])
+	for _, c := range conns {
+		c.close(wire.Errorf(wire.ConnectionForced, "an administrator closed the connection"))
+	}
+	return len(conns) > 0
+}
 
 // Settled reports that no client waits for the disk.
 func (h *Hub) Settled() bool {

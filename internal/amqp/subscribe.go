@@ -35,11 +35,11 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	}
 	w, err := c.wishFor(string(request.Name), reply.Source)
 	if err == nil {
+		err = c.authorize(&w)
+	}
+	if err == nil {
 		h.loop.InitConsumer(&l.room, c.clientID, l)
-		err = c.despiteLingerers(w.spec.Key, func() (err error) {
-			l.member, err = l.room.Subscribe(w.spec, w.member)
-			return err
-		})
+		err = c.despiteLingerers(w.spec.Key, func() error { return l.join(w) })
 	}
 	if err != nil {
 		l.creates.remove()
@@ -54,12 +54,40 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	}
 	c.consumers[l] = true
 	l.updateRoom()
-	// Routing is in force already, and credit follows this call to the owner.
-	l.member.Attach(w.member, func() {})
 	if w.spec.Durable {
 		c.syncFirst()
 	}
 	return l, nil
+}
+
+func (l *consumer) join(w wish) (err error) {
+	if l.member, err = l.room.Subscribe(w.spec, w.member); err != nil {
+		return err
+	}
+	// Routing is in force already, and credit follows this call to the owner.
+	if err = l.member.Attach(w.member, func() {}); err != nil {
+		l.member.Unsubscribe()
+	}
+	return err
+}
+
+// authorize also gives a wish what its policy says.
+func (c *conn) authorize(w *wish) *wire.Error {
+	if w.temporary != nil {
+		return nil // it is the client's own
+	}
+	_, err := c.rights.Subscribe(&w.spec)
+	if err != nil {
+		return unauthorized(err)
+	}
+	// A queue keeps every message, so there the selector is the consumer's.
+	if policy := &w.spec.Policy; w.spec.Key.Owner == engine.OwnerQueues {
+		if w.member.Selector == nil {
+			w.member.Selector, err = c.hub.options.CompileSelector(policy.Selector)
+		}
+		policy.Selector = ""
+	}
+	return engineRefusal(w.spec.Key, err)
 }
 
 // wishFor reads a source, and leaves in it only the filters that are applied.
@@ -139,6 +167,9 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 		Key: engine.Key{Owner: c.clientID, Name: name}, Filter: string(source.Address), Selector: selector, NoLocal: noLocal,
 		Shared: true, Exclusive: !shared, Durable: durable, Pinned: durable, Volatile: !durable && !global,
 	}
+	if !durable && !shared && isNamed(spec.Filter) {
+		return h.namedSpec(spec)
+	}
 	switch err := mqtt.CheckFilter(spec.Filter, h.options.MaxTopicDepth); {
 	case err != nil:
 		return spec, badAddress("%v", err)
@@ -160,6 +191,37 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 	return spec, nil
 }
 
+// The topics that stand for a named durable. Its name and a filter follow.
+const (
+	namedPrefix     = "$durable/"
+	exclusivePrefix = "$durable-exclusive/"
+)
+
+func isNamed(topic string) bool {
+	return strings.HasPrefix(topic, namedPrefix) || strings.HasPrefix(topic, exclusivePrefix)
+}
+
+// namedSpec turns a plain consumer's spec into that of the named durable in its filter.
+func (h *Hub) namedSpec(plain engine.Spec) (engine.Spec, *wire.Error) {
+	_, path, _ := strings.Cut(plain.Filter, "/")
+	name, filter, _ := strings.Cut(path, "/")
+	spec := engine.Spec{
+		Key: engine.Key{Owner: engine.OwnerNamed, Name: "/" + path}, Filter: filter, Selector: plain.Selector, AnySelector: true,
+		Shared: true, Durable: true, Exclusive: strings.HasPrefix(plain.Filter, exclusivePrefix),
+	}
+	switch err := mqtt.CheckFilter(filter, h.options.MaxTopicDepth); {
+	case name == "" || filter == "" || strings.ContainsAny(name, "+#"):
+		return spec, badAddress("%.64q needs a name without wildcards, and a filter, after its prefix", plain.Filter)
+	case err != nil:
+		return spec, badAddress("%v", err)
+	case isTemporary([]byte(filter)) || strings.HasPrefix(filter, jms.QueuePrefix):
+		return spec, badAddress("a queue or a temporary destination cannot have a named durable")
+	case plain.NoLocal:
+		return spec, wire.Errorf(wire.NotAllowed, "a named durable cannot have no-local")
+	}
+	return spec, nil
+}
+
 // despiteLingerers runs an operation on a subscription. If detached links of
 // this connection are in the way, their time is up and it is run again.
 func (c *conn) despiteLingerers(key engine.Key, operation func() error) *wire.Error {
@@ -173,54 +235,4 @@ func (c *conn) despiteLingerers(key engine.Key, operation func() error) *wire.Er
 		err = operation()
 	}
 	return engineRefusal(key, err)
-}
-
-// unsubscribe deletes a durable subscription.
-func (c *conn) unsubscribe(key engine.Key) *wire.Error {
-	err := c.despiteLingerers(key, func() error { return c.hub.loop.Unpin(key) })
-	if err != nil {
-		c.logFault("refused to unsubscribe", err)
-	} else {
-		c.syncFirst()
-	}
-	return err
-}
-
-// A lookup is a link without a source. It finds a durable subscription by its
-// name, so that closing the link can delete it.
-type lookup struct {
-	session *session
-	handle  uint32
-	key     engine.Key
-}
-
-func (s *session) attachLookup(request, reply *wire.Attach) (link, *wire.Error) {
-	name, suffix, _ := strings.Cut(string(request.Name), "|")
-	key := engine.Key{Owner: s.conn.clientID, Name: name}
-	if request.DesiredCapabilities.Has("global") || strings.HasPrefix(suffix, "global") {
-		key.Owner = engine.OwnerSharedDurable
-	}
-	spec, ok := s.conn.hub.loop.Pinned(key)
-	if !ok {
-		return nil, engineRefusal(key, engine.ErrNotFound)
-	}
-	reply.Source = &wire.Source{Terminus: wire.Terminus{
-		Address: []byte(spec.Filter), Durable: wire.DurableUnsettledState, ExpiryPolicy: wire.ExpireNever,
-		Capabilities: wire.MakeSymbols("topic"),
-	}}
-	return &lookup{s, request.Handle, key}, nil
-}
-
-// onFlow says no to a client that would otherwise wait for messages forever.
-func (l *lookup) onFlow(flow *wire.Flow) {
-	if flow.LinkCredit.Value > 0 {
-		l.session.endLink(l.handle, wire.Errorf(wire.NotImplemented, "a link without a source cannot consume"))
-	}
-}
-
-func (l *lookup) release(closed bool) *wire.Error {
-	if !closed {
-		return nil
-	}
-	return l.session.conn.unsubscribe(l.key)
 }

@@ -195,6 +195,11 @@ func (txn *transaction) admit() bool {
 	c, h := txn.conn(), txn.conn().hub
 	for offset := 0; offset < len(txn.sends.bytes()); {
 		offset = txn.sends.read(offset, &h.incoming)
+		// The right may have gone since the send. A temporary destination's goes with it.
+		if _, err := c.mayPublish(h.incoming.Topic); err != nil && !isTemporary(h.incoming.Topic) {
+			txn.doom(err)
+			break
+		}
 		switch status := h.loop.Admit(&c.publisher, &h.incoming); status {
 		case engine.Paused:
 			return false

@@ -163,6 +163,8 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		TransactionBytes: int(max(settings.Memory/8, 4*settings.MaxPacketSize)),
 		MaxIdleTimeout:   settings.MaxKeepAlive,
 		InputTimeout:     settings.StallTimeout,
+		ConnectTimeout:   settings.ConnectTimeout,
+		Gate:             b.gate,
 		CompileSelector:  b.selectors.Compile,
 		Log:              log,
 	}, b.engine, b.loops)

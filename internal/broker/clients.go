@@ -8,6 +8,7 @@ import (
 
 func (b *Broker) reauthorize(i int) {
 	b.mqtt.Hub(i).Reauthorize()
+	b.amqp.Hub(i).Reauthorize()
 }
 
 // Clients implements admin.Backend.

@@ -36,7 +36,7 @@ func (b *Broker) snapshot() (*snapshot, error) {
 	return s, b.onEveryLoop(func(i int) {
 		clients, sessions := b.mqtt.Hub(i).Counts()
 		s.loops = append(s.loops, b.engine.Loop(i).Stats())
-		s.clients, s.sessions = s.clients+clients+b.amqp.Hub(i).Clients(), s.sessions+sessions
+		s.clients, s.sessions = s.clients+clients+b.amqp.Hub(i).Count(), s.sessions+sessions
 	})
 }
 

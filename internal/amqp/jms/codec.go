@@ -106,7 +106,8 @@ func (s *noticeScratch) annotateHead(m *engine.Message) {
 func (s *noticeScratch) annotateBare(m *engine.Message, added [][2]string) {
 	var bare wire.Message
 	var p wire.Properties
-	_, _ = bare.Split(m.Payload), p.Decode(bare.Properties) // likewise
+	_ = bare.Split(m.Payload) // likewise
+	_ = p.Decode(bare.Properties)
 	s.text = append(append(s.text[:0], engine.NoticePrefix...), m.Topic...)
 	p.To, p.AbsoluteExpiryTime = s.text, wire.Optional[int64]{}
 	dst, mark := wire.BeginApplicationProperties(p.Append(s.payload[:0]))

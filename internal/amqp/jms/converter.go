@@ -12,6 +12,9 @@ const (
 	groupIDName = "JMSXGroupID"
 )
 
+// UserIDName is the JMS property that names the sender. MQTT cannot set it.
+const UserIDName = "JMSXUserID"
+
 // The values of typeAnnotation.
 const (
 	bytesMessage = 3

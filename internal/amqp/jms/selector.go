@@ -88,7 +88,7 @@ func (f *fields) Field(name string) selector.Value {
 		return textOrNull(f.section().Subject)
 	case groupIDName:
 		return textOrNull(f.section().GroupID)
-	case "JMSXUserID":
+	case UserIDName:
 		return textOrNull(f.section().UserID)
 	case "JMSXGroupSeq":
 		if sequence := f.section().GroupSequence; sequence.Set {

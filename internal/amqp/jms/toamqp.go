@@ -103,7 +103,7 @@ func (c *amqpConversion) gatherUsers(p *wire.Properties) {
 			if p.GroupID == nil {
 				p.GroupID = value
 			}
-		case len(c.users) < propertiesMax:
+		case string(name) != UserIDName && len(c.users) < propertiesMax:
 			c.users = append(c.users, namedValue{name, value})
 		}
 	}

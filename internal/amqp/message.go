@@ -1,0 +1,91 @@
+package amqp
+
+import (
+	"bytes"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/jms"
+	"github.com/rotamq/rota/internal/amqp/wire"
+)
+
+func (p *producer) decode(encoded []byte, sections *wire.Message, properties *wire.Properties) *wire.Error {
+	if err := sections.Split(encoded); err != nil {
+		return err
+	}
+	if err := properties.Decode(sections.Properties); err != nil {
+		return err
+	}
+	sections.Properties = nil // or Validate would decode them again
+	if p.annotations.whole && bytes.Equal(sections.Annotations, p.annotations.encoded) {
+		sections.Annotations = nil
+	} else {
+		p.annotations.read(sections.Annotations)
+	}
+	return sections.Validate()
+}
+
+// message returns what was sent as the engine takes it, valid until the next call.
+func (p *producer) message(encoded []byte, sections *wire.Message, properties *wire.Properties) (*engine.Message, *wire.Error) {
+	c, h := p.session.conn, p.session.conn.hub
+	if p.relays {
+		if err := h.resolve(&p.destination, p.annotations.kind, properties.To); err != nil {
+			return nil, err
+		}
+	}
+	maxLife, err := c.reach(&p.destination, properties.To)
+	if err != nil {
+		return nil, err
+	}
+	m := &h.incoming
+	*m = engine.Message{
+		Format: engine.FormatAMQP, Topic: p.destination.topic,
+		Properties: encoded[:sections.BareStart], Payload: encoded[sections.BareStart:],
+	}
+	if sections.ApplicationProperties != nil || properties.UserID != nil {
+		if err := jms.ReadOptions(sections.ApplicationProperties, m); err != nil {
+			return nil, err
+		}
+	}
+	if sections.HeaderEnd != sections.AnnotationsStart {
+		// Delivery annotations are for one hop.
+		h.incomingHead = append(h.incomingHead[:0], encoded[:sections.HeaderEnd]...)
+		h.incomingHead = append(h.incomingHead, encoded[sections.AnnotationsStart:sections.BareStart]...)
+		m.Properties = h.incomingHead
+	}
+	if sections.Header.Durable {
+		m.QoS = 1
+	}
+	if m.ExpiresAt = max(properties.AbsoluteExpiryTime.Value, 0); m.ExpiresAt == 0 && sections.Header.TTLMillis.Value != 0 {
+		m.ExpiresAt = h.nowMilli() + int64(sections.Header.TTLMillis.Value)
+	}
+	if at := p.annotations.deliveryTime; at != 0 && at > h.nowMilli() {
+		m.NotBefore = at
+	}
+	stated := m.ExpiresAt
+	if h.loop.Complete(m, c.rights.Sender(), maxLife); m.ExpiresAt != stated {
+		h.stamper.Stamp(m, h.nowMilli())
+	}
+	return m, nil
+}
+
+// lastAnnotations are those of a link's last message. The next usually has the
+// same, and they then need neither checking nor reading: bad ones end the link.
+type lastAnnotations struct {
+	encoded      []byte
+	whole        bool // false if they were too long to keep
+	kind         jms.Destination
+	deliveryTime int64
+}
+
+const lastAnnotationsMax = 128
+
+func (a *lastAnnotations) read(annotations wire.Map) {
+	if a.whole = len(annotations) <= lastAnnotationsMax; a.whole {
+		a.encoded = append(a.encoded[:0], annotations...)
+	}
+	a.kind = jms.Annotated(annotations, jms.DestinationAnnotation)
+	at, ok := annotations.Get(jms.DeliveryTimeAnnotation), false
+	if a.deliveryTime, ok = at.Int(); !ok {
+		a.deliveryTime, _ = at.Timestamp()
+	}
+}
