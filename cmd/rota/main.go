@@ -27,6 +27,8 @@ type commandLine struct {
 	Subscriptions subscriptionsCommand `cmd:"" help:"List, show, peek at, change, purge or delete a running broker's subscriptions."`
 	Clients       clientsCommand       `cmd:"" help:"List, show, disconnect or delete a running broker's clients."`
 	Store         storeCommand         `cmd:"" help:"Verify, inspect, repair, back up or restore a data directory."`
+	Passwd        passwdCommand        `cmd:"" help:"Add, change, delete or list the users of a password file."`
+	Config        configCommand        `cmd:"" help:"Check a configuration."`
 	Version       versionCommand       `cmd:"" help:"Print the version."`
 }
 
@@ -56,7 +58,7 @@ func run(ctx context.Context, args []string) error {
 }
 
 func parse(args []string) (*commandLine, *kong.Context, error) {
-	cli := &commandLine{Serve: newServeCommand()}
+	cli := &commandLine{Serve: newServeCommand(), Config: newConfigCommand()}
 	parser, err := kong.New(cli,
 		kong.Name("rota"),
 		kong.Description("Rota is a publish/subscribe broker."),

@@ -31,7 +31,8 @@ type accounts struct {
 }
 
 type account struct {
-	hash passwd.Hash
+	hash        passwd.Hash
+	fingerprint fingerprint
 	// verified is the keyed digest of the password, once it has passed the slow hash.
 	verified atomic.Pointer[[]byte]
 }
@@ -46,17 +47,17 @@ func loadAccounts(path string) (*accounts, error) {
 	}
 	all := &accounts{byName: map[string]*account{}}
 	for user, hash := range file.Users() {
-		all.byName[user], all.hashes = &account{hash: hash}, append(all.hashes, hash)
+		all.byName[user], all.hashes = &account{hash: hash, fingerprint: fingerprintOf(hash.String())}, append(all.hashes, hash)
 	}
 	return all, nil
 }
 
 // find returns nil unless the user has that very hash.
-func (all *accounts) find(user, hash string) *account {
+func (all *accounts) find(user string, hash fingerprint) *account {
 	if all == nil {
 		return nil
 	}
-	if a := all.byName[user]; a != nil && a.hash.String() == hash {
+	if a := all.byName[user]; a != nil && a.fingerprint == hash {
 		return a
 	}
 	return nil
@@ -68,14 +69,14 @@ func (all *accounts) inherit(old *accounts) {
 		return
 	}
 	for user, a := range all.byName {
-		if before := old.find(user, a.hash.String()); before != nil {
+		if before := old.find(user, a.fingerprint); before != nil {
 			a.verified.Store(before.verified.Load())
 		}
 	}
 }
 
-// verify returns the hash that the password matches.
-func (all *accounts) verify(queue *hashQueue, deadline time.Time, from netip.Addr, user string, password []byte) (string, error) {
+// verify names the hash that the password matches.
+func (all *accounts) verify(queue *hashQueue, deadline time.Time, from netip.Addr, user string, password []byte) (fingerprint, error) {
 	if len(all.hashes) == 0 || len(password) > passwd.MaxPassword {
 		return "", ErrBadLogin
 	}
@@ -102,5 +103,5 @@ func (all *accounts) verify(queue *hashQueue, deadline time.Time, from netip.Add
 	if !good {
 		return "", ErrBadLogin
 	}
-	return a.hash.String(), nil
+	return a.fingerprint, nil
 }

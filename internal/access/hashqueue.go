@@ -37,12 +37,16 @@ func newHashQueue(hashers int) *hashQueue {
 	return q
 }
 
-// run calls work in its turn. It reports false if the queue is full, or the deadline comes first.
-func (q *hashQueue) run(deadline time.Time, from netip.Addr, work func()) bool {
+func (q *hashQueue) laneOf(from netip.Addr) *turnstile {
 	if from.Is6() { // one host may have a whole /64
 		from = netip.PrefixFrom(from, 64).Masked().Addr()
 	}
-	lane := &q.lanes[maphash.Comparable(q.seed, from)%lanes]
+	return &q.lanes[maphash.Comparable(q.seed, from)%lanes]
+}
+
+// run calls work in its turn. It reports false if the queue is full, or the deadline comes first.
+func (q *hashQueue) run(deadline time.Time, from netip.Addr, work func()) bool {
+	lane := q.laneOf(from)
 	defer q.all.waiting.Add(-1)
 	defer lane.waiting.Add(-1)
 	if all, inLane := q.all.waiting.Add(1), lane.waiting.Add(1); all > maxWaiting || inLane > maxWaitingInLane {

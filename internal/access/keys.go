@@ -5,7 +5,6 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rsa"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
@@ -23,8 +22,6 @@ const (
 	minSecretSize = 32
 )
 
-type fingerprint [sha256.Size]byte
-
 // A signingKey takes only the algorithms of its type, whatever a token asks for.
 type signingKey struct {
 	id          string // from a JWK set; may be empty
@@ -40,7 +37,7 @@ func parseSecret(text string) ([]signingKey, error) {
 	case strings.Contains(text, "-----BEGIN") || strings.Contains(text, `"kty"`):
 		return nil, errors.New("this is a key, not a shared secret; use jwt_key_file")
 	}
-	return []signingKey{{key: []byte(text), algorithms: []string{"HS256", "HS384", "HS512"}, fingerprint: sha256.Sum256([]byte(text))}}, nil
+	return []signingKey{{key: []byte(text), algorithms: []string{"HS256", "HS384", "HS512"}, fingerprint: fingerprintOf(text)}}, nil
 }
 
 func parsePublicKeys(text string) (keys []signingKey, err error) {
@@ -74,7 +71,7 @@ func newSigningKey(public any) (signingKey, error) {
 	if err != nil || key.algorithms == nil {
 		return key, errors.New("want an RSA, P-256, P-384, P-521 or Ed25519 key")
 	}
-	key.fingerprint = sha256.Sum256(der)
+	key.fingerprint = fingerprintOf(string(der))
 	return key, nil
 }
 

@@ -24,6 +24,7 @@ var (
 type Logins struct {
 	clients, admins *accounts
 	tokens          *tokens // nil if none are taken
+	certificates    bool    // some listener asks for one
 	required        bool
 	groupsOf        map[string][]string
 }
@@ -31,6 +32,7 @@ type Logins struct {
 // LoadLogins reads and checks the password and key files. It changes nothing.
 func LoadLogins(settings config.Settings) (_ *Logins, err error) {
 	l := &Logins{required: settings.HasLogins() && !settings.AllowAnonymous, groupsOf: map[string][]string{}}
+	l.certificates = settings.TakesCertificates()
 	if l.clients, err = loadAccounts(settings.PasswordFile); err != nil {
 		return nil, fmt.Errorf("password_file: %w", err)
 	}
@@ -67,11 +69,16 @@ type Identity struct {
 	amqp    bool
 }
 
-// A login is a proven user. With neither hash nor token, the certificate is the proof.
+// A login is a proven user. With neither fingerprint, the certificate is the proof.
+// The exported fields are stored as JSON, and their keys never change.
 type login struct {
-	user, commonName string
-	hash             string // of the password that it gave
-	token            *token
+	User       string `json:"user"`
+	CommonName string `json:"cn,omitzero"`
+	// Password stands for the hash that the password matched, and Signer for a token's key and claim rules.
+	Password    fingerprint `json:"password,omitzero"`
+	Signer      fingerprint `json:"signer,omitzero"`
+	TokenGroups []string    `json:"groups,omitzero"`
+	expires     time.Time
 }
 
 // Login may wait until the deadline for its turn to hash, so it must not run on a loop.
@@ -81,22 +88,20 @@ func (g *Gate) Login(deadline time.Time, c Credentials) (_ Identity, err error) 
 	id := Identity{gate: g, address: ipOf(c.Address), amqp: c.Protocol == config.AMQP}
 	var l login
 	if c.Certificate != nil {
-		l.commonName = c.Certificate.Subject.CommonName
+		l.CommonName = c.Certificate.Subject.CommonName
 	}
 	// Without a way to check it, a user name is only a claim, and counts for nothing.
 	checkable := logins.clients != nil || logins.tokens != nil
 	switch {
 	case logins.tokens != nil && looksLikeToken(c.Password):
-		if l.token, err = logins.tokens.verify(string(c.Password)); err == nil {
-			l.user = l.token.user
-		}
+		err = logins.tokens.verify(string(c.Password), &l)
 	case logins.clients != nil && len(c.Password) > 0:
-		l.user = c.User
-		l.hash, err = logins.clients.verify(g.clientHashing, deadline, id.address, c.User, c.Password)
+		l.User = c.User
+		l.Password, err = logins.clients.verify(g.clientHashing, deadline, id.address, c.User, c.Password)
 	case checkable && len(c.Password) > 0:
 		err = ErrBadLogin
-	case l.commonName != "":
-		l.user = l.commonName
+	case l.CommonName != "":
+		l.User = l.CommonName
 	case checkable && c.User != "":
 		err = ErrBadLogin
 	case logins.required:
@@ -125,9 +130,9 @@ func (ls *Logins) recheck(l *login) error {
 	case l == nil && ls.required:
 		return ErrLoginRequired
 	case l == nil:
-	case l.hash != "" && ls.clients.find(l.user, l.hash) == nil:
+	case l.Password != "" && ls.clients.find(l.User, l.Password) == nil:
 		return errors.New("the user was removed, or has a new password")
-	case l.token != nil && !ls.tokens.stillTrusts(l.token):
+	case l.Signer != "" && !ls.tokens.trusts(l.Signer):
 		return errors.New("the token's key or claims are no longer trusted")
 	}
 	return nil
@@ -137,10 +142,10 @@ func (ls *Logins) groups(l *login) []string {
 	switch {
 	case l == nil:
 		return nil
-	case l.token == nil:
-		return ls.groupsOf[l.user]
+	case l.TokenGroups == nil:
+		return ls.groupsOf[l.User]
 	}
-	return slices.Concat(ls.groupsOf[l.user], l.token.groups)
+	return slices.Concat(ls.groupsOf[l.User], l.TokenGroups)
 }
 
 // User is the proven name, or empty for an anonymous client.
@@ -148,20 +153,26 @@ func (id *Identity) User() string {
 	if id.login == nil {
 		return ""
 	}
-	return id.login.user
+	return id.login.User
 }
 
 // Expires is when the protocol must end the connection, or the zero time for never.
 func (id *Identity) Expires() time.Time {
-	if id.login == nil || id.login.token == nil {
+	if id.login == nil {
 		return time.Time{}
 	}
-	return id.login.token.expires
+	return id.login.expires
 }
 
 // MayTakeOver reports whether the client may resume, replace or disconnect what
 // the given user made under its client ID. What was made anonymously is anyone's.
 func (id *Identity) MayTakeOver(owner string) bool { return owner == "" || owner == id.User() }
+
+// HasLogins reports whether a client has any way to prove who it is.
+func (g *Gate) HasLogins() bool {
+	logins := g.rules.Load().logins
+	return logins.clients != nil || logins.tokens != nil || logins.certificates
+}
 
 // AdminProtected reports whether the admin port has credentials.
 func (g *Gate) AdminProtected() bool { return g.rules.Load().logins.admins != nil }

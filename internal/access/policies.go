@@ -44,7 +44,7 @@ type audience struct {
 
 func must[T any](value T, err error) T {
 	if err != nil {
-		panic("access: a policy was not checked: " + err.Error())
+		panic("access: " + err.Error())
 	}
 	return value
 }

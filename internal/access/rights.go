@@ -70,7 +70,7 @@ func (r *Rights) refresh() {
 		c.protocol = config.AMQP
 	}
 	if r.login != nil {
-		c.commonName = r.login.commonName
+		c.commonName = r.login.CommonName
 	}
 	s.values = pattern.NewValues(c.user, c.clientID, c.commonName, c.groups)
 	s.policies = all.applyingTo(&c)
@@ -148,7 +148,7 @@ func (r *Rights) Sender() []byte {
 	case r.login == nil:
 		r.sender = []byte("c" + r.clientID)
 	default:
-		r.sender = fmt.Appendf(nil, "u%d:%s%s", len(r.login.user), r.login.user, r.login.commonName)
+		r.sender = fmt.Appendf(nil, "u%d:%s%s", len(r.login.User), r.login.User, r.login.CommonName)
 	}
 	return r.sender
 }

@@ -29,15 +29,6 @@ type tokens struct {
 
 type claimRules struct{ issuer, audience, user, groups string }
 
-// A token is what a verified one said, and what it was verified by.
-type token struct {
-	user    string
-	groups  []string
-	expires time.Time
-	key     fingerprint
-	claims  *claimRules
-}
-
 func loadTokens(s config.Settings) (*tokens, error) {
 	t := &tokens{claims: claimRules{s.JWTIssuer, s.JWTAudience, s.JWTUserClaim, s.JWTGroupsClaim}}
 	for _, file := range []struct {
@@ -55,7 +46,11 @@ func loadTokens(s config.Settings) (*tokens, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", file.key, file.path, err)
 		}
-		t.keys = append(t.keys, keys...)
+		for _, key := range keys {
+			// A change of the claim rules revokes a login, as one of its key does.
+			key.fingerprint = fingerprintOf(string(key.fingerprint), s.JWTIssuer, s.JWTAudience, s.JWTUserClaim, s.JWTGroupsClaim)
+			t.keys = append(t.keys, key)
+		}
 	}
 	if t.keys == nil {
 		return nil, nil
@@ -70,16 +65,17 @@ func looksLikeToken(password []byte) bool {
 
 func badToken(cause string) error { return fmt.Errorf("%w: the token %s", ErrBadLogin, cause) }
 
-func (t *tokens) verify(text string) (*token, error) {
+// verify fills l in from a token.
+func (t *tokens) verify(text string, l *login) error {
 	if len(text) > maxTokenSize {
-		return nil, badToken(fmt.Sprintf("is past the limit of %d bytes", maxTokenSize))
+		return badToken(fmt.Sprintf("is past the limit of %d bytes", maxTokenSize))
 	}
 	// A token that is read from a file often brings its line end along.
 	text = strings.TrimSpace(text)
 	claims := jwt.MapClaims{}
 	parsed, parts, err := jwt.NewParser().ParseUnverified(text, claims)
 	if err != nil || parsed.Header["crit"] != nil {
-		return nil, badToken("is malformed")
+		return badToken("is malformed")
 	}
 	id, _ := parsed.Header["kid"].(string)
 	signer := slices.IndexFunc(t.keys, func(key signingKey) bool {
@@ -87,18 +83,14 @@ func (t *tokens) verify(text string) (*token, error) {
 			parsed.Method.Verify(parts[0]+"."+parts[1], parsed.Signature, key.key) == nil
 	})
 	if signer < 0 {
-		return nil, badToken("is not signed by a trusted key")
+		return badToken("is not signed by a trusted key")
 	}
-	verified, err := t.claims.read(claims)
-	if err != nil {
-		return nil, err
-	}
-	verified.key = t.keys[signer].fingerprint
-	return verified, nil
+	l.Signer = t.keys[signer].fingerprint
+	return t.claims.read(claims, l)
 }
 
 // read quotes nothing of the token in its errors.
-func (rules *claimRules) read(claims jwt.MapClaims) (*token, error) {
+func (rules *claimRules) read(claims jwt.MapClaims, l *login) error {
 	options := []jwt.ParserOption{jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew), jwt.WithIssuer(rules.issuer)}
 	if rules.audience != "" {
 		options = append(options, jwt.WithAudience(rules.audience))
@@ -109,19 +101,19 @@ func (rules *claimRules) read(claims jwt.MapClaims) (*token, error) {
 	user, _ := claim(claims, rules.user).(string)
 	switch {
 	case expires == nil:
-		return nil, badToken("has no exp claim")
+		return badToken("has no exp claim")
 	case !expires.After(time.Now()):
-		return nil, badToken("has expired")
+		return badToken("has expired")
 	case errors.Is(err, jwt.ErrTokenNotValidYet):
-		return nil, badToken("is not valid yet")
+		return badToken("is not valid yet")
 	case err != nil:
-		return nil, badToken("has a wrong or missing iss, aud or nbf claim")
+		return badToken("has a wrong or missing iss, aud or nbf claim")
 	case rules.audience == "" && len(audiences) > 0: // RFC 7519, section 4.1.3
-		return nil, badToken("has an aud claim, but jwt_audience is not set")
+		return badToken("has an aud claim, but jwt_audience is not set")
 	case user == "" || len(user) > passwd.MaxUser:
-		return nil, badToken(fmt.Sprintf("needs a user of 1 to %d bytes in its %s claim", passwd.MaxUser, rules.user))
+		return badToken(fmt.Sprintf("needs a user of 1 to %d bytes in its %s claim", passwd.MaxUser, rules.user))
 	}
-	t := &token{user: user, expires: expires.Time, claims: rules}
+	l.User, l.expires = user, expires.Time
 	groups := claim(claims, rules.groups)
 	list, isList := groups.([]any)
 	if !isList && groups != nil {
@@ -130,11 +122,11 @@ func (rules *claimRules) read(claims jwt.MapClaims) (*token, error) {
 	for _, item := range list {
 		group, ok := item.(string)
 		if !ok || len(list) > maxTokenGroups {
-			return nil, badToken(fmt.Sprintf("may list up to %d names in its %s claim", maxTokenGroups, rules.groups))
+			return badToken(fmt.Sprintf("may list up to %d names in its %s claim", maxTokenGroups, rules.groups))
 		}
-		t.groups = append(t.groups, group)
+		l.TokenGroups = append(l.TokenGroups, group)
 	}
-	return t, nil
+	return nil
 }
 
 // claim also follows a path such as realm_access.roles.
@@ -149,7 +141,6 @@ func claim(claims map[string]any, name string) any {
 	return claims[name]
 }
 
-func (t *tokens) stillTrusts(old *token) bool {
-	return t != nil && t.claims == *old.claims &&
-		slices.ContainsFunc(t.keys, func(key signingKey) bool { return key.fingerprint == old.key })
+func (t *tokens) trusts(signer fingerprint) bool {
+	return t != nil && slices.ContainsFunc(t.keys, func(key signingKey) bool { return key.fingerprint == signer })
 }

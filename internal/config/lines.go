@@ -29,12 +29,13 @@ func (ls lines) of(at location) int {
 
 type lineFinder struct {
 	lines  lines
-	starts []int // the offset of each line
+	starts []int          // the offset of each line
+	counts map[string]int // of the tables in each array so far
 }
 
 // findLines takes valid TOML.
 func findLines(text string) lines {
-	f := lineFinder{lines: lines{}}
+	f := lineFinder{lines: lines{}, counts: map[string]int{}}
 	offset := 0
 	for line := range strings.Lines(text) {
 		f.starts, offset = append(f.starts, offset), offset+len(line)
@@ -42,7 +43,6 @@ func findLines(text string) lines {
 	var parser unstable.Parser
 	parser.Reset([]byte(text))
 	var table location
-	counts := map[string]int{}
 	for parser.NextExpression() {
 		switch expression := parser.Expression(); expression.Kind {
 		case unstable.KeyValue:
@@ -51,8 +51,8 @@ func findLines(text string) lines {
 			table, _ = f.keys(nil, expression)
 		case unstable.ArrayTable:
 			array, line := f.keys(nil, expression)
-			table = array.then(strconv.Itoa(counts[array.key()]))
-			counts[array.key()]++
+			table = array.then(strconv.Itoa(f.counts[array.key()]))
+			f.counts[array.key()]++
 			f.lines[table.key()] = line
 		}
 	}
@@ -62,6 +62,9 @@ func findLines(text string) lines {
 // keys notes each part of a dotted key.
 func (f lineFinder) keys(at location, node *unstable.Node) (_ location, line int) {
 	for it := node.Key(); it.Next(); {
+		if count := f.counts[at.key()]; count > 0 { // a heading goes on in the array's last table
+			at = at.then(strconv.Itoa(count - 1))
+		}
 		at = at.then(string(it.Node().Data))
 		line, _ = slices.BinarySearch(f.starts, int(it.Node().Raw.Offset)+1)
 		for n := range at {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,7 +121,17 @@ type Objects []Object
 func (o *Objects) add(kind Kind, values map[string]any) *fault {
 	object := newObject(kind)
 	*o = append(*o, object)
-	return decodeTable(object, values)
+	if fault := decodeTable(object, values); fault != nil {
+		return fault
+	}
+	// A template that leaves a criterion empty would widen its policy. The API takes that as unset, as Amlen does.
+	set := encodeFields(object)
+	for _, field := range keyedFields(reflect.TypeFor[Criteria]()) {
+		if key := field.Tag.Get("key"); values[key] != nil && set[key] == nil {
+			return badValue(key, "", errors.New("it cannot be empty; leave it out to admit everyone"))
+		}
+	}
+	return nil
 }
 
 // Index returns the place of an object, or -1.

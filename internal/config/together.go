@@ -13,6 +13,11 @@ import (
 // HasLogins reports whether clients can log in with a password or a token.
 func (s Settings) HasLogins() bool { return s.PasswordFile != "" || s.takesTokens() }
 
+// TakesCertificates reports whether some listener asks clients for one.
+func (s Settings) TakesCertificates() bool {
+	return slices.ContainsFunc(s.Listeners, func(l Listener) bool { return l.ClientCA != "" })
+}
+
 func (s Settings) takesTokens() bool { return s.JWTKeyFile != "" || s.JWTSecretFile != "" }
 
 // checkTogether applies the rules that span several settings or tables.
@@ -89,11 +94,27 @@ func (s Settings) Reloaded(next Settings) (_ Settings, needRestart []string, _ e
 			wanted.Set(old)
 		}
 	}
-	if !reflect.DeepEqual(s.Listeners, next.Listeners) {
-		needRestart, next.Listeners = append(needRestart, listenerTable), s.Listeners
+	var moved bool
+	if next.Listeners, moved = reloadedListeners(s.Listeners, next.Listeners); moved {
+		needRestart = append(needRestart, listenerTable)
 	}
 	if fault := next.checkTogether(); fault != nil {
 		return Settings{}, nil, fmt.Errorf("the present ports stay open until a restart: %w", fault)
 	}
 	return next, needRestart, nil
+}
+
+// reloadedListeners keeps the open ports, each with its new options if it has any.
+func reloadedListeners(open, wanted []Listener) (_ []Listener, moved bool) {
+	open, wanted = slices.Clone(open), slices.Clone(wanted)
+	for i, old := range open {
+		match := slices.IndexFunc(wanted, func(l Listener) bool { return l.Protocol == old.Protocol && l.Address == old.Address })
+		if match < 0 {
+			moved = true
+			continue
+		}
+		open[i] = wanted[match]
+		wanted = slices.Delete(wanted, match, match+1)
+	}
+	return open, moved || len(wanted) > 0
 }
