@@ -398,7 +398,7 @@ components:
         Size: {type: integer, description: Bytes in the whole payload.}
         Payload: {type: string}
         Encoding: {enum: [text, base64]}
-        Truncated: {type: boolean, description: Payload is only the first 4 KiB.}
+        Truncated: {type: boolean, description: There is more than the first 4 KiB of payload and 100 properties.}
         Expires: {type: string, format: date-time}
         ContentType: {type: string}
         Properties:
