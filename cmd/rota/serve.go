@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"reflect"
@@ -113,11 +114,7 @@ func serve(ctx context.Context, settings config.Settings, load func() (config.Se
 
 	fault := b.Administer(adminServer, guard, load)
 	if fault == nil {
-		addresses := []any{"mqtt", b.MQTTAddr().String(), "admin", adminServer.Addr().String()}
-		if amqp := b.AMQPAddr(); amqp != nil {
-			addresses = append(addresses, "amqp", amqp.String())
-		}
-		log.Info("ready", append(addresses, "listeners", strings.Join(b.ListenerURLs(), ","))...)
+		logReady(log, b, adminServer)
 		serving, stopReloading := context.WithCancel(ctx)
 		go reloadOn(serving, hangups, b)
 		select {
@@ -136,6 +133,19 @@ func serve(ctx context.Context, settings config.Settings, load func() (config.Se
 		return fmt.Errorf("stopping the broker: %w", err)
 	}
 	return fault
+}
+
+func logReady(log *slog.Logger, b *broker.Broker, adminServer *admin.Server) {
+	var addresses []any
+	add := func(name string, address net.Addr) {
+		if address != nil {
+			addresses = append(addresses, name, address.String())
+		}
+	}
+	add("mqtt", b.MQTTAddr())
+	add("admin", adminServer.Addr())
+	add("amqp", b.AMQPAddr())
+	log.Info("ready", append(addresses, "listeners", strings.Join(b.ListenerURLs(), ","))...)
 }
 
 // reloadOn has a goroutine of its own, as a reload that waits for the disk must not hold up a stop.

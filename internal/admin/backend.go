@@ -23,7 +23,7 @@ type Backend interface {
 	// Configure lets edit change the options that the subscription itself states.
 	Configure(id string, edit func(*api.Options) error) error
 
-	Clients(ctx context.Context, visit func(*api.Client)) error
+	Clients(visit func(*api.Client)) error
 	Disconnect(clientID string) error
 	DeleteSession(clientID string) error
 

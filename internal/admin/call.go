@@ -44,10 +44,18 @@ func (s *Server) answer(handler func(*call) (any, error), parameters []string) h
 			return
 		}
 		if r.Method != get && r.Method != http.MethodHead {
-			s.log.Info("changed through the admin API", "method", r.Method, "path", quietlog.Clip(r.URL.RequestURI()), "from", r.RemoteAddr)
+			s.logChange(r)
 		}
 		writeJSON(w, http.StatusOK, result)
 	}
+}
+
+func (s *Server) logChange(r *http.Request) {
+	log := s.log
+	if user, _, _ := r.BasicAuth(); s.guard.Load().Login != nil {
+		log = log.With("user", user)
+	}
+	log.Info("changed through the admin API", "method", r.Method, "path", quietlog.Clip(r.URL.RequestURI()), "from", r.RemoteAddr)
 }
 
 func (s *Server) newCall(r *http.Request, parameters []string) (*call, error) {

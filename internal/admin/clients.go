@@ -32,7 +32,7 @@ func (c *call) listClients() (any, error) {
 	found, id := c.search(), c.exactly("ClientID")
 	wanted := choose(c, "Only", all, map[string]func(*client) bool{"connected": isConnected, "offline": isOffline})
 	err := c.inTurn(func() error {
-		return c.backend.Clients(c.Context(), func(row *client) {
+		return c.backend.Clients(func(row *client) {
 			if wanted(row) && id(row.ClientID) && found(row.ClientID, row.User, row.Address) {
 				p.offer(row)
 			}

@@ -2,9 +2,9 @@ package admin
 
 import (
 	"math"
-	"strings"
 
 	"github.com/rotamq/rota/internal/admin/api"
+	"github.com/rotamq/rota/internal/config"
 )
 
 // This file has Amlen's monitor routes.
@@ -101,8 +101,8 @@ func (c *call) monitorClients() (any, error) {
 		"All": all[client], "Connected": isConnected, "Disconnected": isOffline,
 	})
 	err := c.inTurn(func() error {
-		return c.backend.Clients(c.Context(), func(row *client) {
-			if strings.HasPrefix(strings.ToLower(row.Protocol), "mqtt") && wanted(row) && id(row.ClientID) {
+		return c.backend.Clients(func(row *client) {
+			if row.Protocol == config.MQTT && wanted(row) && id(row.ClientID) {
 				p.offer(row)
 			}
 		})

@@ -484,16 +484,54 @@ components:
       additionalProperties: false
       properties:
         Version: {const: v1}
-        TopicPolicy: {$ref: "#/components/schemas/Objects"}
-        SubscriptionPolicy: {$ref: "#/components/schemas/Objects"}
-        AdminSubscription: {$ref: "#/components/schemas/Objects"}
-        DurableNamespaceAdminSub: {$ref: "#/components/schemas/Objects"}
-        NonpersistentAdminSub: {$ref: "#/components/schemas/Objects"}
-        NamedDurableAdminSub: {$ref: "#/components/schemas/Objects"}
-    Objects:
+        TopicPolicy: {type: object, additionalProperties: {$ref: "#/components/schemas/TopicPolicy", unevaluatedProperties: false}}
+        SubscriptionPolicy: {type: object, additionalProperties: {$ref: "#/components/schemas/SubscriptionPolicy", unevaluatedProperties: false}}
+        AdminSubscription: {type: object, additionalProperties: {$ref: "#/components/schemas/Declaration", unevaluatedProperties: false}}
+        DurableNamespaceAdminSub: {type: object, additionalProperties: {$ref: "#/components/schemas/Declaration", unevaluatedProperties: false}}
+        NonpersistentAdminSub: {type: object, additionalProperties: {$ref: "#/components/schemas/Declaration", unevaluatedProperties: false}}
+        NamedDurableAdminSub: {type: object, additionalProperties: {$ref: "#/components/schemas/Declaration", unevaluatedProperties: false}}
+    Object:
       type: object
-      additionalProperties:
-        type: object
-        description: The fields of docs/security.md that are set.
-        properties:
-          Source: {enum: [file, api, undeclared], description: Ignored in a request.}
+      description: A reply has the fields that are set. docs/security.md explains them, and says which a new object needs.
+      properties:
+        Source: {enum: [file, api, undeclared], description: Ignored in a request.}
+        Description: {$ref: "#/components/schemas/Text"}
+        MaxMessages: {$ref: "#/components/schemas/Limit"}
+        MaxMessagesBehavior: {enum: [RejectNewMessages, DiscardOldMessages, null]}
+        rota_dispatch: {enum: [round-robin, by-topic, by-client, by-key, null]}
+        rota_expiry: {$ref: "#/components/schemas/Limit"}
+        rota_max_deliveries: {$ref: "#/components/schemas/Limit"}
+        rota_selector: {$ref: "#/components/schemas/Text"}
+    Policy:
+      $ref: "#/components/schemas/Object"
+      properties:
+        ClientID: {$ref: "#/components/schemas/Text"}
+        UserID: {$ref: "#/components/schemas/Text"}
+        GroupID: {$ref: "#/components/schemas/Text"}
+        CommonNames: {$ref: "#/components/schemas/Text"}
+        ClientAddress: {$ref: "#/components/schemas/Text"}
+        Protocol: {$ref: "#/components/schemas/Text"}
+        ActionList: {$ref: "#/components/schemas/Text"}
+        DefaultSelectionRule: {$ref: "#/components/schemas/Text"}
+    TopicPolicy:
+      $ref: "#/components/schemas/Policy"
+      properties:
+        Topic: {$ref: "#/components/schemas/Text"}
+        MaxMessageTimeToLive: {$ref: "#/components/schemas/Text"}
+        DisconnectedClientNotification: {enum: [false, null]}
+    SubscriptionPolicy:
+      $ref: "#/components/schemas/Policy"
+      properties:
+        Subscription: {$ref: "#/components/schemas/Text"}
+    Declaration:
+      $ref: "#/components/schemas/Object"
+      properties:
+        TopicFilter: {$ref: "#/components/schemas/Text"}
+        TopicPolicy: {$ref: "#/components/schemas/Text"}
+        SubscriptionPolicy: {$ref: "#/components/schemas/Text"}
+        MaxQualityOfService: {enum: [0, 1, 2, null]}
+        AddRetainedMsgs: {type: [boolean, "null"]}
+        QualityOfServiceFilter: {enum: [None, QoS=0, QoS>0, null]}
+        Exclusive: {type: [boolean, "null"]}
+    Text: {type: [string, "null"]}
+    Limit: {oneOf: [{type: integer, minimum: 1}, {enum: [unlimited, null]}]}

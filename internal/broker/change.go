@@ -62,7 +62,8 @@ func (b *Broker) apply(c *change) (err error) {
 		}
 		err = b.onEveryLoop(func(i int) {
 			b.engine.Loop(i).ApplyPolicies(b.gate.PolicyTerms)
-			b.reauthorize(i)
+			b.mqtt.Hub(i).Reauthorize()
+			b.amqp.Hub(i).Reauthorize()
 		})
 	}
 	c.noteEffects(current)
@@ -79,6 +80,12 @@ func (c *change) noteEffects(current *configuration) {
 		c.warnings = append(c.warnings, "no policy is left, so every client may now publish and subscribe to anything")
 	case len(before) == 0 && len(after) > 0:
 		c.warnings = append(c.warnings, "these are the first policies, so clients may now do only what a policy grants")
+	}
+	if current.settings.HasLogins() && !c.next.settings.HasLogins() {
+		c.warnings = append(c.warnings, "no passwords or tokens are configured any more, so clients may connect without them")
+	}
+	if current.settings.AdminPasswordFile != "" && c.next.settings.AdminPasswordFile == "" {
+		c.warnings = append(c.warnings, "the admin port no longer needs a login")
 	}
 	known := map[string]bool{}
 	for _, trouble := range current.troubles {

@@ -45,7 +45,13 @@ func (b *Broker) changeSubscription(id string, change func(engine.Handle) error)
 // DeleteSubscription implements admin.Backend.
 func (b *Broker) DeleteSubscription(id string) error {
 	return b.changeSubscription(id, func(h engine.Handle) error {
-		return h.Delete()
+		owner := h.Info().Key.Owner
+		if err := h.Delete(); err != nil {
+			return err
+		}
+		// An unshared subscription is on its client's loop.
+		b.mqtt.Hub(h.Loop()).Forget(owner)
+		return nil
 	})
 }
 

@@ -80,12 +80,17 @@ func (b *Broker) reload() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	commitListeners, err := b.listeners.prepare(next.settings)
+	if err != nil {
+		return nil, err
+	}
 	var warnings []string
 	next.catalog, warnings = current.catalog.withFile(next.settings.Objects)
 	if next.catalog, err = b.withoutEmptyLeavers(next.catalog, current.catalog.byKey()); err != nil {
 		return nil, err
 	}
 	commit := func() {
+		commitListeners()
 		b.setGuard(guard)
 	}
 	return b.applyDurably(&change{next: next, commit: commit, warnings: append(warnings, restartWarning(next.needRestart)...)})

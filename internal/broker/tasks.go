@@ -73,3 +73,11 @@ func (b *Broker) settle() error {
 	}
 	return nil
 }
+
+// durably runs a task that changes something, and waits for the disk.
+func (b *Broker) durably(loop int, task func() error) error {
+	if err := b.onLoop(loop, task); err != nil {
+		return err
+	}
+	return b.sync()
+}

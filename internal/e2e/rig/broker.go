@@ -74,7 +74,7 @@ func OnLoops(t *testing.T, test func(*testing.T, *Broker), flags ...string) {
 }
 
 var (
-	readyLine = regexp.MustCompile(`msg"?[=:]"?ready"?[ ,]"?mqtt"?[=:]"?([^\s"]+)"?[ ,]"?admin"?[=:]"?([^\s"]+)(?:"?[ ,]"?amqp"?[=:]"?([^\s"]+))?.*\n`)
+	readyLine = regexp.MustCompile(`msg"?[=:]"?ready(?:"?[ ,]"?mqtt"?[=:]"?([^\s"]+))?"?[ ,]"?admin"?[=:]"?([^\s"]+)(?:"?[ ,]"?amqp"?[=:]"?([^\s"]+))?.*\n`)
 	crashLine = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|goroutine \d+ \[running`)
 )
 
