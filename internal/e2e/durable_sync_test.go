@@ -106,6 +106,12 @@ func syncCases(b *rig.Broker) (cases []syncCase) {
 	leaver.Subscribe("left", 1)
 	sends("UNSUBACK", leaver, rig.Frame(packets.UNSUBSCRIBE<<4|2, rig.Uint16(9), []byte{0}, rig.Text("left")), packets.UNSUBACK)
 
+	sends("SUBACK of a named durable, to a clean session", b.Raw("namer"), subscribe("$durable/n/new"), packets.SUBACK)
+	deleter := b.Raw("deleter")
+	deleter.Subscribe("$durable/n/old", 1)
+	sends("UNSUBACK of a named durable, to a clean session", deleter,
+		rig.Frame(packets.UNSUBSCRIBE<<4|2, rig.Uint16(9), []byte{0}, rig.Text("$durable/n/old")), packets.UNSUBACK)
+
 	releaser := persistent("releaser")
 	releaser.Send(rig.Message("nowhere", 2, "x"))
 	publishes("PUBCOMP", releaser, rig.Packet{Type: packets.PUBREL, ID: releaser.Expect(packets.PUBREC).ID}, packets.PUBCOMP)

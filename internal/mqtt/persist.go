@@ -68,7 +68,7 @@ func (s *session) save() {
 			record[0] |= recordWillExpires
 		}
 		record = little.AppendUint32(little.AppendUint32(record, w.delay), w.Expiry)
-		record = appendField(record, "")
+		record = appendField(record, w.rights.Append(nil))
 		m := engine.Message{Topic: w.Topic, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
 		record, payload = m.AppendHead(record), w.Payload
 	}

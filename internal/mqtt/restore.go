@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"time"
 
 	"github.com/rotamq/rota/engine"
-	"github.com/rotamq/rota/internal/access"
-	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
 
@@ -100,15 +97,13 @@ func (r *Restorer) session(id uint64, record []byte) error {
 func (s *session) restoreWill(stored []byte, expires bool) error {
 	const fixedSize = 8
 	var m engine.Message
-	_, message, ok := cutField(stored[min(fixedSize, len(stored)):])
+	storedIdentity, message, ok := cutField(stored[min(fixedSize, len(stored)):])
 	if !ok || m.Decode(message) != nil || len(m.Topic) == 0 {
 		return errRecord
 	}
-	// Identities are not stored, so a will from before a restart counts as anonymous.
-	identity, err := s.hub.options.Gate.Login(time.Now(), access.Credentials{Protocol: config.MQTT})
+	identity, err := s.hub.options.Gate.RestoreIdentity(storedIdentity)
 	if err != nil {
-		s.hub.log.Warn("dropped a will", "cause", err)
-		return nil
+		return err
 	}
 	w := &will{delay: little.Uint32(stored), rights: identity.Rights(s.clientID), Publish: packet.Publish{
 		Topic: m.Topic, Properties: m.Properties, Payload: m.Payload, QoS: m.QoS, Retain: m.Retain,

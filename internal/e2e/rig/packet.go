@@ -117,6 +117,8 @@ type Connect struct {
 	KeepAlive uint16
 	Props     packets.Properties
 	Will      *Packet
+
+	User, Password string // each is sent unless it is empty
 }
 
 // Persistent is a CONNECT that resumes a session and keeps it for an hour, or
@@ -136,7 +138,14 @@ func (c Connect) Encode() []byte {
 		flags |= 4 | w.QoS<<3 | bit(w.Retain, 32)
 		will = slices.Concat(v.willProperties(w.Props), Text(w.Topic), Text(string(w.Payload)))
 	}
-	return Frame(0x10, Text(name), []byte{byte(v), flags}, Uint16(c.KeepAlive), v.properties(&c.Props, packets.CONNECT), Text(c.ID), will)
+	var login []byte
+	if c.User != "" {
+		flags, login = flags|128, Text(c.User)
+	}
+	if c.Password != "" {
+		flags, login = flags|64, append(login, Text(c.Password)...)
+	}
+	return Frame(0x10, Text(name), []byte{byte(v), flags}, Uint16(c.KeepAlive), v.properties(&c.Props, packets.CONNECT), Text(c.ID), will, login)
 }
 
 // willProperties are those of a PUBLISH, and the delay.
