@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/jms"
@@ -42,7 +43,7 @@ func (p *producer) message(encoded []byte, sections *wire.Message, properties *w
 		Properties: encoded[:sections.BareStart], Payload: encoded[sections.BareStart:],
 	}
 	if sections.ApplicationProperties != nil || properties.UserID != nil {
-		if err := jms.ReadOptions(sections.ApplicationProperties, m); err != nil {
+		if err := cmp.Or(c.checkUserID(properties.UserID, sections.ApplicationProperties), jms.ReadOptions(sections.ApplicationProperties, m)); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/internal/access"
+	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/amqp/wire"
 )
 
@@ -40,6 +41,21 @@ func (c *conn) mayPublish(topic []byte) (time.Duration, *wire.Error) {
 		return 0, unauthorized(access.PublishRefusal(topic))
 	}
 	return maxLife, nil
+}
+
+// checkUserID lets consumers rely on JMSXUserID, wherever logins are checked.
+func (c *conn) checkUserID(userID []byte, properties wire.Map) *wire.Error {
+	if !c.hub.options.Gate.HasLogins() {
+		return nil
+	}
+	// Qpid JMS shows the property when there is no user-id.
+	property, _ := properties.Get(jms.UserIDName).Text()
+	for _, claimed := range [...][]byte{userID, property} {
+		if len(claimed) > 0 && string(claimed) != c.rights.User() {
+			return wire.Errorf(wire.UnauthorizedAccess, "the message's user-id %.64q is not its sender's", string(claimed))
+		}
+	}
+	return nil
 }
 
 // Reauthorize ends the connections and links that the gate's rules no longer

@@ -130,3 +130,28 @@ func TestReadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestStamp(t *testing.T) {
+	var s Stamper
+	const now = 1_000_000
+	original := fromAMQP(t, &amqp.Message{
+		Header: &amqp.MessageHeader{Durable: true, Priority: 7, TTL: time.Hour}, Annotations: amqp.Annotations{typeAnnotation: int8(5)},
+		Properties:            &amqp.MessageProperties{MessageID: "id", AbsoluteExpiryTime: new(time.UnixMilli(now).Add(time.Hour))},
+		ApplicationProperties: map[string]any{"rota_notify": "true"}, Value: "x",
+	})
+	for life, inHeader := range map[time.Duration]time.Duration{time.Second: time.Second, 60 * 24 * time.Hour: 0} {
+		var m engine.Message
+		stamp := func() {
+			m, m.ExpiresAt = *original, now+life.Milliseconds()
+			s.Stamp(&m, now)
+		}
+		if n := testing.AllocsPerRun(10, stamp); n != 0 {
+			t.Errorf("%v allocations", n)
+		}
+		got, want := readAMQP(t, &m), readAMQP(t, original)
+		want.Header.TTL, want.Properties.AbsoluteExpiryTime = inHeader, new(time.UnixMilli(m.ExpiresAt).UTC())
+		if *got.Properties.AbsoluteExpiryTime = got.Properties.AbsoluteExpiryTime.UTC(); !reflect.DeepEqual(got, want) {
+			t.Errorf("for %v: got %+v and %+v", life, got.Header, got.Properties)
+		}
+	}
+}

@@ -2,17 +2,22 @@ package jms
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/bcrypt"
+
 	"github.com/rotamq/rota/internal/e2e/rig"
+	"github.com/rotamq/rota/internal/testcert"
 )
 
 // TestJava runs each Java test as a subtest, such as TestJava/Queue.browser,
@@ -69,9 +74,35 @@ func startRunner(t *testing.T) (addr string, tests []string) {
 	return addr, tests
 }
 
+var secureURL = regexp.MustCompile(`amqps://[\d.:]+`)
+
+// configure restarts the broker with a file the first time, and then reloads
+// it. The file's lines come separated by tabs, and DIR in them stands for dir.
+func configure(t *testing.T, broker *rig.Broker, dir, lines string) {
+	text := strings.NewReplacer("\t", "\n", "DIR", dir).Replace(lines)
+	if broker.Config != "" {
+		broker.Reload(text)
+		return
+	}
+	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
+	if err != nil {
+		t.Fatal(err)
+	}
+	authority := testcert.NewAuthority("authority")
+	server, client := authority.Issue("server"), authority.Issue("carol")
+	for name, content := range map[string]string{
+		"rota.toml": text, "passwords": fmt.Sprintf("ann:%s\nbob:%[1]s\n", hash), "ca.pem": authority.CertificatePEM,
+		"server.pem": server.CertificatePEM, "server.key": server.KeyPEM, "carol.pem": client.CertificatePEM, "carol.key": client.KeyPEM,
+	} {
+		rig.WriteFile(t, filepath.Join(dir, name), content)
+	}
+	broker.Config = filepath.Join(dir, "rota.toml")
+	broker.Restart()
+}
+
 // serve starts one Java test and does what it asks with its broker.
 func serve(t *testing.T, runner, name string) {
-	broker := rig.Start(t)
+	broker, dir := rig.Start(t), t.TempDir()
 	conn, err := net.Dial("tcp", runner)
 	if err != nil {
 		t.Fatal(err)
@@ -80,7 +111,7 @@ func serve(t *testing.T, runner, name string) {
 	_ = conn.SetDeadline(time.Now().Add(jvmPatience))
 	requests := bufio.NewReader(conn)
 	for {
-		fmt.Fprintln(conn, name, "amqp://"+broker.AMQP, "tcp://"+broker.Addr)
+		fmt.Fprintln(conn, name, "amqp://"+broker.AMQP, "tcp://"+broker.Addr, cmp.Or(secureURL.FindString(broker.Log()), "-"), dir)
 		request, err := requests.ReadString('\n')
 		switch verb, flags, _ := strings.Cut(strings.TrimSpace(request), " "); verb {
 		case "crash":
@@ -89,6 +120,8 @@ func serve(t *testing.T, runner, name string) {
 		case "restart":
 			broker.Flags = strings.Fields(flags)
 			broker.Restart()
+		case "configure":
+			configure(t, broker, dir, flags)
 		case "pass":
 			return
 		default:

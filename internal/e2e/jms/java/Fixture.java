@@ -80,6 +80,12 @@ abstract class Fixture implements AutoCloseable {
         }
     }
 
+    /** A table of the configuration file. The kind is Topic or Subscription, and a null user is everyone. */
+    static String policy(String kind, String user, String subject, String actions) {
+        return "[[%sPolicy]]\nName = '%s'\n%s\n%1$s = '%s'\nActionList = '%s'\n"
+            .formatted(kind, UUID.randomUUID(), user == null ? "ClientID = '*'" : "UserID = '" + user + "'", subject, actions);
+    }
+
     static String[] numbers(int count) {
         return IntStream.range(0, count).mapToObj("%04d"::formatted).toArray(String[]::new);
     }

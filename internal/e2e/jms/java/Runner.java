@@ -7,7 +7,7 @@ import org.junit.jupiter.api.Test;
 
 /**
  * Runs tests for the Go side, until standard input closes. It prints their names, then takes one connection per test.
- * Go sends "NAME AMQP_URL MQTT_URL", first and after each "crash" or "restart FLAGS" that the test asks for.
+ * Go sends "NAME AMQP_URL MQTT_URL AMQPS_URL DIR", first and after each "crash", "restart FLAGS" or "configure LINES".
  * The last answer is "pass" or a stack trace.
  */
 final class Runner {
@@ -57,7 +57,7 @@ final class Runner {
         private final BufferedReader in;
         private final PrintWriter out;
         private String test;
-        String amqp, mqtt;
+        String amqp, mqtt, amqps, dir;
 
         private Broker(Socket socket) throws IOException {
             in = new BufferedReader(new InputStreamReader(socket.getInputStream(), StandardCharsets.UTF_8));
@@ -77,11 +77,22 @@ final class Runner {
             awaitStart();
         }
 
+        /**
+         * Starts again with this configuration file, or from the second call on reloads it. DIR in it has passwords
+         * (ann and bob, each with "secret"), ca.pem, and server and carol with .pem and .key.
+         */
+        void configure(String file) throws IOException {
+            out.println("configure " + file.replace('\n', '\t'));
+            awaitStart();
+        }
+
         private void awaitStart() throws IOException {
-            String[] words = in.readLine().split(" ");
+            String[] words = in.readLine().split(" ", 5);
             test = words[0];
             amqp = words[1];
             mqtt = words[2];
+            amqps = words[3];
+            dir = words[4];
         }
     }
 }

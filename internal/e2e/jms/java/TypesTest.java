@@ -79,11 +79,13 @@ class TypesTest extends Fixture {
         MessageConsumer level = session.createConsumer(session.createTopic("plant/+/heat"));
         MessageConsumer rest = session.createSharedConsumer(session.createTopic("plant/#"), "rest");
         MessageConsumer durable = session.createSharedDurableConsumer(session.createTopic("+/b/#"), "durable");
+        MessageConsumer glob = session.createConsumer(session.createTopic("$glob/*/[!c]/h??t"));
         for (String name : List.of("plant/a/heat", "plant/c/heat", "plant/a/flow", "shop/b/heat")) send(session.createTopic(name), name);
         assertEquals(session.createTopic("plant/a/heat"), next(level).getJMSDestination());
         expectOnly(level, "plant/c/heat");
         expectOnly(rest, "plant/a/heat", "plant/c/heat", "plant/a/flow");
         expectOnly(durable, "shop/b/heat");
+        expectOnly(glob, "plant/a/heat", "shop/b/heat");
     }
 
     private void shareWhileConsumed(Session one, Session two, Session stranger) throws JMSException {
