@@ -19,7 +19,7 @@ test:
 	fi; \
 	set -x; $(GO) test $$race -tags poison ./...; \
 	$(GO) test ./perf/...
-	@$(GO) test -v -run '^TestTools$$' ./internal/e2e/jms | grep -o 'Skipped.*' || true
+	@$(GO) test -v -run '^TestTools$$' ./internal/e2e/jms ./internal/e2e/console | grep -o 'Skipped.*' || true
 
 lint:
 	$(GO) vet ./...
