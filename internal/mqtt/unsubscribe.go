@@ -3,6 +3,7 @@ package mqtt
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
@@ -12,8 +13,9 @@ import (
 // forgetEnded drops the subscriptions that were deleted or idled out while the
 // session was not attached to them.
 func (s *session) forgetEnded() {
-	for i := len(s.subscriptions.list) - 1; i >= 0; i-- {
-		if sub := s.subscriptions.list[i]; sub.member.Ended() {
+	// Backwards, since a removal moves the last one.
+	for _, sub := range slices.Backward(s.subscriptions.list) {
+		if sub.member.Ended() {
 			s.hub.log.Info("a session lost a subscription that was deleted or idled out",
 				"client", quietlog.Clip(s.clientID), "filter", quietlog.Clip(sub.filter))
 			s.takeSubscription(sub.filter).Unsubscribe()
