@@ -40,6 +40,7 @@ type Consumer struct {
 	yielding     bool // a group on another loop has first refusal
 	freedCredit  int32
 	remoteGroups int32
+	outstanding  int32 // deliveries that it has been handed and must settle
 	starved      int32 // unshared subscriptions whose next message is still in the store
 	turn         uint32
 	freedBytes   int64

@@ -46,7 +46,7 @@ func (d *definition) append(dst []byte) []byte {
 		}
 	}
 	dst = binary.AppendUvarint(dst, flags)
-	for _, text := range []string{d.Key.Owner, d.Key.Name, d.Filter, selectorText(d.Selector), d.Policy.Name} {
+	for _, text := range []string{d.Key.Owner, d.Key.Name, d.Filter, selectorText(d.Selector), d.User, d.Policy.Name} {
 		dst = appendField(dst, text)
 	}
 	dst = append(binary.AppendVarint(dst, d.idleSince), byte(d.QoSFilter))
@@ -67,7 +67,7 @@ func (e *Engine) decodeDefinition(data []byte) (d definition, err error) {
 	}
 	d.Key, d.Filter = Key{r.text(), r.text()}, r.text()
 	selector := r.text()
-	d.Policy.Name, d.idleSince, d.QoSFilter = r.text(), r.signed(), QoSFilter(r.upTo(uint8(AboveQoS0)))
+	d.User, d.Policy.Name, d.idleSince, d.QoSFilter = r.text(), r.text(), r.signed(), QoSFilter(r.upTo(uint8(AboveQoS0)))
 	for _, t := range []*Terms{&d.Terms, &d.Policy.Terms} {
 		t.IdleExpiry, t.MaxDeliveries, t.MaxMessages = r.signed(), r.signed(), r.signed()
 		t.Overflow, t.Dispatch = Overflow(r.upTo(uint8(DiscardOld))), Dispatch(r.upTo(uint8(ByKey)))

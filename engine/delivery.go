@@ -101,6 +101,7 @@ func (d *Delivery) Receipt() Receipt {
 // Settle ends a delivery for which the sink returned Unsettled.
 func (c *Consumer) Settle(r Receipt, outcome Outcome) {
 	c.freedBytes += int64(r.size)
+	c.outstanding--
 	c.noteProgress()
 	c.report(r.Member, r.position, outcome)
 }
@@ -181,12 +182,22 @@ func (c *Consumer) handOver(member *Member, position uint64, e *entry, m *Messag
 	d := &l.queued
 	d.Message, d.Member, d.QoS, d.Failures = m, member, qos, e.failures
 	d.kind, d.marks, d.position, d.id = e.kind, e.marks, position, e.id
+	if qos > 0 {
+		c.expectSettle()
+	}
 	switch outcome := c.sink.Deliver(d); {
 	case outcome == Unsettled:
 	case qos > 0:
 		c.Settle(d.Receipt(), outcome)
 	default:
 		c.report(member, position, outcome)
+	}
+}
+
+// expectSettle starts the clock of a stall, which does not run while nothing is due.
+func (c *Consumer) expectSettle() {
+	if c.outstanding++; c.outstanding == 1 {
+		c.progressAt = c.loop.clock
 	}
 }
 
@@ -200,6 +211,7 @@ func (c *Consumer) receive(o *op) {
 		c.handOver(o.member, o.position, &o.entry, m, o.qos)
 	case o.qos > 0:
 		c.Grant(1)
+		c.expectSettle()
 		c.Settle(Receipt{o.member, o.position, int32(m.size())}, Released)
 	default:
 		c.report(o.member, o.position, Released)

@@ -25,6 +25,7 @@ type group struct {
 	pinned, administrative bool
 
 	exclusive, volatile bool
+	user                string
 }
 
 // A seat is a member as its subscription's loop knows it.

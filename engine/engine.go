@@ -28,6 +28,8 @@ type Options struct {
 	MaxQueuedBytes    int
 	// StallTimeout is how long a consumer may hold publishers up.
 	StallTimeout time.Duration
+	// QueuePrefixes start the topics of queues, which no glob matches. Each starts with "$".
+	QueuePrefixes []string
 	// Memory is the budget of the whole process, in bytes.
 	Memory int64
 	Store  Store
@@ -85,6 +87,7 @@ type Engine struct {
 	// retained.mu, and never for a message.
 	mu     sync.Mutex
 	shared map[sharedKey]*subscription
+	users  map[string]userCount // by Key.Owner
 }
 
 // New returns an engine with one loop for each host.
@@ -93,6 +96,7 @@ func New(options Options, hosts []Host) *Engine {
 		options: options,
 		log:     quietlog.New(options.Log),
 		routes:  trie.New[*subscription](),
+		users:   make(map[string]userCount),
 		shared:  make(map[sharedKey]*subscription),
 	}
 	e.joins.Store(uint64(hosts[0].Now().UnixNano()))

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/ring"
+	"github.com/rotamq/rota/trie"
 )
 
 func (e *Engine) roomFor(spec Spec) error {
@@ -54,10 +56,12 @@ func (l *Loop) replace(old *subscription, d definition) (_ *subscription, err er
 func (l *Loop) newSubscription(d definition) *subscription {
 	s := &subscription{loop: l, key: d.Key, filter: d.Filter, unattended: (d.Pinned || d.administrative) && !d.Durable}
 	if d.Shared {
-		s.group = &group{pinned: d.Pinned, administrative: d.administrative, exclusive: d.Exclusive, volatile: d.Volatile}
+		s.group = &group{pinned: d.Pinned, administrative: d.administrative, exclusive: d.Exclusive, volatile: d.Volatile, user: d.User}
 	}
-	if d.Selector != nil || d.NoLocal || d.QoSFilter != 0 {
-		s.sieve = &sieve{d.Selector, d.selectorFromPolicy, d.NoLocal, d.QoSFilter}
+	// Only a glob that starts with a dollar sign, perhaps escaped, can match a queue's topic.
+	shunsQueues := strings.HasPrefix(d.Filter, trie.GlobPrefix+"$") || strings.HasPrefix(d.Filter, trie.GlobPrefix+`\`)
+	if d.Selector != nil || d.NoLocal || d.QoSFilter != 0 || shunsQueues {
+		s.sieve = &sieve{d.Selector, d.selectorFromPolicy, d.NoLocal, shunsQueues, d.QoSFilter}
 	}
 	if d.Terms != (Terms{}) || d.Policy.Name != "" {
 		l.sign(s, d.Terms, d.Policy)
@@ -72,6 +76,7 @@ func (l *Loop) newSubscription(d definition) *subscription {
 		s.slot, l.all = int32(len(l.all)), append(l.all, s)
 	}
 	l.engine.stateBytes.Add(s.cost())
+	l.engine.countUser(s, 1)
 	l.stats.Subscriptions++
 	return s
 }
@@ -81,6 +86,32 @@ func (e *Engine) enlist(s *subscription) {
 	if e.routes.Insert(s.filter, s); s.group != nil {
 		e.shared[s.sharedKey()] = s
 	}
+}
+
+// A userCount is who made an owner's subscriptions, and how many there are.
+type userCount struct {
+	user  string
+	count int
+}
+
+// countUser needs Engine.mu.
+func (e *Engine) countUser(s *subscription, change int) {
+	if s.group == nil || s.group.user == "" {
+		return
+	}
+	if count := e.users[s.key.Owner].count + change; count > 0 {
+		e.users[s.key.Owner] = userCount{s.group.user, count}
+	} else {
+		delete(e.users, s.key.Owner)
+	}
+}
+
+// UserOf returns the Spec.User of an owner's subscriptions, of which there
+// should be only one, or "" if none has any. Any goroutine may call it.
+func (e *Engine) UserOf(owner string) string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.users[owner].user
 }
 
 // endUnlessWanted follows a change in what keeps a shared subscription.
@@ -104,6 +135,7 @@ func (l *Loop) end(s *subscription) (stored bool) {
 	}
 	e.routes.Remove(s.filter, s)
 	e.stateBytes.Add(-s.cost())
+	e.countUser(s, -1)
 	l.stats.Subscriptions--
 	lingers := queue != 0 && e.hasMarks.Load()
 	if lingers {

@@ -49,14 +49,6 @@ func classOf(size int) int {
 
 func classSize(class int) int { return (2 + class&1) << (class/2 + 5) }
 
-// footprint is what a message of that size counts for in the memory budget.
-func footprint(size int) int64 {
-	if class := classOf(size); class != unpooled {
-		size = classSize(class)
-	}
-	return int64(size + messageOverhead)
-}
-
 type slab struct {
 	counts []int32 // of references
 	memory []byte
@@ -67,6 +59,9 @@ func newSlab(size int) *slab {
 	n := min(max(slabBytes/size, 1), slabMessages)
 	return &slab{counts: make([]int32, n), memory: make([]byte, n*size), stride: size}
 }
+
+// footprint is what one of its messages counts for in the memory budget.
+func (s *slab) footprint() int64 { return int64(s.stride + messageOverhead) }
 
 func (s *slab) empty() bool {
 	for i := range s.counts {

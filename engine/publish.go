@@ -60,7 +60,12 @@ func (p *Publisher) sign(m *Message) {
 // is not 0, the publisher may be acknowledged only once Committed reaches it.
 func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint64) {
 	from.sign(m)
-	matches := l.match(from.ClientID, m)
+	var matches []*subscription
+	if m.matchesPlainly() { // as match does, which is too large to be inlined
+		matches = l.matcher.Match(m.Topic)
+	} else {
+		matches = l.matchWithOptions(from.ClientID, m, nil)
+	}
 	if l.throttled || from.stored || m.QoS > 0 {
 		if status := l.admit(from, m, matches); status != Routed {
 			return status, 0
@@ -106,9 +111,11 @@ func (l *Loop) Announce(clientID string, m *Message) {
 	l.route(clientID, m, l.match(clientID, m), unadmitted)
 }
 
+func (m *Message) matchesPlainly() bool { return m.Delivery == 0 && m.Notify != Yes }
+
 // match returns the subscriptions that m is for, until the next call.
 func (l *Loop) match(clientID string, m *Message) []*subscription {
-	if m.Delivery == 0 && m.Notify != Yes {
+	if m.matchesPlainly() {
 		return l.matcher.Match(m.Topic)
 	}
 	return l.matchWithOptions(clientID, m, nil)
@@ -207,7 +214,9 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, how a
 	if m.Delivery == Any && len(matches) == 1 {
 		l.noteChoice(matches[0])
 	}
-	l.endRouting()
+	if l.routed.slab != nil {
+		l.endRouting()
+	}
 	if l.messageBytes > reportStep {
 		l.updateThrottle()
 	}

@@ -37,14 +37,19 @@ func mustDecode(view *Message, data []byte) {
 
 // copyMessage returns the only reference to a pooled copy of m.
 func (l *Loop) copyMessage(m *Message) ref {
-	size := m.storedSize()
+	plain, size := m.plain(), plainHeadSize+m.size()
+	if !plain {
+		size = m.storedSize()
+	}
 	s, index := l.allocate(size)
-	r := ref{s, int32(size), uint16(index), true}
-	*r.count() = 1
-	l.messageBytes += footprint(size)
-	data := r.bytes()
-	copy(data[len(m.AppendHead(data[:0])):], m.Payload)
-	return r
+	s.counts[index] = 1
+	l.messageBytes += s.footprint()
+	if data := s.memory[index*s.stride:][:size]; plain {
+		m.putPlain(data)
+	} else {
+		copy(data[len(m.AppendHead(data[:0])):], m.Payload)
+	}
+	return ref{s, int32(size), uint16(index), true}
 }
 
 // share returns a new reference to m, which is a view of the pool or else the
@@ -95,7 +100,7 @@ func (l *Loop) release(r ref) {
 	} else if refs < 0 {
 		panic("engine: message released twice")
 	}
-	l.messageBytes -= footprint(int(r.size))
+	l.messageBytes -= r.slab.footprint()
 }
 
 // A Lease keeps a payload alive past the call that delivered it.

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // The reasons for which subscribing, attaching and deleting are refused.
@@ -28,6 +29,11 @@ const (
 	// last without members, until Member.Cancel.
 	OwnerNamed = "__Named"
 )
+
+// ReservedOwner reports whether no client may have that ID.
+func ReservedOwner(id string) bool {
+	return slices.Contains([]string{OwnerGroups, OwnerSharedDurable, OwnerSharedNonDurable, OwnerQueues, OwnerNamed}, id)
+}
 
 // A Spec says which subscription to create or join.
 type Spec struct {
@@ -57,6 +63,8 @@ type Spec struct {
 	// become so, and its error is returned. creates is false for a mere joiner.
 	// It runs under the engine's lock.
 	Permit func(creates bool) error
+	// User is who makes it, if it is new. UserOf gives it back.
+	User string
 	// Volatile puts the key in a namespace apart from durable subscriptions.
 	Volatile bool
 	// Pinned keeps the subscription without members, until Unpin. An idle one
@@ -93,7 +101,7 @@ func (s *subscription) spec() Spec {
 	spec := Spec{Key: s.key, Filter: s.filter, Shared: s.group != nil, Durable: s.queue.Load() != 0}
 	spec.Terms, spec.Policy = s.sources()
 	if g := s.group; g != nil {
-		spec.Volatile, spec.Pinned, spec.Exclusive = g.volatile, g.pinned, g.exclusive
+		spec.Volatile, spec.Pinned, spec.Exclusive, spec.User = g.volatile, g.pinned, g.exclusive, g.user
 	}
 	if v := s.sieve; v != nil {
 		spec.Selector, spec.NoLocal, spec.QoSFilter = v.selector, v.noLocal, v.qos

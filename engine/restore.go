@@ -162,6 +162,9 @@ func (r *Restorer) Finish() {
 			s.loop.end(s)
 		}
 	}
+	for _, l := range r.engine.loops {
+		l.expireIdle()
+	}
 	for owner, loan := range r.loans {
 		slices.Sort(loan.slots)
 		loan.loop.SetRecaller(owner, loan)

@@ -5,6 +5,10 @@ import "math"
 // settle ends an entry's flight.
 func (s *subscription) settle(member *Member, position uint64, outcome Outcome) {
 	e, _ := s.backlog.At(position)
+	if outcome == Accepted && e.marks == 0 && e.kind == inMemory && s.feed == nil {
+		s.remove(position, e.ref) // the usual case, which has no more to it
+		return
+	}
 	if e.marks&markHoldsKey != 0 {
 		s.releaseKey(e)
 	}

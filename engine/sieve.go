@@ -17,10 +17,11 @@ func selectorText(selector Selector) string {
 
 // A sieve keeps out of a subscription some of what its filter matches.
 type sieve struct {
-	selector   Selector // may be nil
-	fromPolicy bool     // the selector
-	noLocal    bool     // its owner's own messages
-	qos        QoSFilter
+	selector    Selector // may be nil
+	fromPolicy  bool     // the selector
+	noLocal     bool     // its owner's own messages
+	shunsQueues bool
+	qos         QoSFilter
 }
 
 // excludes applies no-local and selectors. clientID is empty for a message
@@ -40,8 +41,17 @@ func (l *Loop) sifts(s *subscription, clientID string, m *Message) bool {
 	switch {
 	case v == nil:
 		return false
-	case v.qos == OnlyQoS0 && m.QoS > 0, v.qos == AboveQoS0 && m.QoS == 0:
+	case v.qos == OnlyQoS0 && m.QoS > 0, v.qos == AboveQoS0 && m.QoS == 0, v.shunsQueues && l.engine.isQueue(m.Topic):
 		return true
 	}
 	return v.selector != nil && !v.selector.Selects(l.index, m)
+}
+
+func (e *Engine) isQueue(topic []byte) bool {
+	for _, prefix := range e.options.QueuePrefixes {
+		if len(topic) >= len(prefix) && string(topic[:len(prefix)]) == prefix {
+			return true
+		}
+	}
+	return false
 }

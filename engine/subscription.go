@@ -80,13 +80,9 @@ func (s *subscription) offer(m *Message) {
 		s.accept(m, entry{id: s.hold(m), kind: inHold})
 	default:
 		l.arrivals++
-		s.acceptInMemory(m, entry{id: l.arrivals})
-	}
-}
-
-func (s *subscription) acceptInMemory(m *Message, e entry) {
-	if s.accept(m, e); s.discards.Load() {
-		s.discardOldest()
+		if s.accept(m, entry{id: l.arrivals}); s.discards.Load() {
+			s.discardOldest()
+		}
 	}
 }
 

@@ -133,6 +133,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 	durable := engineStore{b.store}
 	b.selectors = jms.NewSelectors(len(hosts))
 	b.engine = engine.New(engine.Options{
+		QueuePrefixes:     []string{jms.QueuePrefix, jms.TemporaryQueuePrefix},
 		MaxQueuedMessages: settings.MaxQueuedMessages,
 		MaxQueuedBytes:    int(settings.MaxQueuedBytes),
 		StallTimeout:      settings.StallTimeout,
