@@ -76,7 +76,8 @@ func (s *subscription) orphan(m *Message, e entry) {
 	s.bequeath(s.push(e, ring.InFlight))
 }
 
-// lose drops a message that is in no backlog. s may be nil, or another loop's.
+// lose drops a message that is in no backlog, and is pooled or being routed. s
+// may be nil, or another loop's.
 func (l *Loop) lose(s *subscription, m *Message, reason DropReason) {
 	if s == nil {
 		l.stats.Dropped[reason]++
@@ -84,18 +85,20 @@ func (l *Loop) lose(s *subscription, m *Message, reason DropReason) {
 		l.drop(s, reason, 1)
 	}
 	if m.Notify == Yes {
-		l.casualties = append(l.casualties, casualty{sub: s, reason: reason, message: l.copyMessage(m)})
+		l.casualties = append(l.casualties, casualty{sub: s, reason: reason, message: l.share(m)})
 	}
 }
 
 // Fail counts a message lost after Take, and sends its notice if it asks for
 // one, in the batch that is open. member may be nil.
 func (l *Loop) Fail(member *Member, m *Message, reason DropReason) {
-	if member == nil {
-		l.lose(nil, m, reason)
-		return
+	var s *subscription
+	if member != nil {
+		s = member.sub
 	}
-	l.lose(member.sub, m, reason)
+	pooled := l.copyMessage(m)
+	l.lose(s, pooled.open(new(Message)), reason)
+	l.release(pooled)
 }
 
 func (l *Loop) bury(c casualty) {
