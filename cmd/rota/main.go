@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -93,6 +94,10 @@ func decodeString(ctx *kong.DecodeContext, target reflect.Value) error {
 type helpFlag bool
 
 func (helpFlag) BeforeReset(ctx *kong.Context) error {
+	// Help for a default subcommand that was not asked for would hide the others.
+	if node := ctx.Selected(); node != nil && node.Parent.DefaultCmd == node && !slices.Contains(ctx.Args, node.Name) {
+		ctx.Path = slices.DeleteFunc(ctx.Path, func(p *kong.Path) bool { return p.Command == node })
+	}
 	if err := ctx.PrintUsage(false); err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ func TestAdminCommandsManageSubscriptions(t *testing.T) {
 	o := operate(t, "")
 	o.park("c", "$share/g/a//#", "other")
 	o.publish("a//x", "hello", "\xff")
+	o.rota("subscriptions --help", 0, "peek", "purge")
+	o.rota("subscriptions list --help", 0, "--sort")
 	o.rota("status", 0, "Subscriptions 2", "Backlog 2", "Published 2")
 	o.rota("subscriptions", 0, "OWNER NAME", "__SharedM /g/a//# a//# durable,shared 0 2 0", "c other other durable 0 0 0 - 0")
 	o.rota("subscriptions --sort Backlog --reverse --limit 1", 0, "/g/a//#", "Showing 1 of 2")

@@ -87,15 +87,15 @@ func TestAdminTLSFollowsAReload(t *testing.T) {
 	install := func() *testcert.Identity {
 		authority := testcert.NewAuthority("ca")
 		server := authority.Issue("localhost")
-		rig.WriteFile(t, certificate, "\ufeff"+strings.ReplaceAll(string(server.CertificatePEM), "\n", "\r\n"))
-		rig.WriteFile(t, key, string(server.KeyPEM))
+		rig.WriteFile(t, certificate, "\ufeff"+strings.ReplaceAll(server.CertificatePEM, "\n", "\r\n"))
+		rig.WriteFile(t, key, server.KeyPEM)
 		return authority
 	}
 	first := install()
 	o := operate(t, "", "--admin-tls-cert", certificate, "--admin-tls-key", key)
 	status := func(trusted *testcert.Identity, want int, part string) {
 		t.Helper()
-		o.rotaAt([]string{"status", "--cafile", rig.WriteFile(t, filepath.Join(dir, "ca.pem"), string(trusted.CertificatePEM))}, want, part)
+		o.rotaAt([]string{"status", "--cafile", rig.WriteFile(t, filepath.Join(dir, "ca.pem"), trusted.CertificatePEM)}, want, part)
 	}
 	status(first, 0, "Version")
 	o.rotaAt([]string{"status"}, 1, "HTTPS")
