@@ -492,7 +492,7 @@ components:
         NamedDurableAdminSub: {type: object, additionalProperties: {$ref: "#/components/schemas/Declaration", unevaluatedProperties: false}}
     Object:
       type: object
-      description: A reply has the fields that are set. docs/security.md explains them, and says which a new object needs.
+      description: A reply has the fields that are set. docs/security.md and docs/configuration.md explain them, and say which a new object needs.
       properties:
         Source: {enum: [file, api, undeclared], description: Ignored in a request.}
         Description: {$ref: "#/components/schemas/Text"}

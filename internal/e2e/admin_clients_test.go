@@ -107,10 +107,10 @@ func TestAdminStatusAndFigures(t *testing.T) {
 	worker.ExpectMessage("2")
 	o.awaitClients(1)
 	o.awaitBacklog("n", 2)
+	awaitDisk(worker) // what a persistent session was sent leaves its subscription
 	var f api.Figures
 	o.get("/api/v1/figures", &f)
-	// What a persistent session was sent has left its subscription.
-	if f.Published != 2 || f.Delivered != 2 || f.Backlog < 4 || f.Backlog > 6 || f.Clients != 1 || f.Sessions != 2 || f.Subscriptions != 3 ||
+	if f.Published != 3 || f.Delivered != 2 || f.Backlog != 4 || f.Clients != 1 || f.Sessions != 2 || f.Subscriptions != 3 ||
 		f.MemoryLimit != 64<<20 || f.MemoryBytes < 1<<20 || f.StoreBytes == 0 || !f.Time.After(f.Started) {
 		t.Errorf("got %+v", f)
 	}

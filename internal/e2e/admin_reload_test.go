@@ -181,3 +181,25 @@ func TestAdminStartRefusesToReplaceABacklog(t *testing.T) {
 	o.Restart()
 	o.awaitBacklog("n", 1)
 }
+
+func TestAdminFreesAFullStore(t *testing.T) {
+	o := operate(t, workersFile, "--store-limit", "16MiB")
+	publisher, large := o.Raw("p"), seriesOn("jobs/large", 256<<10)
+	for publisher.Offer(large.message(0)) == 0 {
+	}
+	o.Flags = append(o.Flags, "--store-limit", "8MiB")
+
+	// A start must not fail for want of the room that only a running broker can make.
+	rig.WriteFile(t, o.Config, workersFile+"[[AdminSubscription]]\nName = '/file/t'")
+	o.Restart()
+	if !strings.Contains(o.warnings(), `"/file/t" is not in force`) {
+		t.Fatalf("the warnings are %q", o.warnings())
+	}
+	o.expect(postObjects+`{"AdminSubscription": {"/api/t": {}}}`, 503, "CWLNA0167", "store is full")
+	o.change("DELETE " + o.pathOf("/workers/jobs/#") + "/messages")
+	o.WaitMetric(0, "rota_store_full")
+	o.change("POST /api/v1/reload")
+	if o.expectNames("", "/file/t /workers/jobs/#"); o.warnings() != "" {
+		t.Errorf("the warnings are %q", o.warnings())
+	}
+}

@@ -69,6 +69,14 @@ func TestAdminDeletesAJMSDurable(t *testing.T) {
 	o.expectNames("", "")
 }
 
+func TestAdminPurgesAQueueButCannotDeleteIt(t *testing.T) {
+	o := operate(t, "")
+	c := dialAMQP(t, o.Broker, "app")
+	c.send(c.sender("orders", "queue"), "1", "2")
+	o.expect(amlenDelete+"__Queue/orders", 400, "CWLNA0372", "purged")
+	o.change("DELETE "+o.pathOf("orders")+"/messages", "purged: 2")
+}
+
 func TestAdminDeleteNeverHitsAShorterName(t *testing.T) {
 	o := operate(t, "")
 	o.park("c", "a", "a?", "a?b")
