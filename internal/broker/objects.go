@@ -115,7 +115,7 @@ func (b *Broker) DeleteObject(objectType, name string, consent api.Consent) ([]s
 	if s := it.subscription(); s != nil && err == nil {
 		remains := false
 		err = b.onEveryLoop(func(i int) { remains = remains || b.engine.Loop(i).Find(s.Key()) != nil })
-		if remains {
+		if err == nil && remains {
 			warnings = append(warnings, fmt.Sprintf("the subscription %q stays, with its backlog, for the clients that share it", name))
 		}
 	}
