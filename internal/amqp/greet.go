@@ -29,8 +29,6 @@ const (
 var (
 	capabilities = wire.MakeSymbols(soleConnection, "DELAYED_DELIVERY", "ANONYMOUS-RELAY", "SHARED-SUBS")
 
-	reservedIDs = []string{engine.OwnerGroups, engine.OwnerSharedDurable, engine.OwnerSharedNonDurable, engine.OwnerQueues, engine.OwnerNamed}
-
 	// errSilent is a socket that closed without a word, as health checks do.
 	errSilent = wire.Errorf(wire.ConnectionForced, "closed before open")
 )
@@ -191,7 +189,7 @@ func (s *Server) checkPeer(p peer, full bool) *wire.Error {
 		return errMemoryFull
 	case len(p.clientID) > nameMax:
 		return badClientID("a client ID of %d bytes is past the limit of %d", len(p.clientID), nameMax)
-	case slices.Contains(reservedIDs, p.clientID):
+	case engine.ReservedOwner(p.clientID):
 		return badClientID("client ID %q is reserved", p.clientID)
 	case p.idleTimeout != 0 && p.idleTimeout < peerTimeoutMin:
 		return wire.Errorf(wire.InvalidField, "an idle-time-out of %v is below the minimum of %v", p.idleTimeout, peerTimeoutMin)

@@ -22,6 +22,8 @@ func (h *Hub) checkClientID(p peer) *wire.Error {
 	switch {
 	case len(others) > 0 && (others[0].sole || p.sole || others[0].rights.User() != p.rights.User()):
 		return badClientID("client ID %.64q is in use", p.clientID)
+	case !p.rights.MayTakeOver(h.engine.UserOf(p.clientID)):
+		return wire.Errorf(wire.UnauthorizedAccess, "client ID %.64q has subscriptions that belong to another user", p.clientID)
 	}
 	return nil
 }

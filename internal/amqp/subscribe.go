@@ -187,6 +187,8 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 		spec.Key.Owner = engine.OwnerSharedNonDurable
 	case !durable:
 		spec.Key.Name = "_" + name
+	default:
+		spec.User = c.rights.User()
 	}
 	return spec, nil
 }

@@ -161,6 +161,41 @@ func TestAMQPRevokedLoginKeepsTheBacklog(t *testing.T) {
 	ann.expect(ann.receiver("t", amqpDurable("d")), "kept", 1)
 }
 
+func TestAMQPSubscriptionsBelongToTheirUser(t *testing.T) {
+	t.Parallel()
+	users := amqpUsers(t, "ann", "bob")
+	o := operator{rig.StartConfig(t, "allow_anonymous = true\n"+users), t}
+	try := func(options *amqp.ConnOptions) error { return amqpConnect(t, "amqp://"+o.AMQP, options) }
+	othersAreRefused := func() {
+		t.Helper()
+		amqpRefused(t, try(amqpLogin("bob", "app")), amqp.ErrCondUnauthorizedAccess, "belong to another user")
+		amqpRefused(t, try(&amqp.ConnOptions{ContainerID: "app"}), amqp.ErrCondUnauthorizedAccess, "belong to another user")
+	}
+	ann := dialAMQPWith(t, o.Broker, amqpLogin("ann", "app"))
+	amqpRefused(t, try(amqpLogin("bob", "app")), amqp.ErrCondInvalidField, "in use")
+	ann.receiver("t", amqpDurable("unshared"))
+	ann.receiver("t", amqpDurable("private", "shared"))
+	ann.receiver("t", amqpDurable("global", "shared", "global"))
+	amqpMust(t, ann.conn.Close())
+	othersAreRefused()
+	o.crash()
+	othersAreRefused()
+
+	// An MQTT session with that ID is another thing, even when it starts clean.
+	overMQTT := o.Paho5("app", func(c *paho.Connect, _ *paho.ClientConfig) {
+		c.UsernameFlag, c.Username, c.PasswordFlag, c.Password = true, "bob", true, []byte("secret-bob")
+	})
+	overMQTT.Pub("t", 1, "kept")
+	ann = dialAMQPWith(t, o.Broker, amqpLogin("ann", "app"))
+	receiver := ann.receiver("t", amqpDurable("unshared"))
+	ann.take(receiver, "kept")
+	amqpMust(t, receiver.Close(ann.ctx))
+	amqpMust(t, ann.conn.Close())
+	othersAreRefused()
+	o.change("DELETE " + o.pathOf("private"))
+	amqpMust(t, try(amqpLogin("bob", "app")))
+}
+
 func TestAMQPUserIDIsTheSenders(t *testing.T) {
 	t.Parallel()
 	users := amqpUsers(t, "ann")

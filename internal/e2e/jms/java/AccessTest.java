@@ -40,6 +40,11 @@ class AccessTest extends Fixture {
         MessageConsumer consumer = carol.createConsumer(new JmsTopic("to/carol"));
         send(session(ANN, "jms.populateJMSXUserID=true"), new JmsTopic("to/carol"), "hello");
         assertEquals("ann", expect(consumer, "hello", 1).getStringProperty("JMSXUserID"));
+
+        try (Connection owner = connect(ANN, as("app"))) {
+            owner.createSession().createDurableConsumer(new JmsTopic("to/ann"), "sub");
+        }
+        denied(() -> connect(BOB, as("app")));
     }
 
     @Test
