@@ -23,6 +23,7 @@ type consumer struct {
 	room    engine.Consumer
 	member  *engine.Member
 
+	seated     bool // the subscription's loop knows of it
 	presettles bool
 	byDefault  engine.Outcome
 	sizeMax    uint64      // of a message, or 0

@@ -17,17 +17,22 @@ const (
 )
 
 // A gate holds a connection's output back, in order, until the state that it
-// speaks of is on disk. Only attaching and closing shut it; dispositions wait
+// speaks of is in force. Only attaching and closing shut it; dispositions wait
 // in a queue of their own, so that they delay nothing else.
 type gate struct {
 	bytes []byte
 	marks []mark
 }
 
-// A mark says that the bytes from offset on wait for ticket.
+// A mark says that the bytes from offset on wait for ticket, or for joiner to be seated.
 type mark struct {
 	offset int
 	ticket uint64
+	joiner *consumer
+}
+
+func (m mark) waits(committed uint64) bool {
+	return m.ticket > committed || m.joiner != nil && !m.joiner.seated
 }
 
 // output returns the buffer to append frames to; wrote takes it back.
@@ -66,13 +71,15 @@ func (c *conn) await(ticket uint64) uint64 {
 }
 
 // syncFirst holds further output until all that was journaled so far is durable.
-func (c *conn) syncFirst() {
-	ticket := c.ticket()
+func (c *conn) syncFirst() { c.holdOutput(mark{ticket: c.ticket()}) }
+
+func (c *conn) holdOutput(m mark) {
 	if c.gate == nil {
 		c.gate = new(gate)
 	}
-	if g := c.gate; len(g.marks) == 0 || g.marks[len(g.marks)-1].ticket != ticket {
-		g.marks = append(g.marks, mark{len(g.bytes), ticket})
+	if g := c.gate; len(g.marks) == 0 || m.joiner != nil || g.marks[len(g.marks)-1].ticket != m.ticket {
+		m.offset = len(g.bytes)
+		g.marks = append(g.marks, m)
 	}
 }
 
@@ -96,7 +103,7 @@ func (c *conn) OnCommit() {
 
 func (c *conn) openGate(committed uint64) {
 	g := c.gate
-	waiting := slices.IndexFunc(g.marks, func(m mark) bool { return m.ticket > committed })
+	waiting := slices.IndexFunc(g.marks, func(m mark) bool { return m.waits(committed) })
 	end := len(g.bytes)
 	if waiting < 0 {
 		c.gate = nil

@@ -57,6 +57,10 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	if w.spec.Durable {
 		c.syncFirst()
 	}
+	if !l.seated {
+		// Or it could miss a message for all members, sent once the client has its answer.
+		c.holdOutput(mark{joiner: l})
+	}
 	return l, nil
 }
 
@@ -64,11 +68,17 @@ func (l *consumer) join(w wish) (err error) {
 	if l.member, err = l.room.Subscribe(w.spec, w.member); err != nil {
 		return err
 	}
-	// Routing is in force already, and credit follows this call to the owner.
-	if err = l.member.Attach(w.member, func() {}); err != nil {
+	if err = l.member.Attach(w.member, l.onSeated); err != nil {
 		l.member.Unsubscribe()
 	}
 	return err
+}
+
+func (l *consumer) onSeated() {
+	l.seated = true
+	if c := l.session.conn; c.gate != nil {
+		c.openGate(c.hub.loop.Committed())
+	}
 }
 
 // authorize also gives a wish what its policy says.
