@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -130,8 +129,10 @@ func TestAFloodFromOneAddressLeavesRoomForOthers(t *testing.T) {
 				})
 			})
 		}
-		for lane := q.laneOf(from); int(lane.waiting.Load()) < count || len(lane.places) == 0; {
-			runtime.Gosched()
+		for lane := q.laneOf(from); int(lane.waiting.Load()) < count || len(lane.places) == 0; time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("the logins do not queue in their lane")
+			}
 		}
 	}
 	occupy(q)

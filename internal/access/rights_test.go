@@ -69,6 +69,7 @@ func TestTopicsAndFilters(t *testing.T) {
 		{"a?[b]", "a?[b]", "axb", `a?[b] $glob/a\?\[b]`, "$glob/a?[b]"},
 		{"*", "a $queue/q $other", "$SYS/a", "# +/a $queue/q $other/# $glob/* $glob/$q*", "$SYS/# $SYS/broker/uptime $glob/$* $glob/$S?S/*"},
 		{"*/q", "a/q", "$queue/q", "+/q", "$queue/q $glob/$*/q"},
+		{"*/*", "a/b", "a $q/b", "a +/+", "$q $q/b $SYS $glob/$q*"},
 		{"+/#", "a a/b", "$queue/q", "# +/+", "$SYS/broker/#"},
 		{"$SYS/broker/*", "", "a", "$SYS/broker/#", "$SYS/# #"},
 		{"u/${UserID}/*", "u/ann/x", "u/bob/x u/anne/x", "u/ann/# u/ann", "u/+/x u/# $glob/u/ann*"},

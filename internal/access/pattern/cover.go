@@ -75,7 +75,7 @@ func NewReadable(p Pattern) Readable { return Readable{p, p.parent()} }
 
 // Has allocates nothing.
 func (r Readable) Has(topic []byte, v *Values) bool {
-	return MatchTopic(r.pattern, topic, v) || len(r.parent) > 0 && MatchTopic(r.parent, topic, v)
+	return MatchTopic(r.pattern, topic, v) || len(r.parent) > 0 && !r.pattern.misses(topic) && Match(r.parent, topic, v)
 }
 
 // Covers reports whether r has every topic that f can match. In doubt it says no.

@@ -104,16 +104,19 @@ func match[T Text](p Pattern, text T, v *Values, group string) bool {
 // SystemPrefix starts the topics that the broker itself publishes on.
 const SystemPrefix = "$SYS/"
 
-// HasPrefix is strings.HasPrefix for any Text.
-func HasPrefix[T Text](text T, prefix string) bool {
+// HasPrefix is bytes.HasPrefix without a copy of prefix.
+func HasPrefix(text []byte, prefix string) bool {
 	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
 }
 
 // MatchTopic is Match with the rule for topics that start with $: a pattern
 // must spell the $ out, except that a star alone takes all but the broker's own.
-func MatchTopic[T Text](p Pattern, topic T, v *Values) bool {
-	if HasPrefix(topic, "$") && p[0].Kind != Literal {
+func MatchTopic(p Pattern, topic []byte, v *Values) bool {
+	if p.misses(topic) {
 		return p.IsStar() && !HasPrefix(topic, SystemPrefix)
 	}
 	return Match(p, topic, v)
 }
+
+// misses reports that topic starts with a $, and p with a wildcard or a variable.
+func (p Pattern) misses(topic []byte) bool { return HasPrefix(topic, "$") && p[0].Kind != Literal }
