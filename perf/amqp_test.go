@@ -29,13 +29,14 @@ type amqpLoad struct {
 func amqpLoads() []load {
 	const selector = "unit = 'kelvin' AND trace LIKE '0%f' AND JMSPriority > 3 AND JMSType IS NULL"
 	return []load{
-		{"amqp/unshared", amqpLoad{subscribers: 2}.connect},
-		{"amqp/shared", amqpLoad{subscribers: 4, shared: true}.connect},
-		{"amqp/durable-shared", amqpLoad{subscribers: 4, shared: true, durable: true}.connect},
-		{"amqp/selector", amqpLoad{subscribers: 4, shared: true, selector: selector}.connect},
-		{"amqp/from-mqtt", amqpLoad{subscribers: 2, selector: selector, mqttIn: true}.connect},
-		{"amqp/from-mqtt-durable", amqpLoad{subscribers: 4, shared: true, durable: true, mqttIn: true}.connect},
-		{"amqp/to-mqtt", amqpLoad{subscribers: 2, mqttOut: true}.connect},
+		{name: "amqp/unshared", connect: amqpLoad{subscribers: 2}.connect},
+		{name: "amqp/shared", connect: amqpLoad{subscribers: 4, shared: true}.connect},
+		{name: "amqp/durable-shared", connect: amqpLoad{subscribers: 4, shared: true, durable: true}.connect},
+		{name: "amqp/selector", connect: amqpLoad{subscribers: 4, shared: true, selector: selector}.connect},
+		{name: "amqp/from-mqtt", connect: amqpLoad{subscribers: 2, selector: selector, mqttIn: true}.connect},
+		{name: "amqp/from-mqtt-durable", connect: amqpLoad{subscribers: 4, shared: true, durable: true, mqttIn: true}.connect},
+		{name: "amqp/to-mqtt", connect: amqpLoad{subscribers: 2, mqttOut: true}.connect},
+		{name: "amqp/policies", connect: amqpLoad{subscribers: 4, shared: true}.connect, policies: 1000},
 	}
 }
 

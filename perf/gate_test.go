@@ -22,7 +22,7 @@ func TestMessagePathDoesNotAllocate(t *testing.T) {
 	for _, l := range loads() {
 		for _, layout := range layouts {
 			t.Run(l.name+"/"+layout.name, func(t *testing.T) {
-				round := l.connect(newRig(t, layout.loops))
+				round := l.connect(newRig(t, layout.loops, l.policies))
 				mallocs(warmRounds, round)
 				count, messages := mallocs(gateRounds, round), gateRounds*roundSize
 				t.Logf("%d allocations in %d messages", count, messages)
@@ -80,7 +80,7 @@ func BenchmarkMessagePath(b *testing.B) {
 	for _, l := range loads() {
 		for _, layout := range layouts {
 			b.Run(l.name+"/"+layout.name, func(b *testing.B) {
-				round := l.connect(newRig(b, layout.loops))
+				round := l.connect(newRig(b, layout.loops, l.policies))
 				mallocs(warmRounds, round)
 				count := mallocs(1, func() {
 					for b.Loop() {

@@ -14,8 +14,8 @@ import (
 
 const (
 	topic       = "perf/site/device/reading"
-	groupFilter = "$share/workers/perf/#"
 	payloadSize = 64
+	keys        = 64 // that messages take in turn, if they have any
 )
 
 // mqttLoad is one publisher and its subscribers, in MQTT 5.
@@ -25,35 +25,60 @@ type mqttLoad struct {
 	shared      bool
 	persistent  bool // the subscribers' sessions
 	properties  bool // user properties and an expiry
+	glob        bool // the filter is one, beside others that match nothing
+	dispatch    string
 }
 
 func mqttLoads() []load {
 	return []load{
-		{"mqtt/qos0", mqttLoad{subscribers: 1}.connect},
-		{"mqtt/qos1", mqttLoad{qos: 1, subscribers: 1}.connect},
-		{"mqtt/qos2", mqttLoad{qos: 2, subscribers: 1}.connect},
-		{"mqtt/fanout", mqttLoad{subscribers: 16}.connect},
-		{"mqtt/shared-qos0", mqttLoad{subscribers: 4, shared: true}.connect},
-		{"mqtt/shared-qos1", mqttLoad{qos: 1, subscribers: 4, shared: true}.connect},
-		{"mqtt/properties-qos0", mqttLoad{subscribers: 1, properties: true}.connect},
-		{"mqtt/properties-qos1", mqttLoad{qos: 1, subscribers: 1, properties: true}.connect},
-		{"mqtt/durable-shared", mqttLoad{qos: 1, subscribers: 4, shared: true, persistent: true}.connect},
-		{"mqtt/durable-unshared", mqttLoad{qos: 1, subscribers: 1, persistent: true}.connect},
-		{"mqtt/durable-qos2", mqttLoad{qos: 2, subscribers: 1, persistent: true}.connect},
+		{name: "mqtt/qos0", connect: mqttLoad{subscribers: 1}.connect},
+		{name: "mqtt/qos1", connect: mqttLoad{qos: 1, subscribers: 1}.connect},
+		{name: "mqtt/qos2", connect: mqttLoad{qos: 2, subscribers: 1}.connect},
+		{name: "mqtt/fanout", connect: mqttLoad{subscribers: 16}.connect},
+		{name: "mqtt/shared-qos0", connect: mqttLoad{subscribers: 4, shared: true}.connect},
+		{name: "mqtt/shared-qos1", connect: mqttLoad{qos: 1, subscribers: 4, shared: true}.connect},
+		{name: "mqtt/properties-qos0", connect: mqttLoad{subscribers: 1, properties: true}.connect},
+		{name: "mqtt/properties-qos1", connect: mqttLoad{qos: 1, subscribers: 1, properties: true}.connect},
+		{name: "mqtt/durable-shared", connect: mqttLoad{qos: 1, subscribers: 4, shared: true, persistent: true}.connect},
+		{name: "mqtt/durable-unshared", connect: mqttLoad{qos: 1, subscribers: 1, persistent: true}.connect},
+		{name: "mqtt/durable-qos2", connect: mqttLoad{qos: 2, subscribers: 1, persistent: true}.connect},
+		{name: "mqtt/glob", connect: mqttLoad{subscribers: 2, glob: true}.connect},
+		{name: "mqtt/shared-glob", connect: mqttLoad{qos: 1, subscribers: 4, shared: true, glob: true}.connect},
+		{name: "mqtt/by-key-qos0", connect: mqttLoad{subscribers: 4, shared: true, dispatch: "by-key"}.connect},
+		{name: "mqtt/by-key-qos1", connect: mqttLoad{qos: 1, subscribers: 4, shared: true, dispatch: "by-key"}.connect},
+		{name: "mqtt/by-topic", connect: mqttLoad{qos: 1, subscribers: 4, shared: true, dispatch: "by-topic"}.connect},
+		{name: "mqtt/by-client", connect: mqttLoad{qos: 1, subscribers: 4, shared: true, dispatch: "by-client"}.connect},
+		{name: "mqtt/durable-by-key", connect: mqttLoad{qos: 1, subscribers: 4, shared: true, persistent: true, dispatch: "by-key"}.connect},
+		{name: "mqtt/policies", connect: mqttLoad{qos: 1, subscribers: 4, shared: true}.connect, policies: 1000},
 	}
 }
 
 func (l mqttLoad) connect(r *rig) (round func()) {
 	filter, arrivals := topic, newTally(l.subscribers)
 	if l.shared {
-		filter, arrivals = groupFilter, newTally(1)
+		filter, arrivals = "perf/#", newTally(1)
+	}
+	if l.glob {
+		filter = "$glob/perf/*/dev?ce/[a-r]*"
+		idle := dialMQTT(r, "idle", false)
+		for n := range 100 {
+			idle.subscribe(r, fmt.Sprintf("$glob/perf/*/alarm-%d", n), 0)
+		}
+	}
+	if l.shared {
+		filter = "$share/workers/" + filter
+	}
+	var options []packets.User
+	if l.dispatch != "" {
+		options = []packets.User{{Key: "rota_dispatch", Value: l.dispatch}}
 	}
 	batch, size := l.encodeRound(r)
 	var readers sync.WaitGroup
 	r.Cleanup(readers.Wait)
 	for n := range l.subscribers {
 		c := dialMQTT(r, r.subscriberID(n), l.persistent)
-		c.subscribe(r, filter, l.qos)
+		c.keyed = l.dispatch == "by-key"
+		c.subscribe(r, filter, l.qos, options...)
 		readers.Go(func() { arrivals.report(c.consume(l.qos, size, arrivals)) })
 	}
 	publisher := dialMQTT(r, r.publisherID(), false)
@@ -93,6 +118,9 @@ func (l mqttLoad) encodeRound(r *rig) (batch []byte, size int) {
 	}
 	var out bytes.Buffer
 	for p.PacketID = 1; p.PacketID <= roundSize; p.PacketID++ {
+		if l.dispatch == "by-key" {
+			p.Properties.User = []packets.User{{Key: "rota_key", Value: fmt.Sprintf("%02d", p.PacketID%keys)}}
+		}
 		if _, err := p.WriteTo(&out); err != nil {
 			r.Fatal(err)
 		}
@@ -106,6 +134,7 @@ type mqttClient struct {
 	buffer  []byte
 	unread  []byte // of buffer
 	replies []byte
+	keyed   bool // only messages of one key have an order
 }
 
 func dialMQTT(r *rig, clientID string, persistent bool) *mqttClient {
@@ -128,13 +157,28 @@ func dialMQTT(r *rig, clientID string, persistent bool) *mqttClient {
 	return c
 }
 
-func (c *mqttClient) subscribe(r *rig, filter string, qos byte) {
+func (c *mqttClient) subscribe(r *rig, filter string, qos byte, options ...packets.User) {
+	if reason := c.trySubscribe(r, filter, qos, options); reason != qos {
+		r.Fatalf("SUBSCRIBE was answered by %#x", reason)
+	}
+}
+
+// requirePolicies keeps a gate from passing on a broker that checks nothing.
+func requirePolicies(r *rig) {
+	if reason := dialMQTT(r, "stranger", false).trySubscribe(r, "elsewhere", 0, nil); reason != packets.SubackNotauthorized {
+		r.Fatalf("a filter that no policy grants was answered by %#x", reason)
+	}
+}
+
+func (c *mqttClient) trySubscribe(r *rig, filter string, qos byte, options []packets.User) (reason byte) {
 	answer := c.ask(r, &packets.Subscribe{
-		PacketID: 1, Subscriptions: []packets.SubOptions{{Topic: filter, QoS: qos}}, Properties: &packets.Properties{},
+		PacketID: 1, Subscriptions: []packets.SubOptions{{Topic: filter, QoS: qos}}, Properties: &packets.Properties{User: options},
 	})
-	if suback, ok := answer.(*packets.Suback); !ok || !bytes.Equal(suback.Reasons, []byte{qos}) {
+	suback, ok := answer.(*packets.Suback)
+	if !ok || len(suback.Reasons) != 1 {
 		r.Fatalf("SUBSCRIBE was answered by %v", answer)
 	}
+	return suback.Reasons[0]
 }
 
 func (c *mqttClient) ask(r *rig, request packets.Packet) packets.Packet {
@@ -202,7 +246,7 @@ func (c *mqttClient) publish(batch []byte, qos byte) error {
 // consume acknowledges and counts messages of that size until the socket closes.
 func (c *mqttClient) consume(qos byte, wantSize int, arrivals *tally) error {
 	sequences := make([]uint64, 0, roundSize)
-	var next uint64
+	var nextOfKey [keys]uint64
 	for {
 		err := c.exchange(func(kind byte, size int, body []byte) error {
 			switch {
@@ -217,10 +261,14 @@ func (c *mqttClient) consume(qos byte, wantSize int, arrivals *tally) error {
 				c.reply(packets.PUBREC<<4, body[2+len(topic):])
 			}
 			sequence := binary.BigEndian.Uint64(body[len(body)-8:])
-			if sequence < next {
+			next := &nextOfKey[0]
+			if c.keyed {
+				next = &nextOfKey[sequence%keys]
+			}
+			if sequence < *next {
 				return errors.New("a message arrived out of order")
 			}
-			next, sequences = sequence+1, append(sequences, sequence)
+			*next, sequences = sequence+1, append(sequences, sequence)
 			return nil
 		})
 		if err != nil {

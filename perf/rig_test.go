@@ -28,6 +28,8 @@ type load struct {
 	// connect returns a function that publishes a round and sees it arrive. That
 	// function must not allocate, since the gates count the whole process.
 	connect func(*rig) (round func())
+	// policies is how many topic policies the broker has.
+	policies int
 }
 
 // loads lists the traffic of every protocol.
@@ -47,9 +49,16 @@ type rig struct {
 	loops  int
 }
 
-func newRig(tb testing.TB, loops int) *rig {
+func newRig(tb testing.TB, loops, policies int) *rig {
 	settings := config.Default()
 	settings.MQTT, settings.AMQP, settings.Data, settings.Loops = "127.0.0.1:0", "127.0.0.1:0", tb.TempDir(), loops
+	for n := policies - 1; n >= 0; n-- {
+		p := &config.TopicPolicy{Topic: fmt.Sprintf("perf/other%d/*", n)}
+		if p.Name, p.ClientID, p.ActionList = fmt.Sprint("policy", n), "*", "Publish,Subscribe"; n == 0 {
+			p.Topic = "perf/*" // only the last grants the load
+		}
+		settings.Objects = append(settings.Objects, p)
+	}
 	log := slog.New(slog.NewTextHandler(tb.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	b, err := broker.Start(settings, log)
 	if err != nil {
@@ -62,7 +71,11 @@ func newRig(tb testing.TB, loops int) *rig {
 			tb.Error(err)
 		}
 	})
-	return &rig{tb, b, loops}
+	r := &rig{tb, b, loops}
+	if policies > 0 {
+		requirePolicies(r)
+	}
+	return r
 }
 
 // clientOn returns a client ID that lives on that loop.
