@@ -36,6 +36,9 @@ func (r *runner) runAll(ctx context.Context, chosen []scenario, results *report)
 	var failure error
 	for _, s := range chosen {
 		outcome := &scenarioReport{Name: s.name, Load: s.spec, Figure: s.figure.unit, Bar: s.bar}
+		if len(r.opts.Variants) > 0 && !r.opts.Compare {
+			outcome.Bar = 0 // it is for peers
+		}
 		entrants := r.entrants(s)
 		for _, c := range entrants {
 			outcome.Brokers = append(outcome.Brokers, &brokerReport{Name: c.Name, Variant: c.variant})

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+
+	"github.com/rotamq/rota/internal/alloctest"
 )
 
 // records is a Layer. A record is a kind, a length of two bytes, and text.
@@ -65,7 +67,6 @@ type layeredRig struct {
 var proxied = &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 7}
 
 func newLayeredRig(t *testing.T) *layeredRig {
-	t.Parallel()
 	r := new(layeredRig)
 	r.rig = newRig(t, func(_ *LoopOptions, o *ServerOptions) {
 		o.ChargeState = func(size int) { r.state.Add(int64(size)) }
@@ -101,6 +102,7 @@ func (r *layeredRig) expectNothingKept() {
 }
 
 func TestLayersLoseNothingWhereverTheGreetingStops(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	// The upper record spans two lower ones.
 	upper := lower([]byte("read ahead"))
@@ -116,6 +118,7 @@ func TestLayersLoseNothingWhereverTheGreetingStops(t *testing.T) {
 }
 
 func TestLayersAreCharged(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	client, p := r.connect()
 	r.check("an idle connection holds no buffer", func() bool {
@@ -129,6 +132,7 @@ func TestLayersAreCharged(t *testing.T) {
 }
 
 func TestLayeredOutputWaitsForAStalledReader(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	client, p := r.connect()
 	data := flood()[:beyondKernel/2]
@@ -159,11 +163,39 @@ func TestLayeredOutputWaitsForAStalledReader(t *testing.T) {
 	r.expectNothingKept()
 }
 
+func TestLayersAllocateNothing(t *testing.T) {
+	const rounds = 200
+	r := newLayeredRig(t)
+	client, p := r.connect()
+	r.on(func() {
+		p.consume = func(input []byte) int {
+			p.taken = p.taken[:0]
+			p.send(input)
+			return len(input)
+		}
+	})
+	request := both(noise(1000))
+	echo := make([]byte, len(request))
+	count := alloctest.Count(func() {
+		for range rounds {
+			// In two writes, so that a layer often holds input.
+			r.write(client.Conn, request[:500])
+			r.write(client.Conn, request[500:])
+			_, err := io.ReadFull(client.Conn, echo)
+			r.must(err)
+		}
+	})
+	if count > rounds/10 || !bytes.Equal(echo, request) { // gnet resizes its list of events now and then
+		t.Errorf("%v allocations in %d rounds", count, rounds)
+	}
+}
+
 type countingLender int
 
 func (n *countingLender) Return() { *n++ }
 
 func TestLayeredInputPauses(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	client, p := r.connect()
 	r.on(p.conn.Pause)
@@ -177,6 +209,7 @@ func TestLayeredInputPauses(t *testing.T) {
 }
 
 func TestTheEndOfALayerWaitsForAPausedHandler(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	client, p := r.connect()
 	r.on(func() {
@@ -198,6 +231,7 @@ func TestTheEndOfALayerWaitsForAPausedHandler(t *testing.T) {
 }
 
 func TestAnEndThatCameWithTheGreetingCloses(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	client, p := r.connect(slices.Concat(both([]byte("all")), records{}.Finish(nil))...)
 	r.expectEnd(client)
@@ -205,6 +239,7 @@ func TestAnEndThatCameWithTheGreetingCloses(t *testing.T) {
 }
 
 func TestAPeerThatIgnoresALayersRepliesIsNotRead(t *testing.T) {
+	t.Parallel()
 	r := newLayeredRig(t)
 	client, _ := r.connect()
 	var pings []byte

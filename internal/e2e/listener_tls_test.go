@@ -6,6 +6,7 @@ import (
 	"net"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
@@ -88,4 +89,40 @@ func TestTLSKeyUpdateAndCloseNotify(t *testing.T) {
 	exchange("K\n", "read server key update")
 	exchange(string(rig.Frame(0x30, rig.Text("t"), []byte("under new keys"))), "under new keys")
 	exchange("\xe0\x00", "alert read:warning:close notify")
+}
+
+func TestTLSReloadIsAllOrNothing(t *testing.T) {
+	t.Parallel()
+	r := startListeners(t, []string{listenMQTT + listenClientCA}, "--allow-anonymous")
+	login := func(config *tls.Config, id string) (*tls.Conn, error) {
+		conn := tls.Client(r.tcp(r.urls[0]), config)
+		return conn, listenerLogin(conn, id)
+	}
+	former := r.authority.Client(r.authority.Issue("device"))
+	former.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	open, err := login(former, "open")
+	r.must(err)
+	if resumed, err := login(former, "resumed"); err != nil || !resumed.ConnectionState().DidResume {
+		t.Fatalf("the session was not resumed (%v)", err)
+	}
+
+	next := testcert.NewAuthority("next")
+	r.saveCertificates(next)
+	r.save("key.pem", next.KeyPEM)
+	r.Signal(syscall.SIGHUP)
+	r.WaitLog("key.pem", "does not match")
+	_, err = login(r.authority.Client(r.authority.Issue("device")), "unchanged")
+	r.must(err)
+
+	r.saveCertificates(next)
+	r.Reload(r.config)
+	_, err = login(next.Client(next.Issue("device")), "renewed")
+	r.must(err)
+	former.RootCAs = next.Client(nil).RootCAs
+	if _, err := login(former, "revoked"); err == nil {
+		t.Error("a certificate of the former authority got in")
+	}
+	r.write(open, []byte{0xc0, 0})
+	_, err = io.ReadFull(open, make([]byte, 2))
+	r.must(err)
 }

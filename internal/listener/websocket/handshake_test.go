@@ -3,6 +3,7 @@ package websocket
 import (
 	"bufio"
 	"bytes"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -31,9 +32,6 @@ func respond(t *testing.T, input string, origins Origins) *http.Response {
 	if err != nil || strings.Count(string(reply), "\r\n\r\n") != 1 {
 		t.Fatalf("%q: %v", reply, err)
 	}
-	if refusal != nil && strings.Contains(refusal.Cause, "secret") && !strings.Contains(refusal.Cause, "origin") {
-		t.Errorf("a token is repeated: %s", refusal.Cause)
-	}
 	return response
 }
 
@@ -59,6 +57,9 @@ func TestRequests(t *testing.T) {
 		{"/mqtt", strings.Repeat("/", RequestSizeMax), 431, ""},
 	} {
 		got := respond(t, strings.ReplaceAll(request, test.old, test.changed), Origins{Local: true})
+		if cause, _ := io.ReadAll(got.Body); bytes.Contains(cause, []byte("secret")) {
+			t.Errorf("a token is repeated: %s", cause)
+		}
 		accepted := got.Header.Get("Sec-WebSocket-Accept") == "s3pPLMBiTxaQ9kYGzzhZRbK+xOo="
 		if got.StatusCode != test.status || got.Header.Get("Sec-WebSocket-Protocol") != test.subprotocol || accepted != (test.status == 101) {
 			t.Errorf("%q for %q: %v", test.changed, test.old, got)

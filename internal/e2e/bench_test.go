@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rotamq/rota/internal/e2e/rig"
+)
+
+func TestBenchComparesVariantsOfRota(t *testing.T) {
+	t.Parallel()
+	variants := []string{"dispatch=by-key,policies=20", "dispatch=by-topic,idle-globs=30,tls=false", "rota=" + rig.Binary(t)}
+	args := strings.Fields("bench shared --json --timeout 30s --messages 2048 --publishers 4 --runs 1 --cores 0 --tls --username u --password p")
+	for _, variant := range variants {
+		args = append(args, "--variant", variant)
+	}
+	output := outputOf(t, rig.Command(t, rig.Binary(t), args...))
+	var report struct {
+		Scenarios []struct {
+			Load    struct{ Keys int }
+			Brokers []struct {
+				Name  string
+				Ratio float64
+				Runs  []struct{ Delivered, Reordered int }
+			}
+		}
+	}
+	if err := json.Unmarshal([]byte(output), &report); err != nil {
+		t.Fatal(err)
+	}
+	shared := report.Scenarios[0]
+	for i, variant := range variants {
+		if b := shared.Brokers[i+1]; b.Name != variant || b.Ratio <= 0 || b.Runs[0].Delivered != 2048 || b.Runs[0].Reordered != 0 || shared.Load.Keys == 0 {
+			t.Errorf("%s: %s", variant, output)
+		}
+	}
+}
+
+func TestBenchChecksARunningBrokersCertificate(t *testing.T) {
+	t.Parallel()
+	r := startListeners(t, []string{listenMQTT + listenTLS, listenAMQP + listenTLS})
+	for _, u := range r.urls {
+		args := []string{"bench", "shared", "--json", "--timeout", "30s", "--messages", "2048", "--publishers", "4", "--addr", u.String()}
+		if result := rig.Rota(t, args...); result.Status == 0 || !strings.Contains(result.Stderr, "certificate") {
+			t.Errorf("with no authority: %+v", result)
+		}
+		checkBench(t, outputOf(t, rig.Command(t, rig.Binary(t), append(args, "--cafile", filepath.Join(r.dir, "ca.pem"))...)))
+	}
+}
