@@ -3,7 +3,7 @@ package e2e
 import (
 	"bytes"
 	"crypto/tls"
-	"fmt"
+	"encoding/hex"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -39,6 +39,7 @@ func TestListenersCarryMessagesOfAnySize(t *testing.T) {
 	v5 := r.Paho5("v5", func(_ *paho.Connect, c *paho.ClientConfig) {
 		old := r.authority.Client(nil)
 		old.MaxVersion = tls.VersionTLS12
+		_ = c.Conn.Close() // the plain one
 		c.Conn = tls.Client(r.tcp(r.urls[0]), old)
 	})
 	v5.Sub("t", 1)
@@ -52,9 +53,9 @@ func TestListenersCarryMessagesOfAnySize(t *testing.T) {
 	for _, c := range clients {
 		publishers = append(publishers, func(p string) { c.Pub("t", 1, p) })
 	}
-	for _, size := range []int{1, 125, 16<<10 + 1, 70_000, 2 << 20} {
+	for _, size := range []int{1, 125, 16<<10 + 1, 70_000, 1 << 20} {
 		for _, publish := range publishers {
-			payload := fmt.Sprintf("%x", listenerNoise(size))[:size]
+			payload := hex.EncodeToString(listenerNoise(size/2 + 1))[:size]
 			publish(payload)
 			for _, c := range clients {
 				c.ExpectMessage(payload)

@@ -33,7 +33,7 @@ func TestTLSClientCertificates(t *testing.T) {
 		} {
 			config := r.authority.Client(test.own)
 			config.MaxVersion = version
-			if err := listenerLogin(tls.Client(test.conn, config), "c"); (err == nil) != (test.cause == "") {
+			if err := listenerLogin(tls.Client(test.conn, config), test.conn.LocalAddr().String()); (err == nil) != (test.cause == "") {
 				t.Fatalf("%x: got %v, want %q", version, err, test.cause)
 			}
 			if test.cause != "" {
