@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -66,6 +67,14 @@ type layeredRig struct {
 
 var proxied = &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 7}
 
+// smallFlood is more than a connection holds after shrinkBuffers at both ends.
+var smallFlood = sync.OnceValue(func() []byte { return noise(4 * repliesMax) })
+
+func shrinkBuffers(socket net.Conn) {
+	tcp := socket.(*net.TCPConn)
+	_, _ = tcp.SetReadBuffer(128<<10), tcp.SetWriteBuffer(128<<10) // a test fails if they stay large
+}
+
 func newLayeredRig(t *testing.T) *layeredRig {
 	r := new(layeredRig)
 	r.rig = newRig(t, func(_ *LoopOptions, o *ServerOptions) {
@@ -77,6 +86,7 @@ func newLayeredRig(t *testing.T) *layeredRig {
 	r.server.Serve(r.listener, func(_ context.Context, s *Socket) bool {
 		_, err := s.Peek(1) // so that Push finds input
 		s.Client = proxied
+		shrinkBuffers(s.Conn)
 		s.Push(records{}, recordsSize)
 		s.Push(records{}, recordsSize)
 		return err == nil
@@ -88,6 +98,7 @@ func newLayeredRig(t *testing.T) *layeredRig {
 func (r *layeredRig) connect(encoded ...byte) (*Socket, *probe) {
 	r.Helper()
 	client := &Socket{Conn: r.dial(append(both([]byte{hello}), encoded...)...)}
+	shrinkBuffers(client.Conn)
 	client.Push(records{}, 0)
 	client.Push(records{}, 0)
 	r.expect(client, []byte{welcome})
@@ -135,7 +146,7 @@ func TestLayeredOutputWaitsForAStalledReader(t *testing.T) {
 	t.Parallel()
 	r := newLayeredRig(t)
 	client, p := r.connect()
-	data := flood()[:beyondKernel/2]
+	data := smallFlood()
 	var returned countingLender
 	r.on(func() {
 		p.send(data[:100])
@@ -199,13 +210,13 @@ func TestLayeredInputPauses(t *testing.T) {
 	r := newLayeredRig(t)
 	client, p := r.connect()
 	r.on(p.conn.Pause)
-	encoded := both(flood())
+	encoded := both(smallFlood())
 	sent := r.writeUntilStuck(client.Conn, encoded)
 	r.check("little is read", func() bool { return len(p.taken) == 0 && r.loop.inputBytes <= 128<<10 })
 	r.on(p.conn.Resume)
 	r.write(client.Conn, encoded[sent:])
-	r.await("all arrives", func() bool { return len(p.taken) == len(flood()) })
-	r.check("it is intact", func() bool { return bytes.Equal(p.taken, flood()) })
+	r.await("all arrives", func() bool { return len(p.taken) == len(smallFlood()) })
+	r.check("it is intact", func() bool { return bytes.Equal(p.taken, smallFlood()) })
 }
 
 func TestTheEndOfALayerWaitsForAPausedHandler(t *testing.T) {
@@ -243,14 +254,14 @@ func TestAPeerThatIgnoresALayersRepliesIsNotRead(t *testing.T) {
 	r := newLayeredRig(t)
 	client, _ := r.connect()
 	var pings []byte
-	for text := range slices.Chunk(flood(), 1000) {
+	for text := range slices.Chunk(smallFlood(), 1000) {
 		pings = record(pings, pingRecord, text)
 	}
 	r.writeUntilStuck(client.Conn, lower(pings))
 	r.check("the replies are bounded and charged", func() bool {
 		return r.loop.OutputBytes() > repliesMax && r.loop.OutputBytes() < 3*repliesMax
 	})
-	r.expect(client, flood()[:4*repliesMax])
+	r.expect(client, smallFlood()[:repliesMax])
 	r.must(client.Close())
 	r.expectNothingKept()
 }
