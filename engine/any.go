@@ -24,6 +24,7 @@ func (s *subscription) updatePresence() {
 		presence |= hasConsumer
 	}
 	before := standing(s.presence.Swap(uint32(presence)))
+	s.readvertise()
 	switch {
 	case presence == before:
 	case s.connected():
@@ -44,9 +45,18 @@ func (s *subscription) standingFor(m *Message) standing {
 	return st
 }
 
-// matchWithOptions returns only the subscriptions that would take m, leaving
-// out except, and for Any only the best of them that has waited longest.
+// matchWithOptions is match for a message with options, or in a cluster.
 func (l *Loop) matchWithOptions(clientID string, m *Message, except *subscription) []*subscription {
+	matches := l.narrow(clientID, m, except, everywhere)
+	if l.cluster != nil {
+		return l.address(m, matches)
+	}
+	return matches
+}
+
+// narrow returns only the subscriptions that would take m, leaving out except,
+// and for Any only the best of them that has waited longest.
+func (l *Loop) narrow(clientID string, m *Message, except *subscription, reach Reach) []*subscription {
 	e := l.engine
 	// Before the match, so that whoever ends a subscription that it finds sees this.
 	if m.marks() != 0 && !e.hasMarks.Load() {
@@ -59,10 +69,12 @@ func (l *Loop) matchWithOptions(clientID string, m *Message, except *subscriptio
 	l.narrowed = l.narrowed[:0]
 	var best standing
 	for _, s := range l.matcher.Match(m.Topic) {
-		if s == except || l.excludes(s, clientID, m) {
+		if s == except || !s.within(reach) || l.excludes(s, clientID, m) {
 			continue
 		}
-		if m.Delivery != Any || len(l.narrowed) == 0 {
+		if m.Delivery != Any {
+			l.narrowed = append(l.narrowed, s)
+		} else if len(l.narrowed) == 0 {
 			l.narrowed, best = append(l.narrowed, s), s.standingFor(m)
 		} else if st := s.standingFor(m); st > best || st == best && s.chosenAt.Load() < l.narrowed[0].chosenAt.Load() {
 			l.narrowed[0], best = s, st
@@ -91,8 +103,10 @@ const (
 // takerFor finds a better home for a message of s, which has no consumer. Once
 // s has ended, any other match is one.
 func (s *subscription) takerFor(m *Message) *subscription {
+	retain := m.Retain
+	m.Retain = false // or every peer would match
 	matches := s.loop.matchWithOptions("", m, s)
-	if len(matches) == 0 || matches[0].turnsAway() {
+	if m.Retain = retain; len(matches) == 0 || matches[0].turnsAway() {
 		return nil
 	}
 	st := matches[0].standingFor(m)

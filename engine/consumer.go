@@ -41,6 +41,7 @@ type Consumer struct {
 	freedCredit  int32
 	remoteGroups int32
 	outstanding  int32 // deliveries that it has been handed and must settle
+	inboxes      int32 // of its members
 	starved      int32 // unshared subscriptions whose next message is still in the store
 	turn         uint32
 	freedBytes   int64
@@ -173,7 +174,10 @@ func (c *Consumer) serve() {
 	if c.remoteGroups > 0 {
 		c.publishRoom()
 	}
-	if len(c.members) > 1 && !c.yielding && c.wanted.Load() && !c.blocked.Load() {
+	if c.inboxes > 0 {
+		c.advertiseWindows()
+	}
+	if (len(c.members) > 1 || c.inboxes > 0) && !c.yielding && c.wanted.Load() && !c.blocked.Load() {
 		c.offerFirstRefusal()
 	}
 	if !c.yielding {

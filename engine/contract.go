@@ -64,6 +64,9 @@ func (s *subscription) lock() (unlock func()) {
 func (l *Loop) sign(s *subscription, own Terms, policy Policy) {
 	policy.Selector = ""
 	c := &contract{Terms: own.Or(policy.Terms), own: own, policy: policy}
+	if s.spans() {
+		c.Dispatch = s.part.dispatch
+	}
 	if old := s.contract.Load(); old != nil {
 		c.ledger = old.ledger
 	} else {

@@ -80,7 +80,7 @@ func (d *Delivery) Stored() bool { return d.kind.stored() }
 // get it, or a notice. A sink should take it only if its protocol demands that.
 func (d *Delivery) MustReturn() bool {
 	s := d.Member.sub
-	return s.group != nil || d.marks != 0 || s.maxDeliveries() > 0
+	return s.group != nil || d.kind == lent || d.marks != 0 || s.maxDeliveries() > 0
 }
 
 // Replayed reports whether this is a retained message sent for a new subscription.

@@ -16,7 +16,10 @@ type group struct {
 	picky    int          // members that do not take every message, plus one for lanes
 	lanes    *lanes       // nil unless messages are meant for particular members
 	reliable int          // members that take more than QoS 0
-	drains   []pendingDrain
+	// With localFirst, proxies get nothing while any of the open members is local.
+	localFirst bool
+	openLocal  int
+	drains     []pendingDrain
 
 	// Guarded by Engine.mu.
 	sharers                int // members, offline ones too
@@ -98,11 +101,15 @@ func (s *subscription) reserve(m *Message) *Member {
 		return nil
 	}
 	for g.open > 0 {
-		if member := g.next(); s.reserveOrPark(member, m) {
+		if member := g.next(); !g.passesOver(member) && s.reserveOrPark(member, m) {
 			return member
 		}
 	}
 	return nil
+}
+
+func (g *group) passesOver(member *Member) bool {
+	return g.localFirst && member.remote && g.openLocal > 0
 }
 
 // next moves the turn on. Some member must be open.
@@ -155,6 +162,7 @@ func (g *group) isOpen(member *Member) bool {
 func (g *group) park(member *Member) {
 	if g.isOpen(member) {
 		g.open--
+		g.openLocal -= count(!member.remote)
 		g.swap(int(member.seat.place)-1, g.open)
 	}
 }
@@ -164,6 +172,7 @@ func (s *subscription) unpark(member *Member) {
 	if i := int(member.seat.place) - 1; i >= g.open && !member.seat.held {
 		g.swap(i, g.open)
 		g.open++
+		g.openLocal += count(!member.remote)
 	}
 	s.markDue()
 }

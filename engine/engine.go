@@ -36,7 +36,9 @@ type Options struct {
 	// CompileSelector rebuilds the selectors of stored subscriptions.
 	CompileSelector func(text string) (Selector, error)
 	Codec           Codec
-	Log             *slog.Logger
+	// Cluster is nil for a single node.
+	Cluster *ClusterOptions
+	Log     *slog.Logger
 }
 
 // A Codec reads and writes the properties of messages in every Format. It is
@@ -63,6 +65,7 @@ type Engine struct {
 	log      *quietlog.Logger // for what clients can cause at will
 	loops    []*Loop
 	routes   *trie.Trie[*subscription]
+	cluster  *cluster // nil for a single node
 	retained retainedSet
 	slabs    [sizeClasses]sync.Pool // empty ones that no loop wants
 
@@ -98,6 +101,9 @@ func New(options Options, hosts []Host) *Engine {
 		routes:  trie.New[*subscription](),
 		users:   make(map[string]userCount),
 		shared:  make(map[sharedKey]*subscription),
+	}
+	if options.Cluster != nil {
+		e.cluster = newCluster(*options.Cluster)
 	}
 	e.joins.Store(uint64(hosts[0].Now().UnixNano()))
 	for index, host := range hosts {

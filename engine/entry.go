@@ -21,6 +21,7 @@ const (
 	inQueue            // in the store's queue
 	inHold             // in a hold of the store: it arrived before the queue existed
 	onLoan             // in a hold of its loop: it came from a durable subscription to one that is not
+	lent               // in another node's backlog; its key is that peer's slot and token
 	replayed           // a retained message, in memory only
 	browsed            // a second reference, for a member that only looks
 )

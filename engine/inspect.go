@@ -24,6 +24,10 @@ type Info struct {
 
 	// Sharers counts members, offline ones too, and Consumers the connected.
 	Sharers, Consumers int
+	// Remote counts those of both that are on other nodes, and Spans says that
+	// every node has this group, each with a part of the backlog.
+	Remote int
+	Spans  bool
 	// Backlog counts the messages that are not in the store's queue, in flight
 	// too. BacklogHigh, Oldest and Published are likewise to be merged with the
 	// store's figures. Oldest is right to about a second, and zero if unknown.
@@ -100,6 +104,9 @@ func (h Handle) Info() Info {
 	info := Info{
 		Handle: h, Serial: uint64(s.generation)<<32 | uint64(s.slot), Key: s.key, Filter: s.filter, Queue: s.queue.Load(), Terms: s.terms(),
 		Sharers: 1, Published: s.offered, InFlight: s.inFlight(), Refused: s.refusals.Load(),
+	}
+	if info.Spans = s.spans(); info.Spans {
+		info.Remote = int(s.part.proxies.Load())
 	}
 	if s.sieve != nil {
 		info.Selector = selectorText(s.sieve.selector)

@@ -2,15 +2,15 @@ package engine
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/ring"
-	"github.com/rotamq/rota/trie"
 )
 
 func (e *Engine) roomFor(spec Spec) error {
 	switch {
+	case spec.Durable && e.cluster != nil:
+		return ErrNotReplicated
 	case e.StateFull():
 		return ErrMemoryFull
 	case spec.Key.Owner == OwnerQueues && spec.Durable && e.stateBytes.Load() >= e.options.Memory/8*3:
@@ -42,6 +42,7 @@ func (l *Loop) replace(old *subscription, d definition) (_ *subscription, err er
 		s.openFeed()
 	}
 	s.applyTerms()
+	s.readvertise()
 	if d.Replay {
 		// Under one lock, each retained message is either replayed or routed live.
 		retained := &l.engine.retained
@@ -58,10 +59,8 @@ func (l *Loop) newSubscription(d definition) *subscription {
 	if d.Shared {
 		s.group = &group{pinned: d.Pinned, administrative: d.administrative, exclusive: d.Exclusive, volatile: d.Volatile, user: d.User}
 	}
-	// Only a glob that starts with a dollar sign, perhaps escaped, can match a queue's topic.
-	shunsQueues := strings.HasPrefix(d.Filter, trie.GlobPrefix+"$") || strings.HasPrefix(d.Filter, trie.GlobPrefix+`\`)
-	if d.Selector != nil || d.NoLocal || d.QoSFilter != 0 || shunsQueues {
-		s.sieve = &sieve{d.Selector, d.selectorFromPolicy, d.NoLocal, shunsQueues, d.QoSFilter}
+	if s.sieve = newSieve(d); l.cluster != nil {
+		s.joinCluster(d)
 	}
 	if d.Terms != (Terms{}) || d.Policy.Name != "" {
 		l.sign(s, d.Terms, d.Policy)
@@ -157,7 +156,9 @@ func (s *subscription) close(lingers bool) {
 	l := s.loop
 	s.closed.Store(true)
 	s.endReplay()
-	l.all[s.slot], l.vacant = nil, append(l.vacant, s.slot)
+	if s.readvertise(); s.slot >= 0 {
+		l.all[s.slot], l.vacant = nil, append(l.vacant, s.slot)
+	}
 	// The store has the rest.
 	s.removeIf(func(_ uint64, e *entry) bool { return e.kind == inQueue })
 	var lost int64

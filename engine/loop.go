@@ -15,6 +15,9 @@ type Loop struct {
 	host    Host
 	matcher *trie.Matcher[*subscription]
 	journal Journal
+	cluster *cluster // the engine's
+	peers   []*Peer  // those that it handles
+	serials uint64
 
 	outboxes []outbox   // by the receiver's index
 	inboxes  []*mailbox // by the sender's index
@@ -68,7 +71,7 @@ type Loop struct {
 	largestStall  atomic.Int64 // read by the other loops
 
 	recipients            []uint64        // scratch
-	narrowed              []*subscription // scratch
+	narrowed, addressed   []*subscription // scratch
 	notice                Message         // scratch
 	noticeTopic           []byte          // scratch
 	head, key             []byte          // scratch
@@ -82,6 +85,7 @@ type Loop struct {
 func newLoop(e *Engine, index int, host Host) *Loop {
 	return &Loop{
 		engine:   e,
+		cluster:  e.cluster,
 		index:    index,
 		host:     host,
 		matcher:  e.routes.NewMatcher(),
@@ -110,6 +114,9 @@ func (l *Loop) Turn() {
 		l.retryPublishers = false
 		l.resumePublishers()
 	}
+	for _, p := range l.peers {
+		p.sendAdverts()
+	}
 	// The store hears first, so that a record never follows one that another
 	// loop wrote in answer to this mail.
 	l.submit()
@@ -135,6 +142,9 @@ func (l *Loop) Tick() {
 	})
 	l.casualties, l.waiting = append(l.waiting, l.casualties...), nil
 	drain(&l.halted, (*patrol).step)
+	for _, p := range l.peers {
+		p.tick()
+	}
 	l.tendWatched()
 	l.expireIdle()
 	l.trimPools()

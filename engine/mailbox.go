@@ -24,6 +24,8 @@ const (
 	opDeliver                    // to the member's loop
 	opDeclined                   // to the member's loop: the group took what it wanted
 	opWatch                      // to the owner: sub was given a message that may have to move or displace one
+	opLend                       // to the member's loop: entry, and its reference, from a peer
+	opReturn                     // to a peer's loop: the lending with entry's key has outcome
 	opRetry                      // to any loop: a full subscription has room
 	opCall                       // anything off the message path
 )
@@ -204,6 +206,10 @@ func (l *Loop) run(o *op) {
 		member.consumer.serveAll()
 	case opWatch:
 		o.sub.watch()
+	case opLend:
+		l.borrow(o)
+	case opReturn:
+		l.returnLent(o.entry.key, o.outcome)
 	case opRetry:
 		l.retryPublishers = true
 	case opCall:

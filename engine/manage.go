@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/rotamq/rota/ring"
 )
@@ -115,6 +116,9 @@ func (h Handle) Configure(terms Terms) error {
 		return ErrNotFound
 	}
 	_, policy := s.sources()
+	if s.spans() && terms.Dispatch != 0 && terms.Dispatch != s.part.dispatch {
+		return fmt.Errorf("%w: in a cluster a group keeps its rota_dispatch", ErrTermsMismatch)
+	}
 	s.loop.amend(s, terms, policy)
 	return nil
 }

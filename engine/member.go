@@ -29,9 +29,11 @@ type Member struct {
 	// The consumer's loop.
 	options  MemberOptions
 	attached bool
-	pins     bool   // counted in group.pinners
-	epoch    uint32 // counts attachments, to tell a delivery meant for an earlier one
-	place    int32  // in consumer.members
+	remote   bool          // it is a proxy's
+	pins     bool          // counted in group.pinners
+	epoch    uint32        // counts attachments, to tell a delivery meant for an earlier one
+	place    int32         // in consumer.members
+	inbox    *subscription // nil unless other nodes lend to it
 
 	// The subscription's loop.
 	seat seat
@@ -44,6 +46,12 @@ func (m *Member) Options() MemberOptions { return m.options }
 
 // Shared reports whether the subscription may have other members.
 func (m *Member) Shared() bool { return m.sub.group != nil }
+
+// Is reports whether m, from a Delivery or a Receipt, stands for a member from Subscribe.
+func (m *Member) Is(subscribed *Member) bool {
+	p := m.sub.part
+	return m == subscribed || p != nil && p.inbox != nil && p.inbox.of == subscribed
+}
 
 // Queue identifies a durable subscription for Restore, and is 0 for any other.
 func (m *Member) Queue() uint64 { return m.sub.queue.Load() }
@@ -65,7 +73,8 @@ func (m *Member) Admits(spec Spec) error {
 }
 
 // Attach starts deliveries, or gives an attached member new options. It calls
-// inForce, perhaps before it returns, once the subscription's owner knows.
+// inForce, perhaps before it returns, once the subscription's owner knows
+// and, in a cluster, every other node.
 // Or it fails, with ErrNotFound if Ended or with ErrExclusive, and the member
 // stays as it was. What it writes to the store is durable with the next Ticket.
 func (m *Member) Attach(options MemberOptions, inForce func()) error {
@@ -87,6 +96,10 @@ func (m *Member) Attach(options MemberOptions, inForce func()) error {
 		if s.group == nil && s.replay != nil {
 			c.replays = append(c.replays, s)
 		}
+	}
+	if s.part != nil {
+		version, here := m.advertise(), inForce
+		inForce = func() { c.loop.whenConfirmed(version, here) }
 	}
 	if s.group == nil {
 		m.seat.choose(options, s.terms().QoS)
@@ -114,7 +127,9 @@ func (m *Member) Detach() {
 	}
 	m.attached = false
 	m.epoch++
-	c.loop.depart(s)
+	if c.loop.depart(s); m.inbox != nil {
+		m.closeInbox()
+	}
 	if s.loop != c.loop {
 		c.remoteGroups--
 	}

@@ -34,10 +34,15 @@ type Message struct {
 	Notify   Choice
 
 	notice bool
-	origin uint32 // a hash of the publisher's client ID
-	joins  uint64 // for All: Engine.joins when it was published
-	sender []byte
-	pooled ref // the memory that it is a view of, if that is the engine's
+	// In a cluster: the slot of the peer that was chosen for Any or is home to
+	// its keyed groups, and whether it is the latter. They go with a serial.
+	target  uint8
+	forHome bool
+	origin  uint32 // a hash of the publisher's client ID
+	joins   uint64 // for All: Engine.joins when it was published
+	serial  uint64
+	sender  []byte
+	pooled  ref // the memory that it is a view of, if that is the engine's
 }
 
 // IsNotice reports whether the engine made m, to tell of a failure.
@@ -47,8 +52,12 @@ func (m *Message) IsNotice() bool { return m.notice }
 // message that failed. It may be empty.
 func (m *Message) Sender() []byte { return m.sender }
 
+// Serial is not 0 if a Remote may be given m more than once, and is then the
+// same each time. No other message that this engine sends has it.
+func (m *Message) Serial() uint64 { return m.serial }
+
 func (m *Message) hasOptions() bool {
-	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil
+	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil || m.serial != 0
 }
 
 func (m *Message) marks() (marks entryMarks) {
@@ -78,11 +87,16 @@ const (
 	optionSpread  = 0b0000_0011
 	optionNotify  = 0b0000_0100
 	optionNotice  = 0b0000_1000
-	optionUnknown = 0b1111_0000
+	optionSerial  = 0b0001_0000
+	optionForHome = 0b0010_0000
+	optionUnknown = 0b1100_0000
 )
 
 // storedFixedSize is that of the flags and the origin.
 const storedFixedSize = 5
+
+// serialSize is that of a serial and a target.
+const serialSize = 9
 
 var errStoredRecord = errors.New("stored record is malformed")
 
@@ -142,8 +156,14 @@ func (m *Message) appendOptions(dst []byte) []byte {
 	if m.notice {
 		options |= optionNotice
 	}
+	if m.serial != 0 {
+		options |= optionSerial | optionForHome*uint8(count(m.forHome))
+	}
 	if dst = append(dst, options); m.Delivery == All {
 		dst = binary.LittleEndian.AppendUint64(dst, m.joins)
+	}
+	if m.serial != 0 {
+		dst = append(binary.LittleEndian.AppendUint64(dst, m.serial), m.target)
 	}
 	return appendField(dst, m.sender)
 }
@@ -157,6 +177,12 @@ func (m *Message) cutOptions(data []byte) (rest []byte, ok bool) {
 		m.Notify = Yes
 	}
 	joins, rest, ok := cutTime(data[1:], m.Delivery == All)
+	if ok && data[0]&optionSerial != 0 {
+		if ok = len(rest) >= serialSize; ok {
+			m.serial, m.target, m.forHome = binary.LittleEndian.Uint64(rest), rest[8], data[0]&optionForHome != 0
+			rest = rest[serialSize:]
+		}
+	}
 	if m.joins = uint64(joins); ok {
 		m.sender, rest, ok = cutField(rest)
 	}
@@ -178,8 +204,8 @@ func (m *Message) Decode(data []byte) error {
 	if m.NotBefore, data, ok = cutTime(data, flags&storedDelayed != 0); !ok {
 		return errStoredRecord
 	}
-	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil {
-		m.sender = nil
+	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil || m.serial != 0 {
+		m.sender, m.serial, m.target, m.forHome = nil, 0, 0, false
 	}
 	if flags&storedOptions != 0 {
 		if data, ok = m.cutOptions(data); !ok {
@@ -205,7 +231,7 @@ func (m *Message) storedSize() int {
 		size += 8
 	}
 	if m.hasOptions() {
-		size += 1 + fieldSize(len(m.sender))
+		size += 1 + fieldSize(len(m.sender)) + serialSize*count(m.serial != 0)
 		if m.Delivery == All {
 			size += 8
 		}

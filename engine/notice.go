@@ -39,6 +39,10 @@ type casualty struct {
 
 // discard drops an entry, in whatever state it is.
 func (s *subscription) discard(position uint64, reason DropReason) {
+	if e, _ := s.backlog.At(position); e.kind == lent {
+		s.giveBack(position, Expired) // an inbox discards for no other reason
+		return
+	}
 	s.fell(casualty{sub: s, reason: reason, position: position})
 }
 
@@ -155,11 +159,11 @@ func (l *Loop) makeNotice(m *Message, n Notice) (*Message, []*subscription) {
 	l.noticeTopic = trimTopic(l.noticeTopic, math.MaxUint16)
 	notice := &l.notice
 	*notice = Message{Topic: l.noticeTopic, QoS: m.QoS, Format: m.Format, notice: true, origin: m.origin, sender: m.sender}
-	matches := l.matcher.Match(notice.Topic)
-	if len(matches) > 0 {
-		notice.Properties, notice.Payload = l.engine.options.Codec.Annotate(l.index, m, n)
+	if len(l.matcher.Match(notice.Topic)) == 0 {
+		return notice, nil
 	}
-	return notice, matches
+	notice.Properties, notice.Payload = l.engine.options.Codec.Annotate(l.index, m, n)
+	return notice, l.match("", notice)
 }
 
 // trimTopic cuts between characters.

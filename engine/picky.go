@@ -99,7 +99,8 @@ func (s *subscription) dispatchPicky() {
 			idle = 0
 			continue
 		}
-		if e == nil {
+		// While lanes alone make the group picky, a local member wants it too.
+		if e == nil || g.picky == 1 && g.lanes != nil && g.passesOver(member) {
 			idle++
 			continue
 		}

@@ -61,7 +61,7 @@ func (p *Publisher) sign(m *Message) {
 func (l *Loop) Publish(from *Publisher, m *Message) (status Status, ticket uint64) {
 	from.sign(m)
 	var matches []*subscription
-	if m.matchesPlainly() { // as match does, which is too large to be inlined
+	if l.matchesPlainly(m) { // as match does, which is too large to be inlined
 		matches = l.matcher.Match(m.Topic)
 	} else {
 		matches = l.matchWithOptions(from.ClientID, m, nil)
@@ -111,11 +111,13 @@ func (l *Loop) Announce(clientID string, m *Message) {
 	l.route(clientID, m, l.match(clientID, m), unadmitted)
 }
 
-func (m *Message) matchesPlainly() bool { return m.Delivery == 0 && m.Notify != Yes }
+func (l *Loop) matchesPlainly(m *Message) bool {
+	return m.Delivery == 0 && m.Notify != Yes && l.cluster == nil
+}
 
 // match returns the subscriptions that m is for, until the next call.
 func (l *Loop) match(clientID string, m *Message) []*subscription {
-	if m.matchesPlainly() {
+	if l.matchesPlainly(m) {
 		return l.matcher.Match(m.Topic)
 	}
 	return l.matchWithOptions(clientID, m, nil)
@@ -211,7 +213,7 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, how a
 			l.postOffer(s, m)
 		}
 	}
-	if m.Delivery == Any && len(matches) == 1 {
+	if m.Delivery == Any && len(matches) > 0 {
 		l.noteChoice(matches[0])
 	}
 	if l.routed.slab != nil {

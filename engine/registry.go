@@ -32,7 +32,7 @@ const (
 
 // ReservedOwner reports whether no client may have that ID.
 func ReservedOwner(id string) bool {
-	return slices.Contains([]string{OwnerGroups, OwnerSharedDurable, OwnerSharedNonDurable, OwnerQueues, OwnerNamed}, id)
+	return slices.Contains([]string{OwnerGroups, OwnerSharedDurable, OwnerSharedNonDurable, OwnerQueues, OwnerNamed, OwnerNodes}, id)
 }
 
 // A Spec says which subscription to create or join.
@@ -229,6 +229,9 @@ func (l *Loop) upgrade(s *subscription, spec Spec) error {
 	queue := s.queue.Load()
 	becomesDurable, becomesPinned := spec.Durable && queue == 0, spec.Pinned && !s.group.pinned
 	if becomesDurable {
+		if l.cluster != nil {
+			return ErrNotReplicated
+		}
 		if l.engine.options.Store.Full() {
 			return ErrStoreFull
 		}

@@ -20,7 +20,7 @@ func (l *Loop) Report(topic, payload []byte) {
 	set.mu.Unlock()
 
 	l.narrowed = slices.DeleteFunc(append(l.narrowed[:0], l.matcher.Match(topic)...), func(s *subscription) bool {
-		return standing(s.presence.Load())&hasConsumer == 0
+		return standing(s.presence.Load())&hasConsumer == 0 || s.stub()
 	})
 	l.route("", m, l.narrowed, unadmitted)
 	l.stats.Published--

@@ -9,6 +9,10 @@ func (s *subscription) settle(member *Member, position uint64, outcome Outcome) 
 		s.remove(position, e.ref) // the usual case, which has no more to it
 		return
 	}
+	if e.kind == lent {
+		s.giveBack(position, outcome)
+		return
+	}
 	if e.marks&markHoldsKey != 0 {
 		s.releaseKey(e)
 	}

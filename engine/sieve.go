@@ -1,5 +1,11 @@
 package engine
 
+import (
+	"strings"
+
+	"github.com/rotamq/rota/trie"
+)
+
 // A Selector picks messages by their content.
 type Selector interface {
 	// Selects is called on the loop with that index, and on several at once.
@@ -22,6 +28,16 @@ type sieve struct {
 	noLocal     bool     // its owner's own messages
 	shunsQueues bool
 	qos         QoSFilter
+}
+
+// newSieve returns nil if the filter alone decides.
+func newSieve(d definition) *sieve {
+	// Only a glob that starts with a dollar sign, perhaps escaped, can match a queue's topic.
+	shunsQueues := strings.HasPrefix(d.Filter, trie.GlobPrefix+"$") || strings.HasPrefix(d.Filter, trie.GlobPrefix+`\`)
+	if d.Selector != nil || d.NoLocal || d.QoSFilter != 0 || shunsQueues {
+		return &sieve{d.Selector, d.selectorFromPolicy, d.NoLocal, shunsQueues, d.QoSFilter}
+	}
+	return nil
 }
 
 // excludes applies no-local and selectors. clientID is empty for a message

@@ -71,6 +71,9 @@ func (s *subscription) tick(elapsed time.Duration) bool {
 	if s.delays != nil {
 		s.releaseDelayed()
 	}
+	if s.part != nil && s.part.inbox != nil {
+		s.watchInbox()
+	}
 	still := s.loop.clock - s.movedAt
 	if s.loop.ticks%sweepTicks == 0 {
 		s.noteAge()

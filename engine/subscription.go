@@ -21,6 +21,7 @@ type subscription struct {
 	discards atomic.Bool // its oldest messages make way for new ones
 	group    *group      // nil if unshared
 	sieve    *sieve      // nil if the filter alone decides
+	part     *part       // nil on a single node
 
 	// The owner's alone.
 	due        bool // in loop.dueSubscriptions
@@ -38,7 +39,7 @@ type subscription struct {
 	limit      int32         // of messages, while not durable
 	high       int32         // the longest that the backlog has been
 	failing    int32         // entries that are casualties
-	slot       int32         // in loop.all
+	slot       int32         // in loop.all, or -1 if it is hidden
 	generation uint32        // tells it from others that had the slot
 	movedAt    time.Duration // on the loop's clock: when an entry last left, or the first came
 	stall      *stall
@@ -71,6 +72,7 @@ func (s *subscription) offer(m *Message) {
 		return
 	}
 	switch {
+	case s.stub():
 	case s.closed.Load():
 		s.orphan(m, entry{})
 	case m.QoS == 0 && s.crowded():
@@ -180,6 +182,9 @@ func (s *subscription) updateFull() {
 	default:
 		s.admitAgain()
 	}
+	if s.part != nil && (s.part.stance.full != full || s.part.stance.refuses != s.refuses.Load()) {
+		s.markDue() // other nodes hear once a turn
+	}
 }
 
 // remove takes an entry out of memory, and leaves the store as it is.
@@ -246,7 +251,9 @@ func (s *subscription) serve() {
 	if g != nil {
 		s.dispatch()
 	}
-	s.due = false
+	if s.due = false; s.part != nil {
+		s.readvertise()
+	}
 	if s.feed != nil {
 		s.refill()
 	}

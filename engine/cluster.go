@@ -1,0 +1,255 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+)
+
+// ErrNotReplicated refuses durable state in a cluster, where one node's death would lose it.
+var ErrNotReplicated = errors.New("a cluster does not replicate durable subscriptions, so it accepts none")
+
+// A Routing is how a round-robin group's messages are spread over nodes.
+type Routing uint8
+
+const (
+	// LocalFirst gives other nodes what the local members have no room for.
+	LocalFirst Routing = iota
+	// EqualShares treats all members alike.
+	EqualShares
+	// LocalOnly gives each node's members only that node's messages.
+	LocalOnly
+)
+
+// ClusterOptions make an engine one node of several.
+type ClusterOptions struct {
+	Routing Routing
+	// Born ranks the nodes. The lowest is the home of every keyed group: a key
+	// can be kept from two members only by a node that sees all of its messages.
+	Born uint64
+}
+
+// A Remote is another node's engine. What one engine calls on the Remote that
+// it gave to AddPeer must be called on the other's Peer, without loss, with
+// Forward and Lend in one order and all the rest in another. Arguments die with the call.
+type Remote interface {
+	// Forward passes on a published message.
+	Forward(m *Message, reach Reach)
+	// Lend sends a group's message to one of its members. Settle answers it.
+	Lend(l Lending, m *Message)
+
+	// Advertise adds an advert or changes the one with its ID.
+	Advertise(a Advert)
+	Withdraw(id uint64)
+	// Mark says that all adverts up to a version have been sent, and Confirm
+	// answers once they are in force.
+	Mark(version uint64)
+	Confirm(version uint64)
+	Settle(token uint32, outcome Outcome)
+	// Waiting says that the advert's fullness holds publishers up.
+	Waiting(id uint64)
+	// Evict says that the advert's member holds a full group up.
+	Evict(id uint64)
+}
+
+// A Reach says which of a node's subscriptions a forwarded message is for.
+// With none it is only to be retained.
+type Reach uint8
+
+const (
+	// ReachOwn is those that belong to one client.
+	ReachOwn Reach = 1 << iota
+	// ReachKeyed is the keyed groups, whose home the node is.
+	ReachKeyed
+
+	everywhere Reach = 0xff
+)
+
+// A Lending is one delivery to a member on another node.
+type Lending struct {
+	Member   uint64 // its advert's ID
+	Epoch    uint32 // as in the advert
+	Token    uint32
+	Failures uint16
+}
+
+// An AdvertKind says what an Advert tells other nodes of.
+type AdvertKind uint8
+
+const (
+	// AdvertInterest stands for all of a node's own subscriptions with one filter and selector.
+	AdvertInterest AdvertKind = iota
+	// AdvertMember is a connected member of a group that spans the cluster.
+	AdvertMember
+	// AdvertFullGroup is a keyed group that is full at its home.
+	AdvertFullGroup
+	// AdvertName is from Proclaim, and has only Key.Name.
+	AdvertName
+)
+
+// An Advert is something that every other node must know. Only the fields from
+// Count on ever change.
+type Advert struct {
+	ID        uint64
+	Kind      AdvertKind
+	Key       Key // of a group
+	Filter    string
+	Selector  string
+	QoSFilter QoSFilter
+	Terms     Terms // of a member's group
+	ClientID  string
+
+	Count  uint32 // of an interest's subscriptions
+	MaxQoS uint8
+	// Window is how many messages a member may be lent. After it has given some
+	// back unread, it wants only those of its new Epoch.
+	Window, Epoch uint32
+	Full, Refuses bool
+}
+
+// peersMax is what a lending's key has room for.
+const peersMax = 255
+
+// A cluster is the state that all loops share about other nodes.
+type cluster struct {
+	ClusterOptions
+	adverts advertTable
+
+	// Written under adverts.mu.
+	peers atomic.Pointer[[]*Peer]
+	home  atomic.Pointer[Peer] // nil if this node is
+	slots [peersMax + 1]atomic.Pointer[Peer]
+}
+
+func newCluster(options ClusterOptions) *cluster {
+	c := &cluster{ClusterOptions: options, adverts: newAdvertTable()}
+	c.peers.Store(new([]*Peer))
+	return c
+}
+
+// setPeers needs adverts.mu.
+func (c *cluster) setPeers(peers []*Peer) {
+	var home *Peer
+	born := c.Born
+	for _, p := range peers {
+		if p.born < born {
+			home, born = p, p.born
+		}
+	}
+	c.peers.Store(&peers)
+	c.home.Store(home)
+}
+
+// A part is a subscription's part in a cluster, which is one of four.
+type part struct {
+	// One that belongs to a client here is advertised.
+	advert *advert
+	since  uint64 // the version that puts its interest in force
+	stance stance
+
+	// A group that spans the cluster has a replica on every node.
+	spans    bool
+	dispatch Dispatch // for good, since the nodes must agree on it
+	proxies  atomic.Int32
+	homeFull atomic.Pointer[subscription] // a stub
+
+	// A stub stands for an advert of that peer, and holds no message.
+	peer  *Peer
+	count atomic.Uint32
+	turns atomic.Uint32
+
+	// An inbox holds what other nodes lend to a member.
+	inbox *inbox
+}
+
+func (s *subscription) spans() bool { return s.part != nil && s.part.spans }
+
+func (s *subscription) stub() bool { return s.part != nil && s.part.peer != nil }
+
+func spansCluster(key Key) bool {
+	return key.Owner == OwnerGroups || key.Owner == OwnerSharedNonDurable
+}
+
+// joinCluster readies a new subscription, before its terms are signed.
+func (s *subscription) joinCluster(d definition) {
+	s.part = &part{spans: d.Shared && spansCluster(d.Key)}
+	if s.part.spans {
+		s.part.dispatch = max(d.Terms.Or(d.Policy.Terms).Dispatch, RoundRobin)
+		s.group.localFirst = s.part.dispatch == RoundRobin && s.loop.cluster.Routing == LocalFirst
+	}
+}
+
+// within reports whether a message that came with that reach is for s.
+func (s *subscription) within(reach Reach) bool {
+	switch {
+	case reach == everywhere:
+		return true
+	case s.spans():
+		return reach&ReachKeyed != 0 && s.part.dispatch > RoundRobin
+	}
+	return reach&ReachOwn != 0 && !s.stub()
+}
+
+// address turns the matches of a message published here into where it must go:
+// each peer's relay stands, once, for that peer's stubs and for the keyed groups
+// that it is home to. A stub that is full stays, for the publisher to wait on.
+func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
+	clear(l.addressed)
+	out, home, lendings, relays := l.addressed[:0], l.cluster.home.Load(), 0, 0
+	m.serial, m.target, m.forHome = 0, 0, false
+	relayTo := func(p *Peer) {
+		if !slices.Contains(out, p.relay) {
+			out, relays = append(out, p.relay), relays+1
+		}
+	}
+	for _, s := range matches {
+		stub := s
+		switch {
+		case s.stub():
+			if relayTo(s.part.peer); m.Delivery == Any {
+				m.target = s.part.peer.slot
+				s.takeTurn()
+			}
+		case s.spans() && s.part.dispatch > RoundRobin && home != nil:
+			relayTo(home)
+			stub, m.target, m.forHome = s.part.homeFull.Load(), home.slot, true
+			if m.Delivery == Any {
+				s.chosenAt.Store(l.engine.choices.Add(1))
+			}
+		default:
+			if out = append(out, s); s.spans() && s.part.proxies.Load() > 0 {
+				lendings++
+			}
+			continue
+		}
+		if stub != nil && m.QoS > 0 && stub.full.Load() {
+			out = append(out, stub)
+		}
+	}
+	if m.Retain {
+		for _, p := range *l.cluster.peers.Load() {
+			relayTo(p)
+		}
+	}
+	if m.target != 0 || lendings > 0 && (lendings+relays > 1 || m.Delivery == All) {
+		l.serials++
+		m.serial = l.serials<<8 | uint64(l.index)
+	}
+	l.addressed = out
+	return out
+}
+
+// takeTurn lets a stub be chosen for Any once for each subscription behind it.
+func (s *subscription) takeTurn() {
+	if s.part.turns.Add(1) >= s.part.count.Load() {
+		s.part.turns.Store(0)
+		s.chosenAt.Store(s.loop.engine.choices.Add(1))
+	}
+}
+
+// Congested reports that the loop should take no messages from peers for now.
+// Its own publishers stop well before that, so what is left to drain does not
+// wait for those peers.
+func (l *Loop) Congested() bool {
+	return l.mailBackedUp() || l.engine.messageBytes.Load() >= l.engine.messageBudget()/4*5
+}
