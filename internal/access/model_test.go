@@ -104,9 +104,8 @@ func drawWorld(t *rapid.T, most int) (*Rights, map[time.Duration]modelGrant) {
 		objects = append(objects, object)
 	}
 	for _, topic := range rapid.SliceOfN(anyPattern.Filter(func(text string) bool { return text != "" }), 1, most).Draw(t, "topics") {
-		for range padding {
-			add(topic, "another")
-		}
+		add(topic, "another")
+		objects = append(objects, slices.Repeat(objects[len(objects)-1:], padding)...)
 		add(topic, strings.Repeat("*", 1+len(objects)%2))
 		grants[time.Duration(len(objects))*time.Second] = newModelGrant(topic, c, groups)
 	}
@@ -119,7 +118,7 @@ func TestPublishFindsTheFirstGrant(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		r, grants := drawWorld(t, 8)
-		for _, topic := range append(plainTopics[:len(plainTopics):len(plainTopics)], "$SYS/a", strings.Repeat("a/b", 300)) {
+		for _, topic := range append(slices.Clip(plainTopics), "$SYS/a", strings.Repeat("a/b", 300)) {
 			var want time.Duration
 			for timeToLive, grant := range grants {
 				if grant.has(topic) && (want == 0 || timeToLive < want) {

@@ -93,7 +93,7 @@ func decodeList(field reflect.Value, value any) error {
 	if !ok {
 		return errors.New(`wrong kind of value; want a list such as ["a", "b"]`)
 	}
-	networks, ok := field.Addr().Interface().(*[]netip.Prefix)
+	networks, ok := reflect.TypeAssert[*[]netip.Prefix](field.Addr())
 	if !ok {
 		field.Set(reflect.ValueOf(items))
 		return nil
