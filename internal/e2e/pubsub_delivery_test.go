@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/Azure/go-amqp"
+	"github.com/eclipse/paho.golang/paho"
 )
 
 func TestPubSubDefaultIsOneMemberOfEachSubscription(t *testing.T) {
@@ -98,6 +99,21 @@ func TestPubSubUnacknowledgedAnyPassesToAnotherMatch(t *testing.T) {
 			wantEqual(t, "drops", s.Metric(metricDropped), 0)
 		})
 	}
+}
+
+func TestPubSubAnyThatPassedToANonDurableSurvivesACrash(t *testing.T) {
+	s := startPubSub(t)
+	s.declare(namedShared)
+	s.publishEach("t", "1 2 3", toAny)
+	clean := s.join("clean", "t")
+	clean.take("1")
+	clean.hold("2 3")
+	clean.PubWith(&paho.Publish{Topic: "barrier", QoS: 1, Retain: true, Payload: []byte("x")}) // syncs the acknowledgement
+	s.Kill()
+	s.reopen(2)
+	c := s.join("c", namedShared)
+	c.take("2 3")
+	s.expectNoMore(c)
 }
 
 func TestPubSubAnyStaysInAGroupThatStillHasAConsumer(t *testing.T) {

@@ -273,3 +273,16 @@ func TestPubSubIdleClockStartsAtTheRestartForAConsumerCutOff(t *testing.T) {
 	s.reopen(1)
 	s.awaitIdleExpiry(due)
 }
+
+func TestPubSubIdleDeadlinePassesWhileStopped(t *testing.T) {
+	s := startPubSub(t)
+	c := s.join("c", namedShared, "rota_expiry=1")
+	s.publish("t", "stale")
+	c.leave()
+	s.Stop()
+	letPass(time.Second, time.Now())
+	s.reopen(2)
+	c = s.join("c", namedShared)
+	s.publish("t", "new")
+	c.take("new")
+}

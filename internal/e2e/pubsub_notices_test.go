@@ -234,17 +234,17 @@ func TestPubSubSlowDeadLetterSubscriberLosesNothing(t *testing.T) {
 	const count = 200
 	dead := s.connect("dead", roomFor(1)).subscribe("$SYS/failed/#", 1)
 	s.declare(namedShared)
-	brief := func(n int) rig.Packet { return expiring(numberedOn("t", 1, 0).withProperties(withNotice)(n), 1) }
+	// The first half fills the notices' subscription, and the second finds it full.
+	numbered := numberedOn("t", 1, 0).withProperties(withNotice)
+	brief := func(n int) rig.Packet { return expiring(numbered(n), uint32(1+n/(count/2))) }
 	startPump(s.Raw("bulk"), brief, count, count).finish(t)
-	letPass(time.Second, time.Now())
-	first := dead.hold("0")
+	letPass(2*time.Second, time.Now())
 
-	// Messages that wait to become notices hold up no live one.
+	// Messages that wait to become notices go to no consumer meanwhile.
 	worker := s.join("worker", namedShared)
 	s.publish("t", "live")
+	dead.takeNumbers(0, count)
 	worker.take("live")
-	dead.ack(first...)
-	dead.takeNumbers(1, count)
 
 	// A publisher whose messages fail at once waits for the notices' reader.
 	bulk := startPump(s.Raw("bulk"), numberedOn("unheard", 1, 0).withProperties(withNotice), count, 1)
