@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/Azure/go-amqp"
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
@@ -95,4 +96,13 @@ func TestPubSubNoticesNeedTheRightToTheOriginal(t *testing.T) {
 	reader.take("mine")
 	s.publish("open", "public", withNotice)
 	stranger.take("public")
+}
+
+func TestPubSubJMSCannotReplaceAnAdministrativeSubscription(t *testing.T) {
+	s := configurePubSub(t, "[[DurableNamespaceAdminSub]]\nName = 'g'\nTopicFilter = 't'\n")
+	s.publish("t", "kept")
+	c, options := dialAMQP(t, s.Broker, "jms"), amqpDurable("g|global", "shared", "global")
+	_, err := c.tryReceiver("other", options)
+	amqpRefused(t, err, amqp.ErrCondResourceLocked, "another topic")
+	c.take(c.receiver("t", options), "kept")
 }
