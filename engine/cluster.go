@@ -196,7 +196,7 @@ func (s *subscription) within(reach Reach) bool {
 func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 	clear(l.addressed)
 	out, home, lendings, relays := l.addressed[:0], l.cluster.home.Load(), 0, 0
-	m.serial, m.target, m.forHome = 0, 0, false
+	m.unaddress()
 	relayTo := func(p *Peer) {
 		if !slices.Contains(out, p.relay) {
 			out, relays = append(out, p.relay), relays+1
@@ -231,12 +231,16 @@ func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 			relayTo(p)
 		}
 	}
-	if m.target != 0 || lendings > 0 && (lendings+relays > 1 || m.Delivery == All) {
-		l.serials++
-		m.serial = l.serials<<8 | uint64(l.index)
+	if lendings > 0 && (lendings+relays > 1 || m.Delivery == All) {
+		m.serial = l.newSerial()
 	}
 	l.addressed = out
 	return out
+}
+
+func (l *Loop) newSerial() uint64 {
+	l.serials++
+	return l.serials*uint64(len(l.engine.loops)) + uint64(l.index)
 }
 
 // takeTurn lets a stub be chosen for Any once for each subscription behind it.

@@ -35,7 +35,7 @@ type Message struct {
 
 	notice bool
 	// In a cluster: the slot of the peer that was chosen for Any or is home to
-	// its keyed groups, and whether it is the latter. They go with a serial.
+	// its keyed groups, and whether it is the latter.
 	target  uint8
 	forHome bool
 	origin  uint32 // a hash of the publisher's client ID
@@ -56,8 +56,13 @@ func (m *Message) Sender() []byte { return m.sender }
 // same each time. No other message that this engine sends has it.
 func (m *Message) Serial() uint64 { return m.serial }
 
+func (m *Message) addressed() bool { return m.serial != 0 || m.target != 0 }
+
+// unaddress drops what has meaning only on this node, and for one routing.
+func (m *Message) unaddress() { m.serial, m.target, m.forHome = 0, 0, false }
+
 func (m *Message) hasOptions() bool {
-	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil || m.serial != 0
+	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil || m.addressed()
 }
 
 func (m *Message) marks() (marks entryMarks) {
@@ -156,13 +161,13 @@ func (m *Message) appendOptions(dst []byte) []byte {
 	if m.notice {
 		options |= optionNotice
 	}
-	if m.serial != 0 {
+	if m.addressed() {
 		options |= optionSerial | optionForHome*uint8(count(m.forHome))
 	}
 	if dst = append(dst, options); m.Delivery == All {
 		dst = binary.LittleEndian.AppendUint64(dst, m.joins)
 	}
-	if m.serial != 0 {
+	if m.addressed() {
 		dst = append(binary.LittleEndian.AppendUint64(dst, m.serial), m.target)
 	}
 	return appendField(dst, m.sender)
@@ -204,8 +209,9 @@ func (m *Message) Decode(data []byte) error {
 	if m.NotBefore, data, ok = cutTime(data, flags&storedDelayed != 0); !ok {
 		return errStoredRecord
 	}
-	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil || m.serial != 0 {
-		m.sender, m.serial, m.target, m.forHome = nil, 0, 0, false
+	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil || m.addressed() {
+		m.sender = nil
+		m.unaddress()
 	}
 	if flags&storedOptions != 0 {
 		if data, ok = m.cutOptions(data); !ok {
@@ -231,7 +237,7 @@ func (m *Message) storedSize() int {
 		size += 8
 	}
 	if m.hasOptions() {
-		size += 1 + fieldSize(len(m.sender)) + serialSize*count(m.serial != 0)
+		size += 1 + fieldSize(len(m.sender)) + serialSize*count(m.addressed())
 		if m.Delivery == All {
 			size += 8
 		}

@@ -208,8 +208,11 @@ func (p *relaySink) Evict(error) { p.loop.stats.Evictions-- }
 // Forward implements Remote.
 func (p *Peer) Forward(m *Message, reach Reach) {
 	l := p.loop
-	if m.Retain {
+	if m.unaddress(); m.Retain {
 		l.retain("", m, true)
+	}
+	if m.Delivery == All && reach&ReachKeyed != 0 {
+		m.serial = l.newSerial()
 	}
 	matches := l.narrow("", m, nil, reach&(ReachOwn|ReachKeyed))
 	if len(matches) == 0 && m.Delivery == Any && reach != 0 {

@@ -56,6 +56,7 @@ func (e *Engine) canRetain(m *Message) bool {
 // does a message that was not admitted and finds no room, as the old one is stale.
 func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 	e := l.engine
+	m.unaddress()
 	keep := len(m.Payload) > 0
 	if keep && !admitted && (e.options.Store.Full() || !e.canRetain(m)) {
 		l.stats.Dropped[DropNotRetained]++

@@ -150,7 +150,9 @@ func (s *subscription) evictIf(cause error, guilty func(*Consumer) bool) {
 }
 
 func (c *Consumer) stalledFor(idle time.Duration) bool {
-	return c.idleFor() >= idle && (c.blocked.Load() || c.unsettledBytes() > 0 || c.credit.Load()+c.freedCredit <= 0)
+	// Credit that another loop has only just taken is no sign of it.
+	withoutCredit := c.credit.Load()+c.freedCredit <= 0 && c.unsettledBytes() == 0
+	return c.idleFor() >= idle && (c.blocked.Load() || c.outstanding > 0 || withoutCredit)
 }
 
 func (c *Consumer) evict(cause error) {
