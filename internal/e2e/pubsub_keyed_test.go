@@ -220,3 +220,14 @@ func TestPubSubKeyMovesOnWithoutAQoS2MessageThatStaysWithItsSession(t *testing.T
 	s.connect("leaves", keptSession).take("1")
 	s.expectNoMore(stays)
 }
+
+func TestPubSubStalledMemberThatFillsItsGroupIsDisconnected(t *testing.T) {
+	s := startPubSub(t, "--max-queued-messages", "100", "--stall-timeout", "1s")
+	const count = 300
+	stalled, active := s.join("stalled", "$share/g/k/+", byTopic), s.join("active", "$share/g/k/+")
+	topic := topicAt(t, s.homesOfKeys(stalled, active), stalled)
+	bulk := startPump(s.Raw("bulk"), numberedOn(topic, 1, 0), count, 10)
+	wantEqual(t, "the reason", rig.Receive(t, "a DISCONNECT", stalled.Disconnects).ReasonCode, codeQuota)
+	active.takeNumbers(0, count)
+	bulk.finish(t)
+}
