@@ -1,0 +1,5 @@
+//go:build !poison
+
+package link
+
+const poison = false
