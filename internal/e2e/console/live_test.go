@@ -45,6 +45,11 @@ func TestRefreshStopsInAHiddenTab(t *testing.T) {
 	b := start(t, "")
 	p := openConsole(t, b, "")
 	p.see("#health", "Live")
+	eval[any](p, `() => {
+		const original = fetch;
+		window.hiddenRequests = 0;
+		window.fetch = (...args) => (hiddenRequests += document.hidden, original(...args));
+	}`)
 	var window struct{ WindowID int }
 	p.call("Browser.getWindowForTarget", nil, &window)
 	setWindow := func(state string) {
@@ -54,13 +59,7 @@ func TestRefreshStopsInAHiddenTab(t *testing.T) {
 	setWindow("minimized")
 	p.await("the tab to be hidden", `() => document.hidden`)
 	// The page's own clock is used, since its timers are the ones that must not fire.
-	requests := eval[int](p, `async () => {
-		let requests = 0;
-		const original = fetch;
-		window.fetch = (...args) => (requests++, original(...args));
-		await new Promise(resolve => setTimeout(resolve, 2500));
-		return requests;
-	}`)
+	requests := eval[int](p, `() => new Promise(resolve => setTimeout(() => resolve(hiddenRequests), 2500))`)
 	if requests != 0 {
 		t.Errorf("the hidden tab made %d requests", requests)
 	}

@@ -2,8 +2,9 @@
 
 import {ApiError} from './api.js';
 
-// The wait is at least this many times what the last answer took, so that a slow broker is asked less often.
+// A slow broker is asked less often: the wait grows to this many times what its last answer took.
 const restFactor = 10;
+const longestRest = 4000;
 
 // poll calls load(signal), and then show(result) or fail(error), every `every` ms until `signal` aborts.
 // It returns a function that starts again at once, and drops any answer that is on its way.
@@ -30,7 +31,7 @@ export function poll({load, show, fail, every, patience = 30_000, signal}) {
       // Each further request would open the browser's login prompt again.
       if (error.status === 401) return;
     }
-    const rest = Math.min(restFactor * (performance.now() - started), patience / 2);
+    const rest = Math.min(restFactor * (performance.now() - started), longestRest);
     if (!dropped.aborted) timer = setTimeout(run, Math.max(every, rest));
   }
 
