@@ -4,6 +4,7 @@ import {h, refresh, replace, svg} from './dom.js';
 import {duration} from './format.js';
 
 const minute = 60_000;
+const spanStep = 10_000;
 // The drawing's own units. It is stretched to fit, so the labels are HTML.
 const [width, height] = [1000, 100];
 
@@ -53,7 +54,7 @@ export function chart({title, series, format, formatAxis = format, top = ceiling
 
   function show(latest) {
     samples = latest;
-    span = minute * Math.max(1, Math.ceil((samples.at(-1).at - samples[0].at) / minute));
+    span = Math.max(minute, Math.ceil((samples.at(-1).at - samples[0].at) / spanStep) * spanStep);
     const max = top(Math.max(...lines.flatMap(({value}) => samples.map(sample => value(sample) ?? 0))));
     for (const {value, path} of lines) {
       const trace = run => run.map(sample => `${x(sample).toFixed(1)} ${(height * (1 - value(sample) / max)).toFixed(1)}`).join('L');
