@@ -23,11 +23,6 @@ const (
 	refusalLinger = 250 * time.Millisecond
 )
 
-// reservedIDs would give a client's own subscriptions the keys of shared ones.
-var reservedIDs = []string{
-	engine.OwnerGroups, engine.OwnerSharedDurable, engine.OwnerSharedNonDurable, engine.OwnerQueues, engine.OwnerNamed,
-}
-
 // Greet is the netpoll.Greeter of MQTT: it reads and checks the CONNECT.
 func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 	deadline := time.Now().Add(s.options.ConnectTimeout)
@@ -95,7 +90,7 @@ func checkConnect(c *packet.Connect, full bool) *packet.Error {
 		return packet.Errorf(packet.ClientIDNotValid, "MQTT 3.1 needs a client ID")
 	case c.ClientID == "" && c.Version == packet.V311 && !c.CleanStart:
 		return packet.Errorf(packet.ClientIDNotValid, "a persistent session needs a client ID")
-	case slices.Contains(reservedIDs, c.ClientID):
+	case engine.ReservedOwner(c.ClientID):
 		return packet.Errorf(packet.ClientIDNotValid, "client ID %q is reserved for shared subscriptions", c.ClientID)
 	}
 	return nil

@@ -1,8 +1,6 @@
 package mqtt
 
 import (
-	"time"
-
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/rotamq/rota/engine"
@@ -95,29 +93,28 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 	return false, nil
 }
 
-// checkPublish returns a message's options and the longest that it may live.
-// The form of its topic has been checked.
-func checkPublish(p *packet.Publish, rights *access.Rights) (options messageOptions, maxLife time.Duration, err *packet.Error) {
+// checkPublish returns a message's options. The form of its topic has been
+// checked, and allowed is what the publisher's rights say of it.
+func checkPublish(p *packet.Publish, allowed bool) (messageOptions, *packet.Error) {
 	if p.Topic[0] == '$' {
 		if err := checkNotReserved(p.Topic); err != nil {
-			return options, 0, err
+			return messageOptions{}, err
 		}
 	}
-	maxLife, allowed := rights.Publish(p.Topic)
 	if !allowed {
-		return options, 0, notAuthorized(access.PublishRefusal(p.Topic))
+		return messageOptions{}, notAuthorized(access.PublishRefusal(p.Topic))
 	}
-	if len(p.Properties) > 0 {
-		options, err = readMessageOptions(p.Properties)
-	}
-	return options, maxLife, err
+	return readMessageOptions(p.Properties)
 }
 
 // message returns p as the engine takes it, valid until the next call.
-func (h *Hub) message(p *packet.Publish, rights *access.Rights) (*engine.Message, *packet.Error) {
-	options, maxLife, err := checkPublish(p, rights)
-	if err != nil {
-		return nil, err
+func (h *Hub) message(p *packet.Publish, rights *access.Rights) (_ *engine.Message, err *packet.Error) {
+	var options messageOptions
+	maxLife, allowed := rights.Publish(p.Topic)
+	if !allowed || p.Topic[0] == '$' || len(p.Properties) > 0 { // spares most messages the call
+		if options, err = checkPublish(p, allowed); err != nil {
+			return nil, err
+		}
 	}
 	m := &h.incoming
 	m.Topic, m.Properties, m.Payload = p.Topic, p.Properties, p.Payload

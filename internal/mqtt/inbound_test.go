@@ -28,7 +28,8 @@ func TestCheckingAPublishDoesNotAllocate(t *testing.T) {
 		p.Properties = packet.AppendUserProperty(p.Properties, []byte(name), []byte(value))
 	}
 	allocations := alloctest.Count(func() {
-		options, maxLife, err := checkPublish(p, rights)
+		maxLife, allowed := rights.Publish(p.Topic)
+		options, err := checkPublish(p, allowed)
 		if err != nil || maxLife != time.Minute || options != (messageOptions{engine.All, engine.Yes}) {
 			t.Fatalf("got %v, %v, %v", options, maxLife, err)
 		}

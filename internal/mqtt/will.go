@@ -23,7 +23,8 @@ func (s *Server) checkWill(w *packet.Publish, rights *access.Rights) *packet.Err
 	if err != nil {
 		err.Reason = packet.TopicNameInvalid
 	} else {
-		_, _, err = checkPublish(w, rights)
+		_, allowed := rights.Publish(w.Topic)
+		_, err = checkPublish(w, allowed)
 	}
 	if err != nil {
 		return packet.Errorf(err.Reason, "will: %s", err.Cause)
