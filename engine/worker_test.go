@@ -68,8 +68,8 @@ func (w *worker) detached(s *share) {
 
 // giveBack settles what a share, or with nil the worker, has in flight.
 func (w *worker) giveBack(s *share) {
-	for i := len(w.unacked) - 1; i >= 0; i-- {
-		if s == nil || w.unacked[i].share == s {
+	for i, f := range slices.Backward(w.unacked) {
+		if s == nil || f.share == s {
 			w.answer(i, engine.Failed)
 		}
 	}

@@ -93,9 +93,6 @@ func (h *Hub) close(s *link.Session) {
 	g := h.gateways[i]
 	h.gateways = slices.Delete(h.gateways, i, i+1)
 	h.all.synced.Delete(s.Node().ID)
-	// What has arrived was acknowledged, so the other node will not count it as lost.
-	for g.poll(link.Data) || g.poll(link.Control) {
-	}
 	g.out.flush()
 	lost := s.Lost()
 	if lost > 0 {
