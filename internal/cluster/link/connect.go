@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -49,8 +50,9 @@ func (m *Mesh) secure(raw net.Conn, dialed bool) (*connection, error) {
 
 // dial connects to the peer, and exchanges hellos.
 func (p *peer) dial(ctx context.Context, use purpose, call uint64) (*connection, error) {
-	dialer := net.Dialer{Timeout: p.mesh.tuning.handshake}
-	raw, err := dialer.DialContext(ctx, "tcp", p.node().Addr)
+	address := p.node().Addr
+	dialer := net.Dialer{Timeout: p.mesh.tuning.handshake, LocalAddr: source(p.mesh.Addr(), address)}
+	raw, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +66,17 @@ func (p *peer) dial(ctx context.Context, use purpose, call uint64) (*connection,
 		return nil, err
 	}
 	return c, nil
+}
+
+// source returns the bound IP, if it is a single one that can reach target, so
+// that firewalls see one address for a node. Otherwise it returns nil.
+func source(bound net.Addr, target string) net.Addr {
+	from := bound.(*net.TCPAddr).AddrPort().Addr().Unmap()
+	to, err := netip.ParseAddrPort(target)
+	if err != nil || from.IsUnspecified() || from.Is4() != to.Addr().Unmap().Is4() || from.IsLoopback() != to.Addr().IsLoopback() {
+		return nil
+	}
+	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0))
 }
 
 func (p *peer) greet(c *connection, use purpose, call uint64) (err error) {
