@@ -14,7 +14,7 @@ const producerCredit = 2048
 // refusals are the engine's, for messages that are not to be retained.
 var refusals = [...]*wire.Error{
 	engine.StoreFull:        wire.Errorf(wire.ResourceLimitExceeded, "the store is full"),
-	engine.SubscriptionFull: wire.Errorf(wire.ResourceLimitExceeded, "a subscription is full, with no consumer or with delayed messages"),
+	engine.SubscriptionFull: wire.Errorf(wire.ResourceLimitExceeded, "a subscription is full, and its policy or its lack of a consumer rules out waiting"),
 }
 
 // A producer is a link on which the client sends.

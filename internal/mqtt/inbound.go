@@ -20,7 +20,7 @@ const shortestLife = 400 // ms
 
 var (
 	errStoreFull        = packet.Errorf(packet.QuotaExceeded, "the store is full")
-	errSubscriptionFull = packet.Errorf(packet.QuotaExceeded, "a subscription is full, with no consumer or with delayed messages")
+	errSubscriptionFull = packet.Errorf(packet.QuotaExceeded, "a subscription is full, and its policy or its lack of a consumer rules out waiting")
 	errRetainedFull     = packet.Errorf(packet.QuotaExceeded, "the memory budget has no room for more retained messages")
 )
 

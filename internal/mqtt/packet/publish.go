@@ -102,6 +102,10 @@ func (p *Publish) decodeProperties(r *reader, place Type) (willDelay uint32) {
 	return willDelay
 }
 
+func (p *Publish) bare() bool {
+	return len(p.Properties) == 0 && !p.Expires && p.Alias == 0 && p.SubscriptionID == 0
+}
+
 func (p *Publish) propertiesSize() int {
 	size := len(p.Properties)
 	if p.Expires {
@@ -122,8 +126,10 @@ func (p *Publish) bodySize(version Version) int {
 		size += 2
 	}
 	if version == V5 {
-		properties := p.propertiesSize()
-		size += varintSize(properties) + properties
+		if size++; !p.bare() {
+			properties := p.propertiesSize()
+			size += varintSize(properties) - 1 + properties
+		}
 	}
 	return size
 }
@@ -140,17 +146,21 @@ func (p *Publish) AppendHead(dst []byte, version Version) []byte {
 	if p.Dup {
 		first |= flagDup
 	}
-	dst = appendString(appendVarint(append(dst, first), p.bodySize(version)), p.Topic)
+	if size := p.bodySize(version); size < 0x80 {
+		dst = append(append(dst, first, byte(size), 0, byte(len(p.Topic))), p.Topic...)
+	} else {
+		dst = appendString(appendVarint(append(dst, first), size), p.Topic)
+	}
 	if p.QoS > 0 {
 		dst = binary.BigEndian.AppendUint16(dst, p.PacketID)
 	}
 	if version < V5 {
 		return dst
 	}
-	size := p.propertiesSize()
-	if dst = appendVarint(dst, size); size == 0 {
-		return dst
+	if p.bare() {
+		return append(dst, 0)
 	}
+	dst = appendVarint(dst, p.propertiesSize())
 	if p.Expires {
 		dst = appendUint32Property(dst, propMessageExpiry, p.Expiry)
 	}

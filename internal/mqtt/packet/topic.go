@@ -2,31 +2,46 @@ package packet
 
 import (
 	"bytes"
+	"encoding/binary"
 	"strings"
 )
 
-// unusual marks the bytes that make a topic worth a closer look.
-var unusual = func() (table [256]uint8) {
-	for b := range table {
-		if b == 0 || b == '+' || b == '#' || b >= 0x80 {
-			table[b] = 1
+// unusual reports whether a topic may have a byte that is worth a closer look:
+// one up to "+", which U+0000 and "#" come before, or one that is not ASCII.
+// It goes by words, since every publish pays for it.
+func unusual(topic []byte) bool {
+	const ones = 0x0101010101010101
+	var found uint64
+	if len(topic) < 8 {
+		for _, b := range topic {
+			found |= uint64(b - ('+' + 1) | b)
 		}
+		return found&0x80 != 0
 	}
-	return table
-}()
+	last := binary.LittleEndian.Uint64(topic[len(topic)-8:])
+	for found = last - ('+'+1)*ones | last; len(topic) > 8; topic = topic[8:] {
+		word := binary.LittleEndian.Uint64(topic)
+		found |= word - ('+'+1)*ones | word
+	}
+	return found&(0x80*ones) != 0
+}
 
 // CheckTopic refuses what is not a topic name of at most maxDepth levels.
 func CheckTopic(topic []byte, maxDepth int) *Error {
-	var found uint8
-	for _, b := range topic {
-		found |= unusual[b]
+	if len(topic) > 0 && len(topic) < maxDepth && !unusual(topic) {
+		return nil
 	}
+	return examineTopic(topic, maxDepth)
+}
+
+func examineTopic(topic []byte, maxDepth int) *Error {
+	found := unusual(topic)
 	switch {
 	case len(topic) == 0:
 		return Errorf(ProtocolError, "the topic is empty")
-	case found != 0 && !validText(topic):
+	case found && !validText(topic):
 		return Errorf(Malformed, "the topic has invalid UTF-8 or U+0000")
-	case found != 0 && bytes.ContainsAny(topic, "+#"):
+	case found && bytes.ContainsAny(topic, "+#"):
 		return Errorf(TopicNameInvalid, "topic %.64q holds a wildcard", string(topic))
 	case len(topic) >= maxDepth && bytes.Count(topic, []byte{'/'}) >= maxDepth:
 		return Errorf(TopicNameInvalid, "topic %.64q has more than the limit of %d levels", string(topic), maxDepth)
