@@ -66,7 +66,8 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 		return false, c.refusePublish(p, ack, err)
 	}
 	if p.QoS == 0 && !p.Retain && m.ExpiresAt == 0 && p.Alias == 0 &&
-		len(frame.Bytes) < netpoll.LendMin && len(frame.Bytes) == p.Size(c.peer.Version) {
+		len(frame.Bytes) < netpoll.LendMin &&
+		(p.Compact(frame) || len(frame.Bytes) == p.Size(c.peer.Version)) {
 		h.verbatim, h.verbatimFor = frame.Bytes, min(c.dialect, dialect5)
 	}
 	status, ticket := h.loop.Publish(&c.publisher, m)

@@ -137,6 +137,10 @@ func (p *Publish) bodySize(version Version) int {
 // Size is the length of the whole packet.
 func (p *Publish) Size(version Version) int { return frameSize(p.bodySize(version)) }
 
+// Compact is a quick way to know that the frame that p was decoded from is of its
+// Size: neither of its lengths can be padded. It may miss one that is.
+func (p *Publish) Compact(f Frame) bool { return f.start == 2 && p.Properties == nil }
+
 // AppendHead appends the packet up to its payload, which must follow.
 func (p *Publish) AppendHead(dst []byte, version Version) []byte {
 	first := byte(TypePublish)<<4 | p.QoS<<1
