@@ -65,6 +65,9 @@ func checkFiles(settings config.Settings) (warnings []string, _ error) {
 	if _, err := admin.LoadGuard(settings); err != nil {
 		return nil, err
 	}
+	if _, err := settings.ClusterKey(os.Getenv); err != nil {
+		return nil, err
+	}
 	listeners, err := listener.Load(settings)
 	for _, l := range listeners {
 		if warning := l.Warning(time.Now()); warning != "" {

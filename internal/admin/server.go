@@ -47,7 +47,8 @@ type Server struct {
 	registry *prometheus.Registry
 	guard    atomic.Pointer[Guard]
 	backend  atomic.Pointer[Backend] // nil while not ready
-	listing  chan struct{}           // held by the listing that runs
+	fit      atomic.Pointer[func() error]
+	listing  chan struct{} // held by the listing that runs
 	failed   chan error
 	stopped  chan struct{}
 }
@@ -131,6 +132,9 @@ func (s *Server) SetGuard(guard Guard) { s.guard.Store(&guard) }
 
 // SetReady makes /readyz and the API answer for backend, until SetUnready.
 func (s *Server) SetReady(backend Backend) { s.backend.Store(&backend) }
+
+// SetCondition makes /readyz, but not the API, answer 503 while fit says why it should.
+func (s *Server) SetCondition(fit func() error) { s.fit.Store(&fit) }
 
 // SetUnready makes /readyz and the API answer 503.
 func (s *Server) SetUnready() { s.backend.Store(nil) }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"runtime"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/rotamq/rota/internal/admin"
 	"github.com/rotamq/rota/internal/amqp"
 	"github.com/rotamq/rota/internal/amqp/jms"
+	"github.com/rotamq/rota/internal/cluster"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/mqtt"
 	"github.com/rotamq/rota/internal/store"
@@ -32,6 +34,7 @@ type Broker struct {
 	engine     *engine.Engine
 	mqtt       *mqtt.Server
 	amqp       *amqp.Server
+	cluster    *cluster.Node // nil for a single node
 	server     *netpoll.Server
 	listeners  listeners
 	loops      []*netpoll.Loop
@@ -71,6 +74,10 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	secret, err := settings.ClusterKey(os.Getenv)
+	if err != nil {
+		return err
+	}
 	// The ports come before the store, so that a second broker leaves no directory behind.
 	if err := b.listeners.open(settings, log); err != nil {
 		return err
@@ -86,6 +93,9 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	if err := b.openCluster(settings, secret); err != nil {
+		return err
+	}
 	if err := b.assemble(settings, log); err != nil {
 		return err
 	}
@@ -94,13 +104,18 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 		return fmt.Errorf("store %q: %w", settings.Data, err)
 	}
 	for i, loop := range b.loops {
-		if err := loop.Start(driver{b.engine.Loop(i), loop}); err != nil {
+		if err := loop.Start(b.driver(i)); err != nil {
 			return err
 		}
 		loop.Wake()
 	}
 	if err := b.apply(first); err != nil {
 		return err
+	}
+	if b.cluster != nil {
+		if err := b.cluster.Join(); err != nil {
+			return err
+		}
 	}
 	reports := &reporter{broker: b, last: map[string]string{}}
 	if err := reports.report(); err != nil {
@@ -141,8 +156,12 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		Store:             durable,
 		CompileSelector:   b.selectors.Compile,
 		Codec:             jms.NewCodec(len(hosts)),
+		Cluster:           b.clusterOptions(settings),
 		Log:               log,
 	}, hosts)
+	if b.cluster != nil {
+		b.cluster.Attach(b.engine, b.loops)
+	}
 	b.mqtt = mqtt.NewServer(mqtt.Options{
 		MaxPacketSize:    int(settings.MaxPacketSize),
 		MaxTopicDepth:    settings.MaxTopicDepth,
@@ -215,10 +234,16 @@ func (b *Broker) Stop(ctx context.Context) error {
 	waitUntil(ctx, func() bool { return b.server.Connections() == 0 })
 	// One more turn each, for the mail and records that the last one left.
 	_ = b.onEveryLoop(func(int) {})
+	if b.cluster != nil {
+		b.drainToPeers(ctx)
+	}
 	return b.close()
 }
 
 func (b *Broker) close() (err error) {
+	if b.cluster != nil {
+		b.cluster.Close()
+	}
 	close(b.stopped)
 	b.background.Wait()
 	b.listeners.close()

@@ -47,6 +47,9 @@ func (b *Broker) apply(c *change) (err error) {
 	if err := c.plan(current.catalog, b.selectors.Compile); err != nil {
 		return err
 	}
+	if err := b.refuseDurable(c.declared); err != nil {
+		return err
+	}
 	c.next.troubles = c.next.catalog.troubles()
 	if err := b.onLoop(0, func() error { return c.enact(b.engine.Loop(0)) }); err != nil {
 		return err

@@ -25,6 +25,9 @@ func (b *Broker) Administer(port *admin.Server, guard admin.Guard, load func() (
 		return err
 	}
 	b.setGuard(guard)
+	if b.cluster != nil {
+		port.SetCondition(b.cluster.Ready)
+	}
 	port.SetReady(b)
 	return nil
 }

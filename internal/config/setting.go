@@ -109,6 +109,10 @@ func (s Setting) parse(text string) (reflect.Value, error) {
 		value, err = parseLogLevel(text)
 	case LogFormat:
 		value = LogFormat(strings.ToLower(text))
+	case Discovery:
+		value = Discovery(strings.ToLower(text))
+	case GroupRouting:
+		value = GroupRouting(strings.ToLower(text))
 	default:
 		panic("config: no parser for " + s.typ.String())
 	}
@@ -133,15 +137,28 @@ func (s Setting) check(value reflect.Value) error {
 			return checkAddress(v)
 		case v == "":
 			return errors.New("it cannot be empty")
+		case strings.Contains(s.form, "NAME"):
+			return checkClusterName(v)
 		}
 	case []string:
-		if s.form == "HOSTS" {
+		switch s.form {
+		case "HOSTS":
 			return checkEach(v, checkHost)
+		case "ADDRS":
+			return checkEach(v, checkSeed)
 		}
 		return checkEach(v, checkOrigin)
 	case LogFormat:
 		if v != LogText && v != LogJSON {
 			return errors.New("want text or json")
+		}
+	case Discovery:
+		if v != DiscoverOff && v != DiscoverMulticast {
+			return errors.New("want off or multicast")
+		}
+	case GroupRouting:
+		if v != RouteLocalFirst && v != RouteRoundRobin && v != RouteLocal {
+			return errors.New("want local-first, round-robin or local")
 		}
 	case SyncMode:
 		if v < 0 {

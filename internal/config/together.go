@@ -22,7 +22,7 @@ func (s Settings) takesTokens() bool { return s.JWTKeyFile != "" || s.JWTSecretF
 
 // checkTogether applies the rules that span several settings or tables.
 func (s Settings) checkTogether() *fault {
-	return cmp.Or(s.checkListeners(), s.checkSettings(), s.Objects.checkTogether())
+	return cmp.Or(s.checkListeners(), s.checkSettings(), s.checkCluster(), s.Objects.checkTogether())
 }
 
 func settingFault(key, format string, args ...any) *fault {

@@ -19,7 +19,7 @@ func (s Settings) Warnings() (warnings []string) {
 	if s.AdminTLSCert == "" && !IsLoopback(s.Admin) {
 		warn("%s has no TLS, so administrators' passwords cross the network in the clear", s.Admin)
 	}
-	for _, path := range []string{s.PasswordFile, s.AdminPasswordFile, s.JWTSecretFile} {
+	for _, path := range []string{s.PasswordFile, s.AdminPasswordFile, s.JWTSecretFile, s.ClusterKeyFile} {
 		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o006 != 0 {
 			warn("%s is open to every user of this machine; run chmod o-rw on it", path)
 		}

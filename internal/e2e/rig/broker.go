@@ -84,6 +84,23 @@ func crashed(log string) bool { return crashLine.MatchString(log) }
 // If it still runs, it is stopped gracefully first.
 func (b *Broker) Restart() {
 	b.t.Helper()
+	b.launch()
+	b.awaitReady()
+}
+
+// Refused is Restart for a start that must fail. It returns what the broker printed.
+func (b *Broker) Refused() string {
+	b.t.Helper()
+	b.launch()
+	Eventually(b.t, "the exit", func() bool { return b.run.over() || readyLine.MatchString(b.Log()) })
+	if !b.run.over() || b.Wait() != 1 {
+		b.t.Fatal("the broker should have exited with status 1")
+	}
+	return b.Log()
+}
+
+func (b *Broker) launch() {
+	b.t.Helper()
 	if b.run != nil && !b.run.expected {
 		b.Stop()
 	}
@@ -104,7 +121,11 @@ func (b *Broker) Restart() {
 	}()
 	b.run = p
 	b.t.Cleanup(func() { p.finish(b.t) })
-	Eventually(b.t, "the ready line", func() bool { return p.over() || readyLine.MatchString(b.Log()) })
+}
+
+func (b *Broker) awaitReady() {
+	b.t.Helper()
+	Eventually(b.t, "the ready line", func() bool { return b.run.over() || readyLine.MatchString(b.Log()) })
 	match := readyLine.FindStringSubmatch(b.Log())
 	if match == nil {
 		b.t.Fatal("the broker did not start")

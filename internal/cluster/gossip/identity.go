@@ -1,0 +1,91 @@
+package gossip
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/store/disk"
+)
+
+const identityFile = "node.json"
+
+// An identity is what a node keeps of itself from run to run.
+type identity struct {
+	Cluster string `json:"cluster"`
+	ID      uint64 `json:"id"`
+	Born    uint64 `json:"born"` // of the last run
+}
+
+// ClusterOf returns the name of the cluster whose node has used dir, or "".
+func ClusterOf(dir string) string {
+	var kept identity
+	_ = readJSON(dir, identityFile, &kept) // only Open needs to know why not
+	return kept.Cluster
+}
+
+// loadIdentity makes a new one if there is none, but stores nothing.
+func loadIdentity(dir, cluster string) (identity, error) {
+	var kept identity
+	err := readJSON(dir, identityFile, &kept)
+	if err == nil && kept.ID == 0 {
+		err = errors.New("it has no ID")
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return identity{Cluster: cluster, ID: 1 + rand.Uint64N(1<<63-1)}, nil
+	case err != nil:
+		return kept, fmt.Errorf("cannot read this node's identity in %s: %w; remove the folder %s to start as a new node",
+			filepath.Join(dir, identityFile), err, dir)
+	case kept.Cluster != cluster:
+		return kept, fmt.Errorf("the data directory belongs to the cluster %q, not %q; correct --cluster-name, or remove the folder %s to start as a new node",
+			kept.Cluster, cluster, dir)
+	}
+	return kept, nil
+}
+
+// bornAfter is the present time, unless the clock is behind latest. The random
+// part keeps apart two nodes that start together with such clocks.
+func bornAfter(latest uint64) uint64 {
+	return max(uint64(time.Now().UnixNano()), latest+1+rand.Uint64N(uint64(time.Millisecond)))
+}
+
+func readJSON(dir, name string, value any) error {
+	text, err := config.ReadText(filepath.Join(dir, name))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal([]byte(text), value)
+}
+
+// writeJSON replaces a file, so that a crash leaves either the old or the new.
+func writeJSON(dir, name string, value any) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	folder, err := disk.Make(dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	draft := name + ".new"
+	file, err := os.OpenFile(filepath.Join(dir, draft), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(text, '\n'))
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := folder.Rename(draft, name); err != nil {
+		return err
+	}
+	return folder.Sync()
+}

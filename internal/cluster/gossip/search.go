@@ -1,0 +1,208 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// The pauses between searches while some node is missing, and while none is.
+	// A name may gain addresses at any time.
+	searchPause = time.Second
+	idlePause   = 10 * time.Second
+
+	cannotJoinLine = "cannot join a node"
+)
+
+// A target is where a node may be.
+type target struct {
+	address netip.AddrPort
+	seed    bool
+}
+
+// A contact is the outcome of one hello.
+type contact struct {
+	target
+	hello hello
+	err   error
+}
+
+// canvass greets every seed, acquaintance and overheard node that is not known
+// to be a member. The channel is closed after the last answer, or when ctx ends.
+func (g *Gossip) canvass(ctx context.Context) <-chan contact {
+	contacts := make(chan contact)
+	var greetings sync.WaitGroup
+	var tried sync.Map
+	try := func(address netip.AddrPort, seed bool) {
+		if _, again := tried.LoadOrStore(target{address, seed}, nil); again || g.isMember(address) {
+			return
+		}
+		greetings.Go(func() {
+			c := contact{target: target{address, seed}}
+			c.hello, c.err = g.greet(ctx, address, helloTimeout)
+			select {
+			case contacts <- c:
+			case <-ctx.Done():
+			}
+		})
+	}
+	for _, seed := range g.options.Seeds {
+		greetings.Go(func() {
+			found, err := g.options.lookup.resolve(ctx, seed)
+			if err != nil && ctx.Err() == nil {
+				g.log.once("cannot resolve an address of --join", seed, "address", seed, "error", err)
+			}
+			for _, address := range found {
+				try(address, true)
+			}
+		})
+	}
+	for _, a := range g.known {
+		try(a.Control, false)
+	}
+	for _, address := range g.takeOverheard() {
+		try(address, false)
+	}
+	go func() {
+		greetings.Wait()
+		close(contacts)
+	}()
+	return contacts
+}
+
+// survey runs before this node is a member. It returns the Born of the youngest
+// live node, or why this one must not start.
+func (g *Gossip) survey(ctx context.Context) (youngest uint64, refusal error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for c := range g.canvass(ctx) {
+		if c.err == nil && c.hello.Joined {
+			members := append(c.hello.Peers, c.hello.Self)
+			for _, m := range members {
+				youngest = max(youngest, m.Born)
+			}
+			return youngest, g.vet(ctx, members)
+		}
+		// The address of an acquaintance may have passed to anybody.
+		if c.seed && refusalIn(c.err) != nil {
+			refusal = fmt.Errorf("the node at %s: %w", c.address, c.err)
+		}
+	}
+	return 0, refusal
+}
+
+// keepSearching closes settled once it has joined a node, or has tried them all.
+func (g *Gossip) keepSearching(settled chan<- struct{}) {
+	settle := sync.OnceFunc(func() { close(settled) })
+	for {
+		missing := g.search(settle)
+		settle()
+		g.remember(g.Peers())
+		next := idlePause
+		if missing {
+			next = searchPause
+		}
+		select {
+		case <-time.After(next):
+		case <-g.missed:
+		case <-g.ctx.Done():
+			g.remember(g.Peers())
+			return
+		}
+	}
+}
+
+// search joins the nodes that it can find. It reports whether any was missing.
+func (g *Gossip) search(joined func()) (missing bool) {
+	for c := range g.canvass(g.ctx) {
+		missing = true
+		err := c.err
+		if err == nil && c.hello.Joined {
+			err = g.join(c, joined)
+		}
+		if g.judge(c.address.String(), err); err != nil && c.seed && refusalIn(err) == nil && len(g.Peers()) == 0 && g.ctx.Err() == nil {
+			g.log.once("no answer from an address of --join", c.address.String(), "address", c.address, "error", err)
+		}
+	}
+	// Two rivals may have come in at the same time, through different nodes.
+	g.judge(g.Self().Control.String(), g.vet(g.ctx, g.alive()))
+	return missing || len(g.Peers()) == 0
+}
+
+func (g *Gossip) join(c contact, joined func()) error {
+	g.noteAlias(c.address, c.hello.Self.run())
+	if g.isAlive(c.hello.Self.run()) {
+		return nil
+	}
+	if err := g.vet(g.ctx, append(c.hello.Peers, c.hello.Self)); err != nil {
+		return err
+	}
+	if _, err := g.list.Load().Join([]string{c.address.String()}); err != nil {
+		return err
+	}
+	joined()
+	return nil
+}
+
+func (g *Gossip) judge(address string, err error) {
+	if _, fatal := errors.AsType[expulsion](err); !fatal {
+		g.log.refusal(cannotJoinLine, address, err)
+		return
+	}
+	select {
+	case g.failed <- refusedError(err):
+	default:
+	}
+}
+
+func refusedError(cause error) error { return fmt.Errorf("the cluster refuses this node: %w", cause) }
+
+// isMember reports whether address is known to lead to a live member, which may be this one.
+func (g *Gossip) isMember(address netip.AddrPort) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for name, r := range g.runs {
+		if r.Control == address || g.aliases[address] == name {
+			return true
+		}
+	}
+	return false
+}
+
+// noteAlias is for a seed that is not the address that its node advertises.
+func (g *Gossip) noteAlias(address netip.AddrPort, name string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.aliases, func(_ netip.AddrPort, name string) bool { return g.runs[name] == nil })
+	g.aliases[address] = name
+}
+
+// overhear takes the address in a beacon, for the next search.
+func (g *Gossip) overhear(address netip.AddrPort) {
+	if address == g.Self().Control || g.isMember(address) {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.overheard) < maxKnown && !slices.Contains(g.overheard, address) {
+		g.overheard = append(g.overheard, address)
+		signal(g.missed)
+	}
+}
+
+func (g *Gossip) takeOverheard() (addresses []netip.AddrPort) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	addresses = g.overheard
+	// The survey leaves them for the first search.
+	if g.list.Load() != nil {
+		g.overheard = nil
+	}
+	return addresses
+}

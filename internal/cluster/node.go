@@ -1,0 +1,172 @@
+// Package cluster makes a broker one node of several. It puts membership, the
+// links and the gateways together, and starts and stops them in order.
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/gateway"
+	"github.com/rotamq/rota/internal/cluster/gossip"
+	"github.com/rotamq/rota/internal/cluster/link"
+	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// syncTimeout bounds a starting node's wait for its peers' subscriptions. By
+// then a peer that has died is no longer waited for.
+const syncTimeout = 5 * time.Second
+
+// Options are what a Node needs of its broker.
+type Options struct {
+	Settings   config.Settings
+	Secret     []byte
+	MQTT, AMQP net.Addr // nil if there is no such listener
+	Log        *slog.Logger
+}
+
+// A Node is a broker's part in a cluster. Open, Attach and Join come in that
+// order, and Close may follow any of them.
+type Node struct {
+	options  Options
+	gossip   *gossip.Gossip
+	mesh     *link.Mesh
+	gateways *gateway.Gateways
+	joined   atomic.Bool
+	peers    []gossip.Member // owned by setPeers
+	sessions sync.Map        // each live *link.Session, by its node's ID
+}
+
+// Dir is the folder of a data directory that holds a node's part in its cluster.
+func Dir(data string) string { return filepath.Join(data, "cluster") }
+
+// Of returns the name of the cluster that a data directory belongs to, or "".
+func Of(data string) string { return gossip.ClusterOf(Dir(data)) }
+
+// Open takes the cluster's ports, and fails if the other nodes refuse this one.
+// The caller must have locked the data directory.
+func Open(options Options) (*Node, error) {
+	n, s := &Node{options: options}, options.Settings
+	var err error
+	n.gossip, err = gossip.Open(gossip.Options{
+		Dir: Dir(s.Data), Name: s.Node, Cluster: s.ClusterName, Secret: options.Secret,
+		Bind: s.Cluster, Advertise: s.Advertise, AdvertiseMessaging: s.AdvertiseMessaging,
+		Seeds: s.Seeds(), Multicast: s.Discover == config.DiscoverMulticast,
+		Expect: s.Founders(), MQTT: options.MQTT, AMQP: options.AMQP, Log: options.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	// No session comes up before Join has added a node.
+	n.mesh, err = link.Listen(link.Options{
+		Self: n.gossip.Self().Node(), Bind: s.MessagingAddress(), Cluster: s.ClusterName, Secret: options.Secret,
+		Up: n.up, Down: n.down, Log: options.Log,
+	})
+	if err != nil {
+		n.gossip.Close()
+		return nil, fmt.Errorf("the cluster's messaging port, the next one up from --cluster: %w", err)
+	}
+	return n, nil
+}
+
+// Born ranks this node after those that were running when it started.
+func (n *Node) Born() uint64 { return n.gossip.Self().Born }
+
+// Attach gives the node its engine, and the loops in the engine's order.
+func (n *Node) Attach(e *engine.Engine, loops []*netpoll.Loop) {
+	n.gateways = gateway.New(e, loops, n.options.Log)
+}
+
+// Hub returns what the loop with that index must drive.
+func (n *Node) Hub(index int) *gateway.Hub { return n.gateways.Hub(index) }
+
+// Join needs the loops to run. It returns once the subscriptions of the live
+// nodes are in force here: a message accepted sooner would miss them.
+func (n *Node) Join() error {
+	if err := n.gossip.Join(n.setPeers); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(syncTimeout); ; time.Sleep(2 * time.Millisecond) {
+		missing := n.unsynced()
+		if len(missing) == 0 {
+			break
+		}
+		if time.Now().After(deadline) {
+			n.options.Log.Warn("serving without the subscriptions of some nodes; check their messaging ports", "nodes", missing)
+			break
+		}
+	}
+	self := n.gossip.Self()
+	n.options.Log.Info("running as a cluster node", "cluster", n.options.Settings.ClusterName, "node", self.Name,
+		"id", fmt.Sprintf("%016x", self.ID), "control", self.Control, "messaging", self.Messaging, "peers", len(n.gossip.Peers()))
+	n.joined.Store(true)
+	return nil
+}
+
+func (n *Node) unsynced() (names []string) {
+	for _, peer := range n.gossip.Peers() {
+		if !n.gateways.Synced(peer.ID) {
+			names = append(names, peer.Name)
+		}
+	}
+	return names
+}
+
+// setPeers follows membership, on its goroutine.
+func (n *Node) setPeers(peers []gossip.Member) {
+	for _, old := range n.peers {
+		if !slices.ContainsFunc(peers, func(m gossip.Member) bool { return m.ID == old.ID }) {
+			n.mesh.Remove(old.ID)
+		}
+	}
+	for _, peer := range peers {
+		n.mesh.Add(peer.Node())
+	}
+	n.peers = peers
+}
+
+func (n *Node) up(s *link.Session) {
+	n.sessions.Store(s.Node().ID, s)
+	n.gateways.Up(s)
+}
+
+func (n *Node) down(s *link.Session) {
+	n.sessions.CompareAndDelete(s.Node().ID, s)
+	n.gateways.Down(s)
+}
+
+// Ready returns why clients should not be sent to this node, or nil.
+func (n *Node) Ready() error {
+	if !n.joined.Load() {
+		return errors.New("this node is not a member of its cluster")
+	}
+	return nil
+}
+
+// Drained reports whether the peers have taken every message that was sent to them.
+func (n *Node) Drained() bool {
+	for _, s := range n.sessions.Range {
+		if s.(*link.Session).Lost() > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Failed yields why this node must stop.
+func (n *Node) Failed() <-chan error { return n.gossip.Failed() }
+
+// Close leaves the cluster. Loops that have been started must still run.
+func (n *Node) Close() {
+	n.joined.Store(false)
+	n.gossip.Close()
+	n.mesh.Close()
+}
