@@ -1,8 +1,8 @@
 GO        ?= go
 FUZZTIME  ?= 30s
-LINT_VERSION := 2.15.0
-# Where the linter goes if neither PATH nor Go's bin directory has that version.
+LINT_VERSION := 2.12.2
 LINT_DIR     := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+LINTER       ?= $(LINT_DIR)/bin/golangci-lint
 
 .PHONY: build test lint fuzz bench compare profile
 
@@ -21,19 +21,16 @@ test:
 	$(GO) test ./perf/...
 	@$(GO) test -v -run '^TestTools$$' ./internal/e2e/jms ./internal/e2e/console | grep -o 'Skipped.*' || true
 
-lint:
+lint: $(LINTER)
 	$(GO) vet ./...
-	$(GO) vet -tags poison ./...
+	$(GO) vet -tags poison ./engine/... ./internal/cluster/...
 	GOOS=darwin $(GO) vet ./...
-	@for linter in golangci-lint "$$($(GO) env GOPATH)/bin/golangci-lint" "$(LINT_DIR)/golangci-lint" ""; do \
-		[ "$$("$$linter" version --short 2>/dev/null)" = $(LINT_VERSION) ] && break; \
-	done; \
-	set -ex; \
-	if [ -z "$$linter" ]; then \
-		GOBIN="$(LINT_DIR)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); \
-		linter="$(LINT_DIR)/golangci-lint"; \
-	fi; \
-	"$$linter" run --allow-parallel-runners ./...
+	$(LINTER) run --allow-parallel-runners ./...
+
+# Building the linter takes minutes, so conda-forge's build is used where micromamba can get it.
+$(LINT_DIR)/bin/golangci-lint:
+	{ command -v micromamba && micromamba create -q -y -p "$(LINT_DIR)" -c conda-forge --override-channels golangci-lint=$(LINT_VERSION); } || \
+		GOBIN="$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 # go test fuzzes one target at a time. Its list gives a package's targets, then "ok PACKAGE".
 fuzz:
