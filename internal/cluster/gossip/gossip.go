@@ -62,7 +62,6 @@ type Gossip struct {
 	transport *transport
 	beacons   *beacons                              // nil without Multicast
 	list      atomic.Pointer[memberlist.Memberlist] // nil before Join
-	known     []acquaintance                        // owned by Open, and then by keepSearching
 
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc
@@ -70,11 +69,13 @@ type Gossip struct {
 	stirred chan struct{} // wakes watch
 	missed  chan struct{} // wakes keepSearching
 	renewed chan struct{} // wakes advertise
+	altered chan struct{} // wakes keepKnown
 	failed  chan error
 
 	mu        sync.Mutex // never held in a call to memberlist
 	self      Member
 	runs      map[string]*run
+	absent    []Absentee
 	aliases   map[netip.AddrPort]string // the run that last answered at an address
 	silent    map[string]time.Time      // rival runs that did not answer
 	overheard []netip.AddrPort
@@ -90,7 +91,8 @@ func Open(options Options) (*Gossip, error) {
 	g := &Gossip{
 		options: options, log: newLogger(options.Log), process: rand.Uint64(),
 		key:     link.DeriveKey(options.Cluster, options.Secret, "gossip"),
-		stirred: make(chan struct{}, 1), missed: make(chan struct{}, 1), renewed: make(chan struct{}, 1), failed: make(chan error, 1),
+		stirred: make(chan struct{}, 1), missed: make(chan struct{}, 1), renewed: make(chan struct{}, 1),
+		altered: make(chan struct{}, 1), failed: make(chan error, 1),
 		runs: map[string]*run{}, aliases: map[netip.AddrPort]string{}, silent: map[string]time.Time{},
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
@@ -106,7 +108,7 @@ func (g *Gossip) open(o Options) error {
 	if err != nil {
 		return err
 	}
-	if g.known, err = loadKnown(o.Dir); err != nil {
+	if g.absent, err = loadKnown(o.Dir); err != nil {
 		g.log.Warn("ignored the stored addresses of the other nodes", "error", err)
 	}
 	if g.sealer, err = newSealer(o.Cluster, g.key); err != nil {
@@ -152,6 +154,7 @@ func (g *Gossip) Join(changed func(peers []Member)) error {
 	g.running.Go(func() { g.watch(changed) })
 	g.running.Go(func() { g.keepSearching(settled) })
 	g.running.Go(g.advertise)
+	g.running.Go(g.keepKnown)
 	if g.beacons != nil {
 		signal(g.beacons.asked)
 	}

@@ -1,7 +1,6 @@
 package gossip
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"net/netip"
@@ -15,46 +14,65 @@ const (
 	forgetAfter = 72 * time.Hour // of absence, within one run of this node
 )
 
-// An acquaintance is a node that has been a peer, and is worth looking for.
-type acquaintance struct {
+// An Absentee is a node that has been a peer, and is worth looking for.
+type Absentee struct {
 	ID      uint64         `json:"id"`
 	Name    string         `json:"name"`
 	Control netip.AddrPort `json:"control"`
 
-	missedSince time.Time // zero while it is a peer
+	Since time.Time `json:"-"` // or when this node started, if that is later
+	Left  bool      `json:"-"` // it said goodbye
 }
 
-func loadKnown(dir string) (known []acquaintance, _ error) {
+func absentee(m Member) Absentee { return Absentee{ID: m.ID, Name: m.Name, Control: m.Control} }
+
+// loadKnown returns the peers of earlier runs.
+func loadKnown(dir string) (known []Absentee, _ error) {
 	if err := readJSON(dir, knownFile, &known); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
+	}
+	for i := range known {
+		known[i].Since = time.Now()
 	}
 	return known, nil
 }
 
-// withPeers returns the peers, and then the earlier acquaintances that are
-// neither forgotten nor replaced by one of them.
-func withPeers(known []acquaintance, peers []Member, now time.Time) (next []acquaintance) {
-	for _, peer := range peers {
-		next = append(next, acquaintance{ID: peer.ID, Name: peer.Name, Control: peer.Control})
-	}
-	for _, a := range known {
-		a.missedSince = cmp.Or(a.missedSince, now)
-		replaced := slices.ContainsFunc(peers, func(p Member) bool { return p.ID == a.ID || p.Name == a.Name })
-		if !replaced && now.Sub(a.missedSince) < forgetAfter && len(next) < maxKnown {
-			next = append(next, a)
-		}
-	}
-	return next
+// Absent returns the nodes that have been peers and are not now, the latest first.
+func (g *Gossip) Absent() []Absentee {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.absent = slices.DeleteFunc(g.absent, func(a Absentee) bool { return time.Since(a.Since) > forgetAfter })
+	return slices.Clone(g.absent)
 }
 
-// remember belongs to the goroutine that looks for nodes.
-func (g *Gossip) remember(peers []Member) {
-	old := g.known
-	g.known = withPeers(old, peers, time.Now())
-	if slices.EqualFunc(old, g.known, func(a, b acquaintance) bool { return a.ID == b.ID && a.Control == b.Control }) {
-		return
-	}
-	if err := writeJSON(g.options.Dir, knownFile, g.known); err != nil {
-		g.log.once("cannot store the addresses of the other nodes", "", "error", err)
+// noteAbsent needs mu.
+func (g *Gossip) noteAbsent(r *run) {
+	a := absentee(r.Member)
+	a.Since, a.Left = time.Now(), r.leaving
+	g.notePresent(r.Member)
+	g.absent = slices.Insert(g.absent[:min(len(g.absent), maxKnown-1)], 0, a)
+}
+
+// notePresent needs mu. A node that has a name takes the place of one that had it.
+func (g *Gossip) notePresent(m Member) {
+	g.absent = slices.DeleteFunc(g.absent, func(a Absentee) bool { return a.ID == m.ID || a.Name == m.Name })
+}
+
+// keepKnown stores where to look after a restart. It has a goroutine of its own,
+// so that a slow disk delays nothing else.
+func (g *Gossip) keepKnown() {
+	for stopping := false; !stopping; {
+		select {
+		case <-g.altered:
+		case <-g.ctx.Done():
+			stopping = true
+		}
+		var known []Absentee
+		for _, peer := range g.Peers() {
+			known = append(known, absentee(peer))
+		}
+		if err := writeJSON(g.options.Dir, knownFile, append(known, g.Absent()...)); err != nil {
+			g.log.once("cannot store the addresses of the other nodes", "", "error", err)
+		}
 	}
 }

@@ -12,10 +12,14 @@ import (
 )
 
 const (
-	// The pauses between searches while some node is missing, and while none is.
-	// A name may gain addresses at any time.
+	// The pauses between searches while a node is starting, while one is missing,
+	// and otherwise, as a name may gain addresses at any time.
+	startPause  = 100 * time.Millisecond
 	searchPause = time.Second
 	idlePause   = 10 * time.Second
+
+	// startPatience is how long a starting node waits for another that is starting, and may lead to more.
+	startPatience = 3 * time.Second
 
 	cannotJoinLine = "cannot join a node"
 )
@@ -33,7 +37,7 @@ type contact struct {
 	err   error
 }
 
-// canvass greets every seed, acquaintance and overheard node that is not known
+// canvass greets every seed, absentee and overheard node that is not known
 // to be a member. The channel is closed after the last answer, or when ctx ends.
 func (g *Gossip) canvass(ctx context.Context) <-chan contact {
 	contacts := make(chan contact)
@@ -63,7 +67,7 @@ func (g *Gossip) canvass(ctx context.Context) <-chan contact {
 			}
 		})
 	}
-	for _, a := range g.known {
+	for _, a := range g.Absent() {
 		try(a.Control, false)
 	}
 	for _, address := range g.takeOverheard() {
@@ -89,7 +93,7 @@ func (g *Gossip) survey(ctx context.Context) (youngest uint64, refusal error) {
 			}
 			return youngest, g.vet(ctx, members)
 		}
-		// The address of an acquaintance may have passed to anybody.
+		// The address of an absentee may have passed to anybody.
 		if c.seed && refusalIn(c.err) != nil {
 			refusal = fmt.Errorf("the node at %s: %w", c.address, c.err)
 		}
@@ -100,39 +104,42 @@ func (g *Gossip) survey(ctx context.Context) (youngest uint64, refusal error) {
 // keepSearching closes settled once it has joined a node, or has tried them all.
 func (g *Gossip) keepSearching(settled chan<- struct{}) {
 	settle := sync.OnceFunc(func() { close(settled) })
-	for {
-		missing := g.search(settle)
-		settle()
-		g.remember(g.Peers())
-		next := idlePause
-		if missing {
-			next = searchPause
+	for patience := time.Now().Add(startPatience); ; {
+		next := g.search(settle)
+		if next != startPause || time.Now().After(patience) {
+			settle()
 		}
 		select {
 		case <-time.After(next):
 		case <-g.missed:
 		case <-g.ctx.Done():
-			g.remember(g.Peers())
 			return
 		}
 	}
 }
 
-// search joins the nodes that it can find. It reports whether any was missing.
-func (g *Gossip) search(joined func()) (missing bool) {
+// search joins the nodes that it can find, and returns the pause before the next search.
+func (g *Gossip) search(joined func()) time.Duration {
+	next := idlePause
 	for c := range g.canvass(g.ctx) {
-		missing = true
-		err := c.err
-		if err == nil && c.hello.Joined {
-			err = g.join(c, joined)
-		}
-		if g.judge(c.address.String(), err); err != nil && c.seed && refusalIn(err) == nil && len(g.Peers()) == 0 && g.ctx.Err() == nil {
-			g.log.once("no answer from an address of --join", c.address.String(), "address", c.address, "error", err)
+		next = min(next, searchPause)
+		switch {
+		case c.err == nil && c.hello.Joined:
+			g.judge(c.address, g.join(c, joined))
+		case c.err == nil:
+			next = startPause
+		case refusalIn(c.err) != nil:
+			g.judge(c.address, c.err)
+		case c.seed && len(g.Peers()) == 0 && g.ctx.Err() == nil:
+			g.log.once("no answer from an address of --join", c.address.String(), "address", c.address, "error", c.err)
 		}
 	}
 	// Two rivals may have come in at the same time, through different nodes.
-	g.judge(g.Self().Control.String(), g.vet(g.ctx, g.alive()))
-	return missing || len(g.Peers()) == 0
+	g.judge(g.Self().Control, g.vet(g.ctx, g.alive()))
+	if len(g.Peers()) == 0 {
+		return min(next, searchPause)
+	}
+	return next
 }
 
 func (g *Gossip) join(c contact, joined func()) error {
@@ -150,9 +157,9 @@ func (g *Gossip) join(c contact, joined func()) error {
 	return nil
 }
 
-func (g *Gossip) judge(address string, err error) {
+func (g *Gossip) judge(address netip.AddrPort, err error) {
 	if _, fatal := errors.AsType[expulsion](err); !fatal {
-		g.log.refusal(cannotJoinLine, address, err)
+		g.log.refusal(cannotJoinLine, address.String(), err)
 		return
 	}
 	select {

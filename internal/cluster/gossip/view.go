@@ -65,6 +65,7 @@ func (g *Gossip) watch(changed func([]Member)) {
 		if peers := g.Peers(); !slices.Equal(peers, last) {
 			g.logArrivals(last, peers)
 			changed(peers)
+			signal(g.altered)
 			last = peers
 		}
 	}
@@ -110,24 +111,31 @@ func (d delegate) NotifyJoin(node *memberlist.Node) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.runs[node.Name] = &run{Member: m}
+	d.notePresent(m)
 	signal(d.stirred)
 }
 
 func (d delegate) NotifyUpdate(node *memberlist.Node) { d.NotifyJoin(node) }
 
 func (d delegate) NotifyLeave(node *memberlist.Node) {
-	peers := d.Peers()
+	defer signal(d.stirred)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch r := d.runs[node.Name]; {
-	case r == nil || !slices.Contains(peers, r.Member):
-	case r.leaving:
-		d.log.Info("a node has left", "node", r.Name)
-	default:
-		d.log.Warn("a node is down", "node", r.Name, "address", r.Control)
-	}
+	gone := d.runs[node.Name]
 	delete(d.runs, node.Name)
-	signal(d.stirred)
+	if gone == nil || gone.clash(d.self) != nil {
+		return
+	}
+	for _, r := range d.runs {
+		if gone.clash(r.Member) != nil {
+			return // another run stands for the node
+		}
+	}
+	if d.noteAbsent(gone); gone.leaving {
+		d.log.Info("a node has left", "node", gone.Name)
+	} else {
+		d.log.Warn("a node is down", "node", gone.Name, "address", gone.Control)
+	}
 }
 
 // NotifyMsg takes a goodbye, which is the name of a run. memberlist does not
