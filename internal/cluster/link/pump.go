@@ -26,7 +26,10 @@ func startPump(s *Session, c *connection) *pump {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		p.stop(newWriter(s, c).run())
+		// If only the write failed, the peer's last word may still be there to read.
+		if err := newWriter(s, c).run(); s.Err() != nil {
+			p.stop(err)
+		}
 	}()
 	go func() {
 		defer close(p.stopped)
@@ -35,9 +38,10 @@ func startPump(s *Session, c *connection) *pump {
 		if errors.Is(err, errProtocol) || errors.Is(err, ErrPeerEnded) {
 			s.Reset(err)
 		}
-		if s.Err() == nil { // or else the writer has a last word
-			p.stop(err)
+		if s.Err() != nil {
+			<-written // the writer has a last word
 		}
+		p.stop(err)
 		<-written
 	}()
 	return p
@@ -53,6 +57,6 @@ func (p *pump) stop(cause error) {
 
 // finish waits for the pump of a session that has ended.
 func (p *pump) finish() {
-	_ = p.socket.SetWriteDeadline(time.Now().Add(farewell))
+	_ = p.socket.SetDeadline(time.Now().Add(farewell))
 	<-p.stopped
 }

@@ -3,6 +3,7 @@ package link
 import (
 	"bytes"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -191,4 +192,22 @@ func bell(s *Session) chan struct{} {
 	s.SetWake(func() { signal(rung) })
 	<-rung
 	return rung
+}
+
+// eitherDialer runs test with the lower ID as the first node, and with the higher.
+func eitherDialer(t *testing.T, change func(*setup), test func(t *testing.T, a, b *testNode)) {
+	t.Parallel()
+	for name, ids := range map[string][2]uint64{"leader": {1, 2}, "follower": {2, 1}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, start(t, ids[0], change), start(t, ids[1], change))
+		})
+	}
+}
+
+func (n *testNode) expectDown(s *Session, causes ...error) {
+	n.t.Helper()
+	if down := n.awaitDown(); down != s || !slices.Contains(causes, down.Err()) {
+		n.t.Fatalf("session %d went down with %v; want %d with one of %v", down.id, down.Err(), s.id, causes)
+	}
 }
