@@ -51,7 +51,7 @@ func (m *Mesh) secure(raw net.Conn, dialed bool) (*connection, error) {
 // dial connects to the peer, and exchanges hellos.
 func (p *peer) dial(ctx context.Context, use purpose, call uint64) (*connection, error) {
 	address := p.node().Addr
-	dialer := net.Dialer{Timeout: p.mesh.tuning.handshake, LocalAddr: source(p.mesh.Addr(), address)}
+	dialer := net.Dialer{Timeout: p.mesh.tuning.handshake, LocalAddr: Source(p.mesh.Addr(), address)}
 	raw, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
@@ -68,9 +68,9 @@ func (p *peer) dial(ctx context.Context, use purpose, call uint64) (*connection,
 	return c, nil
 }
 
-// source returns the bound IP, if it is a single one that can reach target, so
-// that firewalls see one address for a node. Otherwise it returns nil.
-func source(bound net.Addr, target string) net.Addr {
+// Source returns the address to dial target from, so that firewalls see one IP
+// for a node: the bound one, if it is a single IP that can reach target, or nil.
+func Source(bound net.Addr, target string) net.Addr {
 	from := bound.(*net.TCPAddr).AddrPort().Addr().Unmap()
 	to, err := netip.ParseAddrPort(target)
 	if err != nil || from.IsUnspecified() || from.Is4() != to.Addr().Unmap().Is4() || from.IsLoopback() != to.Addr().IsLoopback() {

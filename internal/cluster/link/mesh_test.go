@@ -202,7 +202,7 @@ func TestSourceAddress(t *testing.T) {
 		{"192.0.2.1:9", "[2001:db8::1]:9", "<nil>"},
 		{"192.0.2.1:9", "node.example:9", "<nil>"},
 	} {
-		if got := fmt.Sprint(source(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(c.bound)), c.target)); got != c.want {
+		if got := fmt.Sprint(Source(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(c.bound)), c.target)); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
