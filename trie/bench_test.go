@@ -103,7 +103,7 @@ func BenchmarkMatchBesideIdleGlobs(b *testing.B) {
 
 // Every node of the pattern fits at once. The time for a byte does not grow with the topic.
 func BenchmarkMatchWorstGlob(b *testing.B) {
-	for _, c := range []struct{ stars, bytes int }{{8, 256}, {8, 65535}, {511, 65535}} {
+	for _, c := range []struct{ stars, bytes int }{{8, 256}, {8, 65535}, {32, 65535}} {
 		b.Run(fmt.Sprintf("stars=%d/bytes=%d", c.stars, c.bytes), func(b *testing.B) {
 			trie := New[int]()
 			trie.Insert(GlobPrefix+strings.Repeat("*a", c.stars)+"b", 1)

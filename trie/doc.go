@@ -35,7 +35,8 @@
 // that fits the topic so far. Patterns that do not fit cost nothing, and text
 // that leads on from no star is skipped. At worst every node fits, as with
 // "*a*a*a" on a run of "a". A deterministic automaton would make that one step,
-// but can need exponential memory, and a write would void it.
+// but can need exponential memory, and a write would void it. So a pattern of
+// which more than 64 nodes could fit at once counts as malformed.
 //
 // A glob takes at most 256 bytes, plus 144 for each byte of its pattern; a
 // literal byte or a star takes 64.

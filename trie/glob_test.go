@@ -163,7 +163,7 @@ func TestWideGlobNodesAgainstModel(t *testing.T) {
 }
 
 func TestStarsDoNotMultiplyStates(t *testing.T) {
-	const stars = 100
+	const stars = glob.MaxWidth / 2
 	trie := New[int]()
 	trie.Insert(GlobPrefix+strings.Repeat("*a", stars)+"b", 1)
 	m, topic := trie.NewMatcher(), strings.Repeat("a", 2000)
@@ -221,7 +221,7 @@ func TestUnrelatedGlobsKeepTheCache(t *testing.T) {
 // The engine charges subscribers by this bound.
 func TestMemoryPerGlob(t *testing.T) {
 	const globs, perGlob, perByte = 200, 256, 144
-	for _, tail := range []string{"", "/*", strings.Repeat("x", 100), strings.Repeat("*x", 50), strings.Repeat("?", 100), strings.Repeat("[!a]", 25)} {
+	for _, tail := range []string{"", "/*", strings.Repeat("x", 100), strings.Repeat("*x", 30), strings.Repeat("?", 100), strings.Repeat("[!a]", 25)} {
 		before := liveHeap()
 		trie, size := New[*int](), 0
 		for i := range globs {

@@ -46,7 +46,7 @@ type Pattern []Token
 // Prefix returns the text that every matching topic starts with.
 func (p Pattern) Prefix() string { return p[0].Text }
 
-// Match reports whether topic matches, in O(len(topic) × the pattern's length).
+// Match reports whether topic matches, in O(len(topic) × MaxWidth) at worst.
 func (p Pattern) Match(topic string) bool {
 	if p[0].Kind != Literal && strings.HasPrefix(topic, "$") {
 		return false

@@ -39,7 +39,9 @@ func TestSyntax(t *testing.T) {
 		{"\uFFFD", "\uFFFD", "a"},
 		{strings.Repeat("a", MaxBytes), strings.Repeat("a", MaxBytes), "a"},
 		{"[" + strings.Repeat("a", MaxClassItems) + "]", "a", "b"},
-		{strings.Repeat("*a", 200) + "b", strings.Repeat("a", 2000) + "b", strings.Repeat("a", 2000)},
+		{"*/" + strings.Repeat("a", 1000), "x/" + strings.Repeat("a", 1000), "a"},
+		{strings.Repeat("?", 1000) + "*", strings.Repeat("a", 1000), "a"},
+		{strings.Repeat("*a", MaxWidth/2) + "b", strings.Repeat("a", 2000) + "b", strings.Repeat("a", 2000)},
 	} {
 		p, err := Parse(c.pattern)
 		if err != nil {
@@ -78,6 +80,10 @@ func TestErrorsNameCauseAndPosition(t *testing.T) {
 		"[a\x00]":      "character 3: no topic holds U+0000",
 		"[\x1b-\x01]*": `from '\x1b' to '\x01'`,
 
+		strings.Repeat("*a", 511) + "b":                  "1022 places at once, and the limit is 64",
+		"*" + strings.Repeat("ab", 64):                   "65 places",
+		"*é" + strings.Repeat("?", 63):                   "65 places",
+		"*[a-c]" + strings.Repeat("[c-e]x", 63):          "65 places",
 		strings.Repeat("é", MaxBytes/2+1):                "1026 bytes, and the limit is 1024",
 		"[" + strings.Repeat("a", MaxClassItems+1) + "]": "character 1: the class has more than 128",
 	} {

@@ -13,6 +13,7 @@ import (
 const (
 	MaxBytes      = 1024
 	MaxClassItems = 128 // characters and ranges between one pair of brackets
+	MaxWidth      = 64  // places that can fit a topic at once; matching costs that much for each character
 )
 
 // Parse reads a pattern, given without [FilterPrefix]. An error names the cause
@@ -31,6 +32,9 @@ func Parse(pattern string) (Pattern, error) {
 		}
 	}
 	p.endLiteral()
+	if width := p.tokens.width(); width > MaxWidth {
+		return nil, fmt.Errorf("glob too costly: its stars and what repeats after them can fit a topic in %d places at once, and the limit is %d", width, MaxWidth)
+	}
 	return p.tokens, nil
 }
 
