@@ -177,7 +177,7 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 		Key: engine.Key{Owner: c.clientID, Name: name}, Filter: string(source.Address), Selector: selector, NoLocal: noLocal,
 		Shared: true, Exclusive: !shared, Durable: durable, Pinned: durable, Volatile: !durable && !global,
 	}
-	if !durable && !shared && isNamed(spec.Filter) {
+	if !durable && !shared && mqtt.NamesDurable(spec.Filter) {
 		return h.namedSpec(spec)
 	}
 	switch err := mqtt.CheckFilter(spec.Filter, h.options.MaxTopicDepth); {
@@ -203,31 +203,14 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 	return spec, nil
 }
 
-// The topics that stand for a named durable. Its name and a filter follow.
-const (
-	namedPrefix     = "$durable/"
-	exclusivePrefix = "$durable-exclusive/"
-)
-
-func isNamed(topic string) bool {
-	return strings.HasPrefix(topic, namedPrefix) || strings.HasPrefix(topic, exclusivePrefix)
-}
-
 // namedSpec turns a plain consumer's spec into that of the named durable in its filter.
 func (h *Hub) namedSpec(plain engine.Spec) (engine.Spec, *wire.Error) {
-	_, path, _ := strings.Cut(plain.Filter, "/")
-	name, filter, _ := strings.Cut(path, "/")
-	spec := engine.Spec{
-		Key: engine.Key{Owner: engine.OwnerNamed, Name: "/" + path}, Filter: filter, Selector: plain.Selector, AnySelector: true,
-		Shared: true, Durable: true, Exclusive: strings.HasPrefix(plain.Filter, exclusivePrefix),
-	}
-	switch err := mqtt.CheckFilter(filter, h.options.MaxTopicDepth); {
-	case name == "" || filter == "" || strings.ContainsAny(name, "+#"):
-		return spec, badAddress("%.64q needs a name without wildcards, and a filter, after its prefix", plain.Filter)
+	spec, err := mqtt.NamedSpec(plain.Filter, h.options.MaxTopicDepth)
+	switch spec.Selector, spec.AnySelector = plain.Selector, true; {
+	case isTemporary([]byte(spec.Filter)) || strings.HasPrefix(spec.Filter, jms.QueuePrefix):
+		return spec, badAddress("a queue or a temporary destination cannot have a named durable")
 	case err != nil:
 		return spec, badAddress("%v", err)
-	case isTemporary([]byte(filter)) || strings.HasPrefix(filter, jms.QueuePrefix):
-		return spec, badAddress("a queue or a temporary destination cannot have a named durable")
 	case plain.NoLocal:
 		return spec, wire.Errorf(wire.NotAllowed, "a named durable cannot have no-local")
 	}

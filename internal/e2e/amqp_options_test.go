@@ -282,7 +282,7 @@ func TestAMQPNamedDurables(t *testing.T) {
 		amqpRefused(t, err, amqp.ErrCondResourceLocked, cause)
 	}
 	for address, cause := range map[string]string{
-		"$durable/n": "needs a name", "$durable/+/t": "needs a name", "$durable/n/a+": "wildcard", "$durable/n/$queue/q": "a queue", "$durable/n/$durable/n/t": "reserved",
+		"$durable/n": "needs a name", "$durable/+/t": "holds a wildcard", "$durable/n/a+": "wildcard", "$durable/n/$queue/q": "a queue", "$durable/n/$durable/n/t": "reserved",
 	} {
 		_, err := other.tryReceiver(address, amqp.ReceiverOptions{})
 		amqpRefused(t, err, amqp.ErrCondNotFound, cause)

@@ -34,22 +34,29 @@ func kindOf(filter string) string {
 func (s *session) specFor(f packet.Filter, spec engine.Spec) (engine.Spec, *packet.Error) {
 	spec.Key, spec.Filter = engine.Key{Owner: s.clientID, Name: f.Text}, f.Text
 	spec.Durable, spec.Replay = s.persistent, f.RetainHandling != packet.SendNoRetained
-	if kind := kindOf(f.Text); kind != "" {
-		path := f.Text[len(kind)-1:]
+	if f.NoLocal && kindOf(f.Text) != "" {
+		return spec, packet.Errorf(packet.ImplementationSpecific, "a shared or named subscription cannot have No Local")
+	}
+	return applyPrefix(spec, s.hub.options.MaxTopicDepth)
+}
+
+// applyPrefix checks the filter of an unshared subscription's spec, and makes
+// that the spec of the kind which the filter's prefix chooses, if it has one.
+func applyPrefix(spec engine.Spec, maxDepth int) (engine.Spec, *packet.Error) {
+	if kind := kindOf(spec.Filter); kind != "" {
+		path := spec.Filter[len(kind)-1:]
 		name, filter, _ := strings.Cut(path[1:], "/")
 		switch {
 		case name == "" || filter == "":
-			return spec, packet.Errorf(packet.TopicFilterInvalid, "%.64q needs a name and a filter after its prefix", f.Text)
+			return spec, packet.Errorf(packet.TopicFilterInvalid, "%.64q needs a name and a filter after its prefix", spec.Filter)
 		case strings.ContainsAny(name, "+#"):
 			return spec, packet.Errorf(packet.TopicFilterInvalid, "subscription name %.64q holds a wildcard", name)
-		case f.NoLocal:
-			return spec, packet.Errorf(packet.ImplementationSpecific, "a shared or named subscription cannot have No Local")
 		case kind == sharePrefix:
 			spec.Key, spec.Replay = engine.Key{Owner: engine.OwnerGroups, Name: path}, false
 		case kind != sharedSubscriptionPrefix:
 			spec.Key = engine.Key{Owner: engine.OwnerNamed, Name: path}
 			spec.Durable, spec.Exclusive = true, kind == exclusivePrefix
-		case s.persistent:
+		case spec.Durable:
 			spec.Key = engine.Key{Owner: engine.OwnerSharedDurable, Name: name}
 		default:
 			spec.Key = engine.Key{Owner: engine.OwnerSharedNonDurable, Name: name}
@@ -59,7 +66,7 @@ func (s *session) specFor(f packet.Filter, spec engine.Spec) (engine.Spec, *pack
 	if strings.HasPrefix(spec.Filter, jms.QueuePrefix) || strings.HasPrefix(spec.Filter, jms.TemporaryQueuePrefix) {
 		return spec, packet.Errorf(packet.TopicFilterInvalid, "%.64q is a JMS queue, which MQTT can only publish to", spec.Filter)
 	}
-	return spec, checkFilter(spec.Filter, s.hub.options.MaxTopicDepth)
+	return spec, checkFilter(spec.Filter, maxDepth)
 }
 
 // checkFilter takes an MQTT filter or a glob, without the prefix of a kind.

@@ -3,6 +3,7 @@ package mqtt
 import (
 	"errors"
 
+	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
 
@@ -25,4 +26,19 @@ func CheckFilter(filter string, maxDepth int) error {
 		return errors.New(err.Cause)
 	}
 	return nil
+}
+
+// NamesDurable reports whether a filter stands for a named durable.
+func NamesDurable(filter string) bool {
+	kind := kindOf(filter)
+	return kind == durablePrefix || kind == exclusivePrefix
+}
+
+// NamedSpec returns the subscription of a filter for which NamesDurable holds.
+func NamedSpec(filter string, maxDepth int) (engine.Spec, error) {
+	spec, err := applyPrefix(engine.Spec{Filter: filter}, maxDepth)
+	if err != nil {
+		return spec, errors.New(err.Cause)
+	}
+	return spec, nil
 }
