@@ -11,9 +11,6 @@ import (
 // to it, which the store may not yet have counted.
 const pokeTime = 2 * time.Second
 
-// looksPerTick bounds how many backlogs a loop starts to search at once.
-const looksPerTick = 256
-
 // care is the state of a subscription's upkeep, which most never need.
 type care struct {
 	watched  bool // in loop.watched
@@ -57,8 +54,8 @@ func (s *subscription) watch() {
 }
 
 func (l *Loop) tendWatched() {
-	first := l.patrolsBegun
-	for _, s := range l.watched {
+	round, served := lookout{joins: l.engine.joins.Load()}, 0
+	for i, s := range l.watched {
 		c := s.care
 		if s.closed.Load() {
 			continue
@@ -71,9 +68,13 @@ func (l *Loop) tendWatched() {
 		if s.discards.Load() {
 			s.trim()
 		}
-		if c.movable && l.patrolsBegun-first < looksPerTick {
-			s.lookForTakers()
+		if c.movable && round.effort < effortPerTick {
+			s.lookForTakers(&round)
+			served = i + 1
 		}
+	}
+	if round.effort >= effortPerTick { // the others go first next time
+		l.watched = append(l.watched[served:], l.watched[:served]...)
 	}
 	l.watched = slices.DeleteFunc(l.watched, func(s *subscription) bool {
 		c := s.care

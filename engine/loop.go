@@ -31,7 +31,7 @@ type Loop struct {
 	// Work for the next Turn.
 	dueConsumers     []*Consumer
 	dueSubscriptions []*subscription
-	casualties       []casualty
+	casualties       casualties
 	retryPublishers  bool
 
 	paused      []*Publisher // oldest first
@@ -47,14 +47,12 @@ type Loop struct {
 	vacant      []int32
 	generations uint32
 	watched     []*subscription // those with messages to move or to trim
-	waiting     []casualty      // their notices found a subscription full
 	expireAt    int64           // Unix ms before which none idles out, or 0
 
-	scans        map[uint64]scanner // by token
-	lastToken    uint64
-	patrolsBegun uint64
-	halted       []*patrol // to go on at the next tick
-	loanOwner    uint64    // of the holds behind its entries on loan; set before the first
+	scans     map[uint64]scanner // by token
+	lastToken uint64
+	halted    []*patrol // to go on at the next tick
+	loanOwner uint64    // of the holds behind its entries on loan; set before the first
 
 	feeds           map[uint64]*subscription // durable subscriptions, by queue
 	deleting        map[uint64]*subscription // waiting for Feed.Deleted
@@ -105,7 +103,7 @@ func (l *Loop) Turn() {
 	l.journal.Poll((*feedEvents)(l))
 	drain(&l.dueConsumers, (*Consumer).serve)
 	drain(&l.dueSubscriptions, (*subscription).serve)
-	drain(&l.casualties, l.bury)
+	l.buryCasualties()
 	l.updateThrottle()
 	if l.awaitsStore && !l.journal.Busy() {
 		l.awaitsStore, l.retryPublishers = false, true
@@ -125,7 +123,7 @@ func (l *Loop) Turn() {
 
 // Pending reports whether another Turn has work to do.
 func (l *Loop) Pending() bool {
-	return len(l.dueConsumers)+len(l.dueSubscriptions)+len(l.casualties) > 0 || l.retryPublishers
+	return len(l.dueConsumers)+len(l.dueSubscriptions) > 0 || l.retryPublishers || l.burialDue()
 }
 
 // Tick does what depends on time. The host calls it about ten times a second.
@@ -140,7 +138,7 @@ func (l *Loop) Tick() {
 			l.backed = append(l.backed, s)
 		}
 	})
-	l.casualties, l.waiting = append(l.waiting, l.casualties...), nil
+	l.casualties.retry()
 	drain(&l.halted, (*patrol).step)
 	for _, p := range l.peers {
 		p.tick()

@@ -56,7 +56,8 @@ func (s *subscription) fell(c casualty) {
 	s.withdraw(c.position)
 	if e, _ := s.backlog.At(c.position); c.passes || e.marks&markNotify != 0 || c.reason == DropRedeliveryLimit {
 		s.failing++
-		s.loop.casualties = append(s.loop.casualties, c)
+		// A copy's original goes with it, and an ended subscription's queue after it.
+		s.loop.casualties.add(c, e.marks&markCopy != 0 || e.kind.stored() && s.feed != nil && s.closed.Load())
 		return
 	}
 	s.dropEntry(c.position, c.reason)
@@ -83,13 +84,18 @@ func (s *subscription) orphan(m *Message, e entry) {
 // lose drops a message that is in no backlog, and is pooled or being routed. s
 // may be nil, or another loop's.
 func (l *Loop) lose(s *subscription, m *Message, reason DropReason) {
+	l.noteLoss(s, m, reason, false)
+}
+
+func (l *Loop) noteLoss(s *subscription, m *Message, reason DropReason, urgent bool) {
 	if s == nil {
 		l.stats.Dropped[reason]++
 	} else {
 		l.drop(s, reason, 1)
 	}
 	if m.Notify == Yes {
-		l.casualties = append(l.casualties, casualty{sub: s, reason: reason, message: l.share(m)})
+		l.messageBytes += entryOverhead
+		l.casualties.add(casualty{sub: s, reason: reason, message: l.share(m)}, urgent)
 	}
 }
 
@@ -101,16 +107,18 @@ func (l *Loop) Fail(member *Member, m *Message, reason DropReason) {
 		s = member.sub
 	}
 	pooled := l.copyMessage(m)
-	l.lose(s, pooled.open(new(Message)), reason)
+	l.noteLoss(s, pooled.open(new(Message)), reason, true)
 	l.release(pooled)
 }
 
-func (l *Loop) bury(c casualty) {
+// bury returns the size of the message.
+func (l *Loop) bury(c casualty) int {
 	s := c.sub
 	if c.message.slab != nil {
 		l.notify(s, c.message.open(&l.buried), c.reason, false)
 		l.release(c.message)
-		return
+		l.messageBytes -= entryOverhead
+		return int(c.message.size)
 	}
 	e, _ := s.backlog.At(c.position)
 	lost := *e
@@ -123,8 +131,9 @@ func (l *Loop) bury(c casualty) {
 		s.failing--
 		s.dropEntry(c.position, c.reason)
 	default:
-		l.waiting = append(l.waiting, c)
+		l.casualties.waiting = append(l.casualties.waiting, c)
 	}
+	return int(lost.size)
 }
 
 // notify publishes m's notice, if one is due. If it mayWait, it reports false

@@ -35,7 +35,7 @@ func (loan *lostLoan) Recalled(slot uint32, m *Message) {
 			l.transfer(m, matches[0], true, release)
 			return
 		}
-		l.lose(nil, m, DropDeleted)
+		l.noteLoss(nil, m, DropDeleted, true)
 	}
 	release(l)
 }

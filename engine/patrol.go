@@ -59,7 +59,6 @@ func (s *subscription) patrol(e errand, done func(removed int64)) {
 
 func (p *patrol) begin() {
 	s := p.sub
-	s.loop.patrolsBegun++
 	s.rewind()
 	p.out = s.feed.stillOut
 	s.loop.afterAllCommits(func() {

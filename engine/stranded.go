@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rotamq/rota/ring"
@@ -10,6 +11,20 @@ import (
 // remembered, so that looking again need not read the disk.
 const strandedTopicsMax = 16
 
+// What a loop may spend on looking for takers, in subscriptions and entries looked at.
+const (
+	effortPerTick   = 1 << 20
+	effortPerMatch  = 64
+	effortPerPatrol = effortPerTick / 256
+)
+
+// A lookout is one tick's search for takers.
+type lookout struct {
+	joins    uint64          // Engine.joins before it began
+	attended map[string]bool // by topic, as many subscriptions may ask about one
+	effort   int
+}
+
 // lookAgain says that s may have movable messages that were not yet looked at.
 func (s *subscription) lookAgain() {
 	s.watch()
@@ -18,19 +33,19 @@ func (s *subscription) lookAgain() {
 
 // lookForTakers moves what it can out of a subscription without a consumer, if
 // any consumer has come since it last tried.
-func (s *subscription) lookForTakers() {
-	l, c := s.loop, s.care
-	joins := l.engine.joins.Load()
+func (s *subscription) lookForTakers(round *lookout) {
+	l, c, joins := s.loop, s.care, round.joins
 	if s.connected() || l.clock < c.restUntil || s.feed != nil && len(s.feed.patrols) > 0 {
 		return
 	}
 	// A publisher that chose s just before that consumer came is heard of a tick later.
 	news, late := c.lookedAt != joins, c.justLooked && c.unseen
 	c.lookedAt, c.justLooked = joins, news
-	if !late && (!news || !c.unseen && len(c.stranded) <= strandedTopicsMax && !s.mayHaveTaker()) {
+	if !late && (!news || !c.unseen && len(c.stranded) <= strandedTopicsMax && !s.mayHaveTaker(round)) {
 		return
 	}
 	c.unseen, c.stranded = false, nil
+	round.effort += s.backlog.Len()
 	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
 		if e.marks&markMovable != 0 && e.kind != inQueue && s.tryToMove(e.open(&l.buried), e.id, e.kind) == passed {
 			s.withdraw(position)
@@ -38,21 +53,34 @@ func (s *subscription) lookForTakers() {
 		}
 	})
 	if s.feed != nil {
+		round.effort += effortPerPatrol
 		s.patrolOnce(errandMove)
 	} else {
 		s.doneLooking(0)
 	}
 }
 
-func (s *subscription) mayHaveTaker() bool {
+func (s *subscription) mayHaveTaker(round *lookout) bool {
 	for topic := range s.care.stranded {
-		for _, other := range s.loop.matcher.Match([]byte(topic)) {
-			if standing(other.presence.Load())&hasConsumer != 0 {
-				return true
-			}
+		if round.hasConsumer(s.loop, topic) {
+			return true
 		}
 	}
 	return false
+}
+
+func (round *lookout) hasConsumer(l *Loop, topic string) bool {
+	attended, known := round.attended[topic]
+	if known {
+		return attended
+	}
+	matches := l.matcher.Match([]byte(topic))
+	attended = slices.ContainsFunc(matches, func(s *subscription) bool { return standing(s.presence.Load())&hasConsumer != 0 })
+	if round.effort += effortPerMatch + len(matches); round.attended == nil {
+		round.attended = make(map[string]bool)
+	}
+	round.attended[topic] = attended
+	return attended
 }
 
 func (s *subscription) tryToMove(m *Message, id uint64, kind entryKind) passage {
