@@ -175,6 +175,14 @@ func (l *Loop) Pinned(key Key) (Spec, bool) {
 	return s.spec(), true
 }
 
+// HasVolatile reports whether a subscription with Spec.Volatile has that key.
+// Any goroutine may call it.
+func (e *Engine) HasVolatile(key Key) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.shared[sharedKey{key, true}] != nil
+}
+
 // Unpin ends a pinned subscription that is not volatile, or leaves it to its
 // other sharers. It refuses while a member that joined with Pinned remains.
 // The change is durable with the next Ticket.

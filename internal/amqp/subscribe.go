@@ -184,9 +184,7 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 	case err != nil:
 		return spec, badAddress("%v", err)
 	case !durable && !shared:
-		// No other name has a bar in it.
-		h.serial++
-		spec.Key.Name = spec.Filter + "|" + strconv.FormatUint(h.serial, 10)
+		spec.Key.Name = c.plainName(spec.Filter)
 	case name == "" || len(name) > nameMax:
 		return spec, wire.Errorf(wire.InvalidField, "a subscription name must have 1 to %d bytes, and this has %d", nameMax, len(name))
 	case shared && noLocal:
@@ -201,6 +199,17 @@ func (c *conn) topicSpec(linkName string, source *wire.Source, selector engine.S
 		spec.User = c.rights.User()
 	}
 	return spec, nil
+}
+
+// plainName is the topic, numbered if another consumer of the client has that
+// name or could come to need it. No name that a client chooses has a bar in it.
+func (c *conn) plainName(topic string) string {
+	key := engine.Key{Owner: c.clientID, Name: topic}
+	if !strings.HasPrefix(topic, "_") && !strings.Contains(topic, "|") && !c.hub.engine.HasVolatile(key) {
+		return topic
+	}
+	c.hub.serial++
+	return topic + "|" + strconv.FormatUint(c.hub.serial, 10)
 }
 
 // namedSpec turns a plain consumer's spec into that of the named durable in its filter.

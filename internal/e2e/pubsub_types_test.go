@@ -75,3 +75,19 @@ func TestPubSubJMSTypesHaveTheirOwnersAndEnds(t *testing.T) {
 	amqpMust(t, c.conn.Close())
 	s.awaitListing(durable...)
 }
+
+func TestPubSubJMSConsumerIsNamedByItsTopic(t *testing.T) {
+	s := startPubSub(t)
+	c := dialAMQP(t, s.Broker, "app")
+	options := amqp.ReceiverOptions{SourceCapabilities: []string{"topic"}}
+	first := c.receiver("t", options)
+	s.awaitListing("app t")
+	c.receiver("t", options)
+	c.receiver("_S", options)
+	c.receiver("t", amqp.ReceiverOptions{Name: "S|volatile1", SourceCapabilities: []string{"topic", "shared"}})
+	c.receiver("t", amqpDurable("t"))
+	others := []string{"app t|1", "app _S|2", "app _S", "app t durable"}
+	s.awaitListing(append(others, "app t")...)
+	amqpMust(t, first.Close(c.ctx))
+	s.awaitListing(others...)
+}
