@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 )
@@ -17,6 +18,7 @@ const (
 	defaultTimeout = 10 * time.Second
 	defaultKeys    = 16
 	policiesMax    = 10_000
+	nodesMax       = 16
 )
 
 // Options say what to measure. With Executable alone, Run starts Rota and gives
@@ -33,10 +35,11 @@ type Options struct {
 	TLS       bool
 	Username  string
 	Password  string
+	Across    *int // in a cluster, the percentage of publishers that send to another node; 100 if nil
 
 	// A broker that is already running.
-	Addr     string // host:port, or that after mqtt://, mqtts://, amqp://, amqps:// or nats://
-	PID      int    // its process on this machine, for CPU and memory figures
+	Addr     string // host:port, or that after mqtt://, mqtts://, amqp://, amqps:// or nats://; for a cluster, several with commas
+	PIDs     []int  // its processes on this machine, for CPU and memory figures
 	CAFile   string // the authorities to trust, in place of the system's
 	Insecure bool   // accept any certificate
 
@@ -47,6 +50,7 @@ type Options struct {
 	Peers      []string // which of them; all that are installed if empty
 	Variants   []string // further Rotas to compare with, each as changes such as "policies=1000"
 	Policies   int      // topic policies for Rota, of which the last grants the load
+	Nodes      int      // start each as a cluster of this many
 	Cores      int      // pin brokers to this many cores and this process to the rest; 0: no pinning
 	DataDir    string   // where their temporary directories go
 
@@ -127,6 +131,9 @@ func (o Options) speaksTLS() bool {
 	return o.TLS || strings.Contains(o.Addr, "mqtts://") || strings.Contains(o.Addr, "amqps://")
 }
 
+// nodes is how many the broker has.
+func (o Options) nodes() int { return max(o.Nodes, strings.Count(o.Addr, ",")+1) }
+
 func (o Options) compares() bool { return o.Compare || len(o.Variants) > 0 }
 
 func (o Options) check() error {
@@ -136,7 +143,19 @@ func (o Options) check() error {
 		return errors.New("--compare starts its own brokers, so it takes no --addr")
 	case outside && (o.Policies != 0 || len(o.Variants) > 0):
 		return errors.New("--policies and --variant are for a Rota that bench starts, so they take no --addr")
-	case !outside && (o.PID != 0 || o.CAFile != "" || o.Insecure):
+	case outside && o.Nodes != 0:
+		return errors.New("--nodes is for a cluster that bench starts; give a running one's nodes as --addr A,B")
+	case o.Nodes < 0 || o.Nodes > nodesMax:
+		return fmt.Errorf("--nodes must be from 1 to %d, not %d", nodesMax, o.Nodes)
+	case o.Across != nil && o.nodes() == 1:
+		return errors.New("--across needs a cluster: --nodes, or several addresses in --addr")
+	case slices.ContainsFunc(o.PIDs, func(pid int) bool { return pid <= 0 }):
+		return errors.New("--pid must be positive")
+	case len(slices.Compact(slices.Sorted(slices.Values(o.PIDs)))) < len(o.PIDs):
+		return errors.New("--pid names a process twice")
+	case outside && len(o.PIDs) > 0 && len(o.PIDs) < o.nodes():
+		return fmt.Errorf("--pid needs the process of each of the %d nodes, since their figures are summed", o.nodes())
+	case !outside && (len(o.PIDs) > 0 || o.CAFile != "" || o.Insecure):
 		return errors.New("--pid, --cafile and --insecure describe the broker at --addr")
 	case !o.speaksTLS() && (o.CAFile != "" || o.Insecure):
 		return errors.New("--cafile and --insecure need --tls")
@@ -156,7 +175,7 @@ func (o Options) check() error {
 		return errors.New("a user name or password holds at most 65,535 bytes")
 	}
 	for flag, value := range map[string]int64{
-		"runs": int64(o.Runs), "cores": int64(o.Cores), "pid": int64(o.PID), "timeout": int64(o.Timeout), "warm-up": int64(o.WarmUp),
+		"runs": int64(o.Runs), "cores": int64(o.Cores), "timeout": int64(o.Timeout), "warm-up": int64(o.WarmUp),
 	} {
 		if value < 0 {
 			return fmt.Errorf("--%s must not be negative", flag)

@@ -195,7 +195,14 @@ func TestBadOptionsNameTheCause(t *testing.T) {
 		`no scenario "pears"`:            {Scenarios: []string{"pears"}},
 		`no peer "rabbit"`:               {Compare: true, Scenarios: []string{"pairs"}, Peers: []string{"rabbit"}},
 		"takes no --addr":                {Compare: true, Addr: "x"},
-		"describe the broker at --addr":  {PID: 5},
+		"describe the broker at --addr":  {PIDs: []int{5}},
+		"--nodes is for a cluster":       {Nodes: 2, Addr: "x"},
+		"--nodes must be from":           {Nodes: 17},
+		"--across needs a cluster":       {Across: new(50)},
+		"across must be from 0 to 100":   {Nodes: 2, Across: new(101)},
+		"each of the 2 nodes":            {Addr: "x,y", PIDs: []int{5}},
+		"names a process twice":          {Addr: "x,y", PIDs: []int{5, 5}},
+		"must speak one protocol":        {Addr: "nats://127.0.0.1:0,mqtt://127.0.0.1:0"},
 		"not both":                       {Duration: 1, Messages: 1},
 		"--runs must not be negative":    {Runs: -1},
 		"duration must be positive":      {Duration: -1},
@@ -279,7 +286,7 @@ func TestAddresses(t *testing.T) {
 		" example:1 ": "example:1", "example": "example:1883", "nats://example/": "example:4222", "mqtt://[::1]": "[::1]:1883",
 		"amqp://example": "example:5672", "amqps://example": "example:5671", "mqtts://example": "example:8883",
 	} {
-		if got, err := parseAddr(text); err != nil || got.addr != want || got.NATS != strings.HasPrefix(text, "nats") || got.AMQP != strings.HasPrefix(text, "amqp") {
+		if got, err := parseAddr(text); err != nil || got.addrs[0] != want || got.NATS != strings.HasPrefix(text, "nats") || got.AMQP != strings.HasPrefix(text, "amqp") {
 			t.Errorf("%q: %+v, %v", text, got, err)
 		}
 	}

@@ -22,8 +22,8 @@ const spareDescriptors = 100
 // contender is a broker to be measured.
 type contender struct {
 	broker.Broker
-	addr    string  // set if it is already running
-	opts    Options // the run's, with a variant's changes
+	addrs   []string // set if it is already running
+	opts    Options  // the run's, with a variant's changes
 	variant bool
 }
 
@@ -47,9 +47,9 @@ func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
 		return err
 	}
 	if r.opts.Addr != "" {
-		outside, err := parseAddr(r.opts.Addr)
-		if err == nil && r.opts.PID != 0 {
-			_, err = host.CPUTime(r.opts.PID)
+		outside, err := parseAddrs(r.opts.Addr)
+		for i := 0; i < len(r.opts.PIDs) && err == nil; i++ {
+			_, err = host.CPUTime(r.opts.PIDs[i])
 		}
 		outside.opts = r.opts
 		r.contenders = []contender{outside}
@@ -82,11 +82,41 @@ func (s scenario) checkDescriptors(limit int) error {
 		s.name, connections, limit, connections+spareDescriptors, flag)
 }
 
-func parseAddr(text string) (contender, error) {
-	scheme, addr, found := strings.Cut(strings.TrimSpace(text), "://")
-	if !found {
-		scheme, addr = "mqtt", scheme
+// parseAddrs reads the addresses of a broker's nodes. The later ones may leave out the first one's scheme.
+func parseAddrs(list string) (contender, error) {
+	texts := strings.Split(list, ",")
+	all, err := parseAddr(texts[0])
+	if err != nil {
+		return all, err
 	}
+	scheme := schemeOf(texts[0])
+	for _, text := range texts[1:] {
+		if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+			text = scheme + "://" + text
+		}
+		node, err := parseAddr(text)
+		if err != nil {
+			return all, err
+		}
+		if schemeOf(text) != scheme {
+			return all, errors.New("the nodes in --addr must speak one protocol")
+		}
+		all.addrs = append(all.addrs, node.addrs...)
+	}
+	all.Name = strings.Join(all.addrs, ",")
+	return all, nil
+}
+
+func schemeOf(text string) string {
+	if scheme, _, found := strings.Cut(strings.TrimSpace(text), "://"); found {
+		return scheme
+	}
+	return "mqtt"
+}
+
+func parseAddr(text string) (contender, error) {
+	scheme := schemeOf(text)
+	addr := strings.TrimPrefix(strings.TrimSpace(text), scheme+"://")
 	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "mqtts": "8883", "amqp": "5672", "amqps": "5671", "nats": "4222"}[scheme]
 	addr = strings.TrimSuffix(addr, "/")
 	if strings.Contains(addr, "@") {
@@ -98,18 +128,23 @@ func parseAddr(text string) (contender, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		addr = net.JoinHostPort(strings.Trim(addr, "[]"), port)
 	}
-	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats", AMQP: strings.HasPrefix(scheme, "amqp")}, addr: addr}, nil
+	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats", AMQP: strings.HasPrefix(scheme, "amqp")}, addrs: []string{addr}}, nil
 }
 
 func (r *runner) findPeers(ctx context.Context) error {
-	peers := slices.DeleteFunc(broker.Peers(), func(p broker.Peer) bool { return p.AMQP != r.opts.AMQP })
+	peers := slices.DeleteFunc(broker.Peers(), func(p broker.Peer) bool {
+		return p.AMQP != r.opts.AMQP || r.opts.Nodes > 1 && !p.Clusters
+	})
+	if len(peers) == 0 {
+		return errors.New("no peer can be started as a cluster for this protocol")
+	}
 	var names []string
 	for _, peer := range peers {
 		names = append(names, peer.Name)
 	}
 	for _, name := range r.opts.Peers {
 		if !slices.Contains(names, name) {
-			return fmt.Errorf("no peer %q: for this protocol, choose from %s", name, strings.Join(names, ", "))
+			return fmt.Errorf("no peer %q: for this protocol and number of nodes, choose from %s", name, strings.Join(names, ", "))
 		}
 	}
 	for _, peer := range peers {

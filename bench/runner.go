@@ -143,25 +143,31 @@ func (r *runner) runOnce(ctx context.Context, s scenario, c contender, round int
 func (r *runner) measure(ctx context.Context, spec load.Spec, c contender) (load.Result, error) {
 	ctx, cancel := withInterruption(ctx)
 	defer cancel()
-	if c.addr != "" {
-		return load.Run(ctx, spec, r.target(c, c.addr, r.opts.PID))
+	if len(c.addrs) > 0 {
+		return load.Run(ctx, spec, r.target(c, c.addrs, r.opts.PIDs))
 	}
 	settings := r.settings
 	settings.Acked, settings.Payload, settings.Policies = spec.QoS > 0, spec.Payload, c.opts.Policies
+	settings.Nodes = spec.Nodes
 	if c.opts.TLS {
 		settings.Identity = r.identity
 	}
-	process, err := c.Start(ctx, settings)
+	nodes, err := c.Start(ctx, settings)
 	if err != nil {
 		return load.Result{}, err
 	}
-	target := r.target(c, process.Addr, process.PID())
+	var addrs []string
+	var pids []int
+	for _, node := range nodes {
+		addrs, pids = append(addrs, node.Addr), append(pids, node.PID())
+	}
+	target := r.target(c, addrs, pids)
 	target.Disposable = true
 	result, err := load.Run(ctx, spec, target)
 	if err != nil && ctx.Err() == nil {
-		err = cmp.Or(process.Died(200*time.Millisecond), err)
+		err = cmp.Or(nodes.Died(200*time.Millisecond), err)
 	}
-	return result, cmp.Or(err, process.Stop())
+	return result, cmp.Or(err, nodes.Stop())
 }
 
 // withInterruption gives the end of ctx a cause that reads well in an error.
@@ -180,7 +186,7 @@ func (r *runner) warmUp() time.Duration {
 	return cmp.Or(r.opts.WarmUp, needed)
 }
 
-func (r *runner) target(c contender, addr string, pid int) load.Target {
+func (r *runner) target(c contender, addrs []string, pids []int) load.Target {
 	newDriver := client.NewMQTT5
 	if c.NATS {
 		newDriver = client.NewNATS
@@ -189,13 +195,17 @@ func (r *runner) target(c contender, addr string, pid int) load.Target {
 	} else if r.opts.MQTT311 {
 		newDriver = client.NewMQTT311
 	}
-	config := client.Config{Addr: addr, Username: r.opts.Username, Password: r.opts.Password, Timeout: r.opts.Timeout}
+	config := client.Config{Username: r.opts.Username, Password: r.opts.Password, Timeout: r.opts.Timeout}
 	if c.opts.TLS {
 		config.TLS = r.tls
 	}
+	var drivers []client.Driver
+	for _, config.Addr = range addrs {
+		drivers = append(drivers, newDriver(config))
+	}
 	return load.Target{
-		Driver:   newDriver(config),
-		PID:      pid,
+		Drivers:  drivers,
+		PIDs:     pids,
 		Timeout:  r.opts.Timeout,
 		WarmUp:   r.warmUp(),
 		Progress: r.progress.update,

@@ -42,6 +42,9 @@ var scenarios = []scenario{
 // amqpBars take the place of the scenarios' own over AMQP.
 var amqpBars = map[string]float64{"shared": 5, "durable": 5}
 
+// clusterScenarios run in a cluster when nothing else is asked for. Their bar there is 1.
+var clusterScenarios = []string{"pairs", "fanout", "shared"}
+
 // custom is what a free-form load starts from.
 var custom = scenario{name: "custom", spec: load.Spec{Publishers: 1, Subscribers: 1, Topics: 1, Batch: 16}, figure: cpuPerDelivery}
 
@@ -59,6 +62,8 @@ func chooseScenarios(opts Options) ([]scenario, error) {
 	case len(names) == 0 && opts.Load != Load{}:
 		s, err := custom.with(opts)
 		return []scenario{s}, err
+	case len(names) == 0 && opts.nodes() > 1:
+		names = clusterScenarios
 	case len(names) == 0 && opts.Compare && opts.AMQP:
 		names = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return amqpBars[name] == 0 })
 	case slices.Equal(names, []string{"all"}), len(names) == 0 && opts.Compare:
@@ -93,7 +98,14 @@ func (s scenario) with(opts Options) (scenario, error) {
 	if opts.Duration != 0 {
 		spec.Duration = opts.Duration
 	}
+	if opts.nodes() > 1 {
+		spec.Nodes, spec.Across, s.bar = opts.nodes(), 100, 0
+		if slices.Contains(clusterScenarios, s.name) {
+			s.bar = 1
+		}
+	}
 	stock := *spec
+	override(&spec.Across, opts.Across)
 	override(&spec.Publishers, l.Publishers)
 	override(&spec.Group, l.Group)
 	if spec.Group > 0 && spec.Subscribers%spec.Group != 0 {

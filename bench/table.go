@@ -87,6 +87,9 @@ func (r *report) heading() string {
 	if r.AMQP != "" {
 		text += "; AMQP " + r.AMQP
 	}
+	if nodes := r.Scenarios[0].Load.Nodes; nodes > 1 {
+		text += fmt.Sprintf("; %d nodes", nodes)
+	}
 	if r.TLS {
 		text += "; TLS"
 	}
@@ -177,6 +180,9 @@ func (s *scenarioReport) medianCell(name string) string {
 func (r *report) notes() string {
 	var text strings.Builder
 	for _, s := range r.Scenarios {
+		if s.Load.Nodes > 1 && s.Load.Publishers > 0 {
+			fmt.Fprintf(&text, "%s: %d of %d publishers send across a link\n", s.Name, s.Load.Crossing(), s.Load.Publishers)
+		}
 		for _, b := range s.Brokers {
 			for i, run := range b.Runs {
 				if run.Void != "" {

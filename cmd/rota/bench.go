@@ -21,6 +21,7 @@ type benchCommand struct {
 	TLS      bool          `name:"tls" help:"Use TLS; brokers that bench starts get a new certificate."`
 	Username string        `help:"User name; brokers that bench starts require it."`
 	Password string        `help:"Password."`
+	Across   *int          `placeholder:"100" help:"In a cluster, the percentage of publishers whose subscribers are on another node."`
 
 	Publishers  *int     `group:"Load" placeholder:"N" help:"Publishing connections."`
 	Subscribers *int     `group:"Load" placeholder:"N" help:"Subscribing connections."`
@@ -44,11 +45,12 @@ type benchCommand struct {
 	Peers    []string `group:"Brokers that bench starts" placeholder:"NAME" help:"Only these of flashmq, mosquitto, nats and nats-sync; over AMQP, artemis."`
 	Variant  []string `group:"Brokers that bench starts" sep:"none" placeholder:"NAME=VALUE,..." help:"Compare with a Rota that differs in rota (the binary), tls, policies, dispatch, idle-globs or idle-filters. Repeatable."`
 	Policies int      `group:"Brokers that bench starts" placeholder:"N" help:"Topic policies for Rota; the last one grants the load."`
+	Nodes    int      `group:"Brokers that bench starts" placeholder:"N" help:"Start each as a cluster of N nodes; the one peer is then NATS."`
 	Cores    int      `group:"Brokers that bench starts" default:"1" help:"Cores for the broker; the load gets the rest. 0 turns pinning off."`
 	Data     string   `group:"Brokers that bench starts" placeholder:"DIR" help:"Where their temporary data goes; use a real disk."`
 
-	Addr     string `group:"A running broker" placeholder:"ADDR" help:"host:port for MQTT, or that after mqtts://, amqp://, amqps:// or nats://."`
-	PID      int    `group:"A running broker" name:"pid" placeholder:"PID" help:"Its process ID on this machine, for CPU and memory figures."`
+	Addr     string `group:"A running broker" placeholder:"ADDR,..." help:"host:port for MQTT, or that after mqtts://, amqp://, amqps:// or nats://. Several are the nodes of a cluster."`
+	PIDs     []int  `group:"A running broker" name:"pid" placeholder:"PID" help:"Its process IDs on this machine, for CPU and memory figures."`
 	CAFile   string `group:"A running broker" name:"cafile" placeholder:"FILE" help:"PEM authorities to trust, in place of the system's."`
 	Insecure bool   `group:"A running broker" help:"Accept any certificate."`
 }
@@ -70,7 +72,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		Duration: c.Duration, Messages: c.Messages, Runs: c.Runs, Timeout: c.Timeout,
 		WarmUp: c.WarmUp, MQTT311: c.MQTTVersion == "3.1.1", AMQP: c.Protocol == "amqp",
 		TLS: c.TLS, Username: c.Username, Password: c.Password,
-		Addr: c.Addr, PID: c.PID, CAFile: c.CAFile, Insecure: c.Insecure,
+		Addr: c.Addr, PIDs: c.PIDs, Nodes: c.Nodes, Across: c.Across, CAFile: c.CAFile, Insecure: c.Insecure,
 		Executable: executable, Compare: c.Compare, Peers: c.Peers, Cores: c.Cores, DataDir: c.Data,
 		Variants: c.Variant, Policies: c.Policies, JSON: c.JSON,
 	}, os.Stdout, os.Stderr)

@@ -15,13 +15,14 @@ const configFile = "broker.conf"
 
 // Broker is a program that can be started.
 type Broker struct {
-	Name    string
-	Path    string
-	Version string
-	NATS    bool          // it speaks NATS instead of MQTT
-	AMQP    bool          // it is measured over AMQP instead
-	WarmUp  time.Duration // that it needs, if more than others
-	NoTLS   bool          // it is not set up for it
+	Name     string
+	Path     string
+	Version  string
+	NATS     bool          // it speaks NATS instead of MQTT
+	AMQP     bool          // it is measured over AMQP instead
+	WarmUp   time.Duration // that it needs, if more than others
+	NoTLS    bool          // it is not set up for it
+	Clusters bool          // it can be started as several nodes
 	// DurableOnly marks a variant that differs only for persistent sessions.
 	DurableOnly bool
 
@@ -29,10 +30,11 @@ type Broker struct {
 }
 
 type launch struct {
-	args     []string
-	config   string
-	files    map[string]string // further ones, by path
-	readyURL string            // if empty, it is ready once it accepts a connection
+	args      []string
+	config    string
+	files     map[string]string // further ones, by path
+	env       []string
+	readiness []page // if none, it is ready once it accepts a connection
 }
 
 // Peer is another project's broker, which may or may not be installed.
@@ -47,7 +49,7 @@ func Peers() []Peer {
 	return []Peer{
 		{Broker{Name: "flashmq", launch: flashMQ}, "flashmq", onPath("--version")},
 		{Broker{Name: "mosquitto", launch: mosquitto}, "mosquitto", onPath("-h")},
-		{Broker{Name: "nats", NATS: true, launch: nats("2m")}, "nats-server", onPath("--version")},
+		{Broker{Name: "nats", NATS: true, Clusters: true, launch: nats("2m")}, "nats-server", onPath("--version")},
 		{Broker{Name: "nats-sync", NATS: true, DurableOnly: true, launch: nats("always")}, "nats-server", onPath("--version")},
 		{Broker{Name: "artemis", AMQP: true, NoTLS: true, WarmUp: jvmWarmUp}, "artemis", findArtemis},
 	}
@@ -164,6 +166,10 @@ max_connections: 2000000
 }
 `, syncInterval)
 		}
-		return launch{args: []string{"--config", configFile}, config: config}
+		l := launch{args: []string{"--config", configFile}, config: config}
+		if at.cluster != nil {
+			joinNATS(at, &l)
+		}
+		return l
 	}
 }

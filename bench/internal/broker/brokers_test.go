@@ -34,12 +34,12 @@ func testPeers(t *testing.T, secure bool) {
 				settings.Identity, settings.Username, settings.Password = authority.Issue("broker"), "user", "pass word"
 				config.TLS, config.Username, config.Password = authority.Client(nil), "user", "pass word"
 			}
-			process, err := found.Start(t.Context(), settings)
+			nodes, err := found.Start(t.Context(), settings)
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer func() {
-				err := process.Stop()
+				err := nodes.Stop()
 				if left, _ := os.ReadDir(parent); err != nil || len(left) > 0 {
 					t.Errorf("Stop() = %v, leaving %v", err, left)
 				}
@@ -50,7 +50,7 @@ func testPeers(t *testing.T, secure bool) {
 			} else if found.AMQP {
 				newDriver = client.NewAMQP
 			}
-			if config.Addr = process.Addr; secure {
+			if config.Addr = nodes[0].Addr; secure {
 				stranger := config
 				stranger.Password = "wrong"
 				if _, err := newDriver(stranger).Dial(t.Context(), client.Session{ID: "stranger"}); err == nil {
@@ -66,7 +66,7 @@ func testPeers(t *testing.T, secure bool) {
 					t.Fatal(err)
 				}
 				driver := newDriver(config)
-				got, err := load.Run(t.Context(), spec, load.Target{Driver: driver, PID: process.PID(), Timeout: time.Minute})
+				got, err := load.Run(t.Context(), spec, load.Target{Drivers: []client.Driver{driver}, PIDs: []int{nodes[0].PID()}, Timeout: time.Minute})
 				if err != nil || got.Delivered != 200 || got.Duplicates != 0 {
 					t.Errorf("QoS %d: %+v, %v", qos, got, err)
 				}

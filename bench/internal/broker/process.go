@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -30,6 +31,7 @@ type Settings struct {
 	Acked       bool // the load is QoS 1 or 2
 	AMQP        bool // the load speaks AMQP
 	Payload     int
+	Nodes       int // of a cluster; 0 or 1 for a lone broker
 
 	Identity           *testcert.Identity // the broker's, for TLS; nil for none
 	Username, Password string             // the one login; none if Username is empty
@@ -41,54 +43,34 @@ type site struct {
 	Settings
 	dir             string
 	port, adminPort int
+	node            int
+	cluster         *cluster // nil for a lone broker
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
 
-// Process is a running broker.
+// Process is a running broker, or one node of it.
 type Process struct {
 	Addr string
 
-	dir    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	readiness []page
+	dir       string
+	cmd       *exec.Cmd
+	exited    chan struct{}
 }
 
-// Start returns once the broker accepts clients. The caller must Stop it.
-func (b Broker) Start(ctx context.Context, settings Settings) (*Process, error) {
-	ports, err := freePorts(ctx, 2)
-	if err != nil {
+// spawn starts one node in a new directory, and does not wait for it.
+func (b Broker) spawn(at site) (*Process, error) {
+	var err error
+	if at.dir, err = os.MkdirTemp(at.Parent, "rota-bench-"); err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp(settings.Parent, "rota-bench-")
-	if err != nil {
-		return nil, err
-	}
-	at := site{Settings: settings, dir: dir, port: ports[0], adminPort: ports[1]}
-	p := &Process{Addr: loopback(at.port), dir: dir, exited: make(chan struct{})}
 	launch := b.launch(at)
-	if err := p.start(b.Path, launch, settings); err != nil {
-		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Name, err), os.RemoveAll(dir))
-	}
-	if err := p.awaitReady(ctx, launch.readyURL); err != nil {
-		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Name, err), p.Stop())
+	p := &Process{Addr: loopback(at.port), dir: at.dir, readiness: launch.readiness, exited: make(chan struct{})}
+	if err := p.start(b.Path, launch, at.Settings); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(at.dir))
 	}
 	return p, nil
-}
-
-func freePorts(ctx context.Context, n int) ([]int, error) {
-	var ports []int
-	for range n {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback(0))
-		if err != nil {
-			return nil, fmt.Errorf("find a free port: %w", err)
-		}
-		defer func() { _ = listener.Close() }() // held, so that the ports differ
-		if addr, ok := listener.Addr().(*net.TCPAddr); ok {
-			ports = append(ports, addr.Port)
-		}
-	}
-	return ports, nil
 }
 
 func (p *Process) start(path string, launch launch, settings Settings) error {
@@ -109,28 +91,29 @@ func (p *Process) start(path string, launch launch, settings Settings) error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	p.cmd = exec.CommandContext(context.Background(), path, launch.args...) // Stop ends it
+	p.cmd = exec.CommandContext(context.Background(), path, launch.args...) // stop ends it
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = p.dir, log, log
 	// The user's settings for a real broker must not reach this one.
 	p.cmd.Env = slices.DeleteFunc(p.cmd.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "ROTA_") || strings.HasPrefix(v, "ARTEMIS_") || strings.HasPrefix(v, "GOMAXPROCS=")
 	})
+	p.cmd.Env = append(p.cmd.Env, launch.env...)
 	started := make(chan error)
 	go func() {
 		defer close(p.exited)
 		err := host.StartChild(p.cmd, settings.CPUs)
 		if started <- err; err == nil {
-			_ = p.cmd.Wait() // Died reads the state
+			_ = p.cmd.Wait() // died reads the state
 		}
 	}()
 	return <-started
 }
 
-func (p *Process) awaitReady(ctx context.Context, url string) error {
+func (p *Process) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("not ready within %v", startTimeout))
 	defer cancel()
-	for !p.ready(ctx, url) {
-		if err := p.Died(10 * time.Millisecond); err != nil {
+	for !p.ready(ctx) {
+		if err := p.died(10 * time.Millisecond); err != nil {
 			return err
 		}
 		if ctx.Err() != nil {
@@ -140,24 +123,36 @@ func (p *Process) awaitReady(ctx context.Context, url string) error {
 	return nil
 }
 
-func (p *Process) ready(ctx context.Context, url string) bool {
-	if url == "" {
+func (p *Process) ready(ctx context.Context) bool {
+	if len(p.readiness) == 0 {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Addr)
 		return err == nil && conn.Close() == nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	return !slices.ContainsFunc(p.readiness, func(page page) bool { return !page.served(ctx) })
+}
+
+// A page is one that a broker serves once it is ready.
+type page struct{ url, holds string }
+
+func (p page) served(ctx context.Context) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
 	if err != nil {
 		return false
 	}
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	if err != nil {
+		return false
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	return err == nil && response.StatusCode == http.StatusOK && strings.Contains(string(body), p.holds)
 }
 
 // PID returns the broker's process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Died says how the broker ended, if it has or does within the wait.
-func (p *Process) Died(wait time.Duration) error {
+// died says how the broker ended, if it has or does within the wait.
+func (p *Process) died(wait time.Duration) error {
 	select {
 	case <-p.exited:
 	case <-time.After(wait):
@@ -179,8 +174,8 @@ func (p *Process) Died(wait time.Duration) error {
 	return fmt.Errorf("the broker ended (%v), saying %.*q", p.cmd.ProcessState, excerpt, output[from:])
 }
 
-// Stop kills the broker, whose data is of no use, and removes its directory.
-func (p *Process) Stop() error {
+// stop kills the broker, whose data is of no use, and removes its directory.
+func (p *Process) stop() error {
 	_ = p.cmd.Process.Kill() // fails only if it has ended
 	<-p.exited
 	return os.RemoveAll(p.dir)

@@ -14,7 +14,7 @@ func Rota(path string) Broker {
 	if info, err := buildinfo.ReadFile(path); err == nil && info.Main.Version != "" {
 		version = info.Main.Version
 	}
-	return Broker{Name: "rota", Path: path, Version: version, launch: rota}
+	return Broker{Name: "rota", Path: path, Version: version, Clusters: true, launch: rota}
 }
 
 func rota(at site) launch {
@@ -23,7 +23,7 @@ func rota(at site) launch {
 			"serve", "--admin", loopback(at.adminPort),
 			"--data", filepath.Join(at.dir, "data"), "--loops", strconv.Itoa(at.Threads),
 		},
-		readyURL: "http://" + loopback(at.adminPort) + "/readyz",
+		readiness: []page{{url: "http://" + loopback(at.adminPort) + "/readyz"}},
 	}
 	measured, other := "mqtt", "amqp"
 	if at.AMQP {
@@ -41,6 +41,9 @@ func rota(at site) launch {
 	}
 	if l.config += rotaPolicies(at.Policies); l.config != "" {
 		l.args = append(l.args, "--config", configFile)
+	}
+	if at.cluster != nil {
+		joinRota(at, &l)
 	}
 	return l
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rotamq/rota/bench/internal/check"
 	"github.com/rotamq/rota/bench/internal/client"
@@ -13,6 +14,9 @@ import (
 // dialers is how many connections are set up at once. It stays below the
 // smallest listen backlog that brokers use.
 const dialers = 32
+
+// spreadTime lets subscriptions reach the other nodes: NATS confirms them before.
+const spreadTime = 500 * time.Millisecond
 
 // connect opens every connection, and has every subscription confirmed.
 func (r *run) connect(ctx context.Context) error {
@@ -47,8 +51,14 @@ func (r *run) connect(ctx context.Context) error {
 		})
 	}
 	workers.Wait()
+	if r.Nodes > 1 {
+		return pause(ctx, spreadTime+time.Duration(r.filterHolders())*spreadTime/25)
+	}
 	return context.Cause(ctx)
 }
+
+// spell puts a topic or filter into the protocol's syntax.
+func (r *run) spell(name string) string { return r.target.Drivers[0].Topic(name) }
 
 // open sets up connection n: publishers come first, then subscribers, then the
 // holders of idle filters.
@@ -66,7 +76,7 @@ func (r *run) open(ctx context.Context, n int) error {
 		session.ID, session.Persistent, session.Dispatch = r.name('s', i), r.Persistent, r.Dispatch
 		setUp = func(conn client.Conn) (client.Sink, error) {
 			return r.subscribers[i], conn.Subscribe([]client.Subscription{{
-				Filter:  r.target.Driver.Topic(r.filter(r.subscribers[i].subscription.lane)),
+				Filter:  r.spell(r.filter(r.subscribers[i].subscription.lane)),
 				Name:    r.name('g', i/r.members()),
 				Members: r.Group,
 			}})
@@ -77,7 +87,7 @@ func (r *run) open(ctx context.Context, n int) error {
 			return idleSink{}, conn.Subscribe(r.idleFilters(i - r.Subscribers))
 		}
 	}
-	conn, err := r.target.Driver.Dial(ctx, session)
+	conn, err := r.target.Drivers[r.nodeOf(n)].Dial(ctx, session)
 	if err != nil {
 		return err
 	}
@@ -93,7 +103,7 @@ func (r *run) open(ctx context.Context, n int) error {
 func (r *run) idleFilters(holder int) []client.Subscription {
 	var subs []client.Subscription
 	for n := holder * filtersPerHolder; n < min((holder+1)*filtersPerHolder, r.IdleFilters+r.IdleGlobs); n++ {
-		subs = append(subs, client.Subscription{Filter: r.target.Driver.Topic(r.idleFilter(n))})
+		subs = append(subs, client.Subscription{Filter: r.spell(r.idleFilter(n))})
 	}
 	return subs
 }

@@ -42,7 +42,7 @@ func (r *run) newPublisher(index int, conn client.Conn) (*publisher, error) {
 	}
 	var topic string
 	for _, name := range r.topicsOf(index) {
-		topic = r.target.Driver.Topic(name)
+		topic = r.spell(name)
 		p.topics = append(p.topics, topic...)
 	}
 	batch := r.Batch

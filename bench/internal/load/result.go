@@ -59,7 +59,7 @@ func (r *run) summarize(ph *phase, before, after sample) Result {
 	result.DeliveriesPerSecond = new(float64(result.Delivered) / result.Seconds)
 	result.LoadCores = new((after.loadCPU - before.loadCPU).Seconds() / result.Seconds)
 	result.Latency = r.latency.summary()
-	if r.target.PID != 0 {
+	if len(r.target.PIDs) > 0 {
 		cpu := after.brokerCPU - before.brokerCPU
 		result.CPUPerDelivery = new(float64(cpu) / float64(result.Delivered))
 		result.BrokerCores = new(cpu.Seconds() / result.Seconds)

@@ -19,11 +19,11 @@ const maxWarmUp = 5 * time.Second
 
 // Target is the broker under load.
 type Target struct {
-	Driver     client.Driver
-	PID        int           // 0 if its process cannot be measured
-	Timeout    time.Duration // how long it may make no progress
-	WarmUp     time.Duration // 0: the usual one
-	Disposable bool          // it ends with the run, so nothing on it needs cleaning up
+	Drivers    []client.Driver // one for each of the spec's nodes
+	PIDs       []int           // its processes; none if they cannot be measured
+	Timeout    time.Duration   // how long it may make no progress
+	WarmUp     time.Duration   // 0: the usual one
+	Disposable bool            // it ends with the run, so nothing on it needs cleaning up
 
 	// Progress, if set, is called often, on Run's goroutine, with the name of a
 	// stage and the deliveries made in it.
@@ -73,7 +73,11 @@ func Run(ctx context.Context, spec Spec, target Target) (Result, error) {
 		return result, err
 	}
 	// Not even an interruption may leave sessions on somebody's broker.
-	switch cleanupErr := target.Driver.Cleanup(context.WithoutCancel(ctx)); {
+	var cleanupErr error
+	for _, driver := range target.Drivers {
+		cleanupErr = cmp.Or(cleanupErr, driver.Cleanup(context.WithoutCancel(ctx)))
+	}
+	switch {
 	case cleanupErr != nil && err != nil:
 		err = fmt.Errorf("%w; %w", err, cleanupErr)
 	case cleanupErr != nil:
@@ -122,8 +126,8 @@ type sample struct {
 
 func (r *run) sample() (s sample, err error) {
 	s.sent, s.delivered = r.sent.Load(), r.delivered.Load()
-	if s.loadCPU, err = host.CPUTime(os.Getpid()); err == nil && r.target.PID != 0 {
-		s.brokerCPU, err = host.CPUTime(r.target.PID)
+	if s.loadCPU, err = host.CPUTime(os.Getpid()); err == nil {
+		s.brokerCPU, err = sum(r.target.PIDs, host.CPUTime)
 	}
 	return s, err
 }
@@ -176,15 +180,26 @@ func (r *run) measureIdle(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	result := Result{Seconds: r.Duration.Seconds()}
-	if r.target.PID != 0 {
+	if len(r.target.PIDs) > 0 {
 		result.BytesPerConnection = new(float64(after-before) / float64(len(r.conns)))
 	}
 	return result, r.probe(ctx)
 }
 
 func (r *run) residentAfter(ctx context.Context, wait time.Duration) (int64, error) {
-	if err := pause(ctx, wait); err != nil || r.target.PID == 0 {
+	if err := pause(ctx, wait); err != nil {
 		return 0, err
 	}
-	return host.Resident(r.target.PID)
+	return sum(r.target.PIDs, host.Resident)
+}
+
+func sum[N ~int64](pids []int, of func(pid int) (N, error)) (total N, err error) {
+	for _, pid := range pids {
+		value, err := of(pid)
+		if err != nil {
+			return 0, err
+		}
+		total += value
+	}
+	return total, nil
 }

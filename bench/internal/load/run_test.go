@@ -28,7 +28,7 @@ func pair(qos int) Spec {
 
 func target(t *testing.T, broker *fake.Broker, newDriver func(client.Config) client.Driver, timeout time.Duration) Target {
 	t.Helper()
-	return Target{Driver: newDriver(client.Config{Addr: broker.Start(t), Timeout: patient}), Timeout: timeout}
+	return Target{Drivers: []client.Driver{newDriver(client.Config{Addr: broker.Start(t), Timeout: patient})}, Timeout: timeout}
 }
 
 func apply(ctx context.Context, t *testing.T, spec Spec, target Target) (Result, error) {
@@ -235,7 +235,9 @@ func TestProcessFiguresNeedAPID(t *testing.T) {
 	idle := Spec{Subscribers: 20, Topics: 20, Payload: 64, Batch: 1, Duration: time.Millisecond}
 	for _, pid := range []int{0, os.Getpid()} {
 		to := target(t, &fake.Broker{}, client.NewMQTT5, patient)
-		to.PID = pid
+		if pid != 0 {
+			to.PIDs = []int{pid}
+		}
 		cpu, memory := mustApply(t, pair(0), to).CPUPerDelivery, mustApply(t, idle, to).BytesPerConnection
 		if (cpu != nil) != (pid != 0) || (memory != nil) != (pid != 0) {
 			t.Errorf("PID %d: CPU %v, memory %v", pid, cpu, memory)

@@ -37,6 +37,9 @@ type Spec struct {
 	InFlight    int  `json:"in_flight"` // unacknowledged messages per publisher; 0: its share of the window
 	Persistent  bool `json:"persistent"`
 
+	Nodes  int `json:"nodes,omitempty"`          // of a cluster; 0 or 1: a lone broker
+	Across int `json:"across_percent,omitempty"` // of the publishers, whose subscribers are on another node
+
 	Dispatch string `json:"dispatch,omitempty"` // of each group; empty: the broker's default
 	Keys     int    `json:"keys,omitempty"`     // values of rota_key per publisher; 0: messages have none
 
@@ -108,6 +111,7 @@ func (s Spec) checkRanges() error {
 		{"batch", int64(s.Batch), 1, maxWindow},
 		{"window", int64(s.Window), 0, maxWindow},
 		{"in-flight", int64(s.InFlight), 0, maxWindow},
+		{"across", int64(s.Across), 0, 100},
 		{"messages", s.Messages, 0, maxCount},
 	} {
 		if field.value < field.least || field.value > field.most {
