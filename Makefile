@@ -47,7 +47,7 @@ bench: build
 compare: build
 	bin/rota bench --compare $(ARGS)
 
-.PHONY: crash backlog
+.PHONY: crash backlog join
 
 # The long runs of the crash tests: SIGKILL under load, and simulated power cuts.
 crash:
@@ -56,6 +56,9 @@ crash:
 
 backlog: build
 	$(GO) run ./perf/backlog -rota bin/rota $(ARGS)
+
+join: build
+	$(GO) run ./perf/join -rota bin/rota $(ARGS)
 
 profile:
 	$(GO) run ./perf/profile $(ARGS)

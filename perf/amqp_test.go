@@ -49,11 +49,11 @@ func (l amqpLoad) connect(r *rig) (round func()) {
 	r.Cleanup(readers.Wait)
 	for n := range l.subscribers {
 		if l.mqttOut {
-			c := dialMQTT(r, r.subscriberID(n), false)
+			c := dialMQTT(r.subscribers(), r.subscriberID(n), false)
 			c.subscribe(r, topic, 1)
 			readers.Go(func() { arrivals.report(c.consume(1, convertedSize, arrivals)) })
 		} else {
-			c := dialAMQP(r, r.subscriberID(n), l.receiver())
+			c := dialAMQP(r.subscribers(), r.subscriberID(n), l.receiver())
 			readers.Go(func() { arrivals.report(c.consume(arrivals)) })
 		}
 	}

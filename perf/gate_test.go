@@ -22,15 +22,18 @@ func TestMessagePathDoesNotAllocate(t *testing.T) {
 	for _, l := range loads() {
 		for _, layout := range layouts {
 			t.Run(l.name+"/"+layout.name, func(t *testing.T) {
-				round := l.connect(newRig(t, layout.loops, l.policies))
-				mallocs(warmRounds, round)
-				count, messages := mallocs(gateRounds, round), gateRounds*roundSize
-				t.Logf("%d allocations in %d messages", count, messages)
-				if each := float64(count) / float64(messages); each >= allocationsMax {
-					t.Errorf("%.4f allocations per message, want under %v", each, allocationsMax)
-				}
+				gate(t, l.connect(newRig(t, layout.loops, l.policies)), allocationsMax)
 			})
 		}
+	}
+}
+
+func gate(t *testing.T, round func(), limit float64) {
+	mallocs(warmRounds, round)
+	count, messages := mallocs(gateRounds, round), gateRounds*roundSize
+	t.Logf("%d allocations in %d messages", count, messages)
+	if each := float64(count) / float64(messages); each >= limit {
+		t.Errorf("%.4f allocations per message, want under %v", each, limit)
 	}
 }
 

@@ -76,7 +76,7 @@ func (l mqttLoad) connect(r *rig) (round func()) {
 	var readers sync.WaitGroup
 	r.Cleanup(readers.Wait)
 	for n := range l.subscribers {
-		c := dialMQTT(r, r.subscriberID(n), l.persistent)
+		c := dialMQTT(r.subscribers(), r.subscriberID(n), l.persistent)
 		c.keyed = l.dispatch == "by-key"
 		c.subscribe(r, filter, l.qos, options...)
 		readers.Go(func() { arrivals.report(c.consume(l.qos, size, arrivals)) })

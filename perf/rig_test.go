@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -47,10 +48,14 @@ type rig struct {
 	testing.TB
 	broker *broker.Broker
 	loops  int
+	far    *rig // the node that has the subscribers, if it is another
 }
 
 func newRig(tb testing.TB, loops, policies int) *rig {
-	settings := config.Default()
+	return startRig(tb, config.Default(), loops, policies)
+}
+
+func startRig(tb testing.TB, settings config.Settings, loops, policies int) *rig {
 	settings.MQTT, settings.AMQP, settings.Data, settings.Loops = "127.0.0.1:0", "127.0.0.1:0", tb.TempDir(), loops
 	for n := policies - 1; n >= 0; n-- {
 		p := &config.TopicPolicy{Topic: fmt.Sprintf("perf/other%d/*", n)}
@@ -71,12 +76,14 @@ func newRig(tb testing.TB, loops, policies int) *rig {
 			tb.Error(err)
 		}
 	})
-	r := &rig{tb, b, loops}
+	r := &rig{TB: tb, broker: b, loops: loops}
 	if policies > 0 {
 		requirePolicies(r)
 	}
 	return r
 }
+
+func (r *rig) subscribers() *rig { return cmp.Or(r.far, r) }
 
 // clientOn returns a client ID that lives on that loop.
 func (r *rig) clientOn(loop int, prefix string) string {

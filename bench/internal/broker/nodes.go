@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"time"
+
+	"github.com/rotamq/rota/internal/freeport"
 )
 
 // Nodes are the processes of a running broker: one, or those of its cluster.
@@ -55,64 +55,17 @@ func (n Nodes) Stop() (err error) {
 }
 
 func newSites(ctx context.Context, settings Settings) ([]site, error) {
-	var held reservation
-	defer held.release()
+	var held freeport.Reservation
 	var shared *cluster
 	if settings.Nodes > 1 {
 		shared = newCluster()
 	}
 	sites := make([]site, max(settings.Nodes, 1))
 	for i := range sites {
-		sites[i] = site{Settings: settings, port: held.port(ctx), adminPort: held.port(ctx), node: i, cluster: shared}
+		sites[i] = site{Settings: settings, port: held.Port(ctx), adminPort: held.Port(ctx), node: i, cluster: shared}
 		if shared != nil {
-			shared.addrs = append(shared.addrs, loopback(held.pair(ctx)))
+			shared.addrs = append(shared.addrs, loopback(held.Pair(ctx)))
 		}
 	}
-	return sites, held.err
-}
-
-// A reservation holds free ports until it is released, so that they differ.
-type reservation struct {
-	sockets []io.Closer
-	err     error // the first
-}
-
-func (r *reservation) port(ctx context.Context) int {
-	port, err := r.listen(ctx, 0)
-	r.err = cmp.Or(r.err, err)
-	return port
-}
-
-// pair returns a port that is free for TCP and UDP, and whose next is free for TCP.
-func (r *reservation) pair(ctx context.Context) int {
-	for r.err == nil {
-		port := r.port(ctx)
-		packets, err := new(net.ListenConfig).ListenPacket(ctx, "udp", loopback(port))
-		if err != nil {
-			continue
-		}
-		r.sockets = append(r.sockets, packets)
-		if _, err := r.listen(ctx, port+1); err == nil {
-			return port
-		}
-	}
-	return 0
-}
-
-func (r *reservation) listen(ctx context.Context, port int) (int, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback(port))
-	if err != nil {
-		return 0, err
-	}
-	r.sockets = append(r.sockets, listener)
-	if addr, ok := listener.Addr().(*net.TCPAddr); ok {
-		port = addr.Port
-	}
-	return port, nil
-}
-
-func (r *reservation) release() {
-	for _, socket := range r.sockets {
-		_ = socket.Close() // nothing was written
-	}
+	return sites, held.Release()
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/bench/internal/host"
+	"github.com/rotamq/rota/internal/freeport"
 	"github.com/rotamq/rota/internal/testcert"
 )
 
@@ -47,7 +48,7 @@ type site struct {
 	cluster         *cluster // nil for a lone broker
 }
 
-func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
+func loopback(port int) string { return freeport.Addr(port) }
 
 // Process is a running broker, or one node of it.
 type Process struct {
