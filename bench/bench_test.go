@@ -272,11 +272,11 @@ func TestAMQPHasItsOwnBars(t *testing.T) {
 
 func TestEveryBrokerGetsTheLongestWarmUp(t *testing.T) {
 	r := &runner{progress: newProgress(io.Discard), contenders: []contender{{}, {Broker: broker.Broker{WarmUp: time.Minute}}}}
-	if got := r.target(r.contenders[0], "", 0).WarmUp; got != time.Minute {
+	if got := r.target(r.contenders[0], nil, nil).WarmUp; got != time.Minute {
 		t.Errorf("got %v", got)
 	}
 	r.opts.WarmUp = time.Second
-	if got := r.target(r.contenders[1], "", 0).WarmUp; got != time.Second {
+	if got := r.target(r.contenders[1], nil, nil).WarmUp; got != time.Second {
 		t.Errorf("with --warm-up, got %v", got)
 	}
 }
