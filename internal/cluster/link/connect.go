@@ -23,7 +23,7 @@ var errNotAdded = errors.New("the node does not know this one yet")
 // keeps the handshake's deadline.
 type connection struct {
 	socket  *socket
-	tls     *tls.Conn
+	tls     net.Conn // over socket
 	dialed  bool
 	version int
 }
@@ -35,17 +35,18 @@ func (c *connection) close() { _ = c.socket.Close() }
 func (m *Mesh) secure(raw net.Conn, dialed bool) (*connection, error) {
 	_ = raw.SetDeadline(time.Now().Add(m.tuning.handshake))
 	c := &connection{socket: &socket{Conn: raw}, dialed: dialed}
+	wrap := tls.Server
 	if dialed {
-		c.tls = tls.Client(c.socket, m.credentials.config)
-	} else {
-		c.tls = tls.Server(c.socket, m.credentials.config)
+		wrap = tls.Client
 	}
-	if err := c.tls.Handshake(); isNetworkError(err) {
+	secured := wrap(c.socket, m.credentials.config)
+	c.tls = secured
+	if err := secured.Handshake(); isNetworkError(err) {
 		return nil, err
 	} else if err != nil {
 		return nil, refuse(refusedGarbage, "%.200v", err)
 	}
-	return c, m.credentials.check(c.tls.ConnectionState())
+	return c, m.credentials.check(secured.ConnectionState())
 }
 
 // dial connects to the peer, and exchanges hellos.

@@ -2,7 +2,6 @@ package link
 
 import (
 	"bytes"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -91,45 +90,64 @@ func FuzzFrames(f *testing.F) {
 	})
 }
 
-// FuzzHandshake plays a node that has the secret and sends anything, to a leader
-// and to a follower. The mesh must drop it when it stops, and close cleanly.
+// A recording is a connection that reads what it was given, and drops writes.
+type recording struct {
+	net.Conn
+	input *bytes.Reader
+}
+
+func (r recording) Read(p []byte) (int, error)  { return r.input.Read(p) }
+func (r recording) Write(p []byte) (int, error) { return len(p), nil }
+
+// FuzzHandshake plays what follows TLS to node 2, which follows node 1 and leads
+// node 3. It has session 7 with each, and a batch queued.
 func FuzzHandshake(f *testing.F) {
-	records := func(records ...any) []byte {
-		var b bytes.Buffer
-		for _, record := range records {
-			_ = writeRecord(&b, record)
+	for _, seed := range [][]any{
+		{hello{spoken, process{1, 1}, process{2, 1}, forSession, 0}, proposal{1, 7, 8, [channels]position{{0, 2}}}},
+		{hello{spoken, process{3, 1}, process{2, 1}, forPosts, 0}, choice{7, [channels]position{{1, 0}}}},
+		{hello{spoken, process{3, 1}, process{2, 1}, forSession, 0}, choice{7, [channels]position{{0, 5}}}},
+		{hello{spoken, process{3, 2}, process{2, 1}, forStream, 0}},
+		{hello{versions{2, 3}, process{2, 1}, process{4, 1}, 9, 0}},
+	} {
+		var input bytes.Buffer
+		for _, record := range seed {
+			_ = writeRecord(&input, record)
 		}
-		return append(b.Bytes(), chunkFrame(frameChunk, 0, []byte("12345678"))...)
+		f.Add(input.Bytes())
 	}
-	from := func(id uint64, use purpose) hello { return hello{spoken, process{id, 1}, process{2, 1}, use, 0} }
-	f.Add(records(from(1, forSession), proposal{Serial: 1, Next: 1}))
-	f.Add(records(from(1, forPosts), proposal{Serial: 1, Current: 1, Next: 1, Received: [channels]position{{5, 5}}}))
-	f.Add(records(from(3, forPosts), choice{Session: 1}))
-	f.Add(records(from(3, forSession), choice{Session: 1, Received: [channels]position{{0, 5}}}))
-	f.Add(records(from(3, forStream), uint8(1)))
-	f.Add(records(from(3, forCallback)))
-	f.Add(records(from(2, 9)))
-	const unreachable = "no port" // fails before any lookup or dial
 	f.Fuzz(func(t *testing.T, input []byte) {
-		s := setup{tuning: standard}
-		calm(&s)
-		m, err := listen(Options{Self: Node{ID: 2, Born: 1}, Bind: "127.0.0.1:0"}, genuine(), s.tuning)
-		if err != nil {
-			t.Fatal(err)
+		m := &Mesh{self: Node{ID: 2, Born: 1}, tuning: standard, ctx: t.Context(), peers: map[uint64]*peer{}}
+		for _, id := range []uint64{1, 3} {
+			m.peers[id] = newPeer(m, Node{ID: id, Born: 1})
 		}
-		defer m.Close()
-		m.Add(Node{ID: 1, Born: 1, Addr: unreachable})
-		m.Add(Node{ID: 3, Born: 1, Addr: unreachable})
-		m.OnStream(1, echo)
-		raw, err := net.Dial("tcp", m.Addr().String())
+		c := candidate{connection: &connection{tls: recording{input: bytes.NewReader(input)}}}
+		var theirs hello
+		p, err := m.answer(c.connection, &theirs)
 		if err != nil {
-			t.Fatal(err)
+			return
 		}
-		defer raw.Close()
-		_ = raw.(*net.TCPConn).SetLinger(0) // or fuzzing runs out of ports
-		conn := tls.Client(raw, genuine().config)
-		_, _ = conn.Write(input)
-		_ = conn.CloseWrite()
-		expectClosed(t, conn)
+		if theirs.From != p.node().process() || theirs.To != m.self.process() || c.version != 1 || theirs.Purpose > forCallback {
+			t.Fatalf("it accepted %+v", theirs)
+		}
+		if theirs.Purpose >= lanes {
+			return
+		}
+
+		s := newSession(p.node(), 7, 1)
+		s.ackTimer.Stop()
+		s.Send(Data, &Batch{B: []byte("12345")})
+		l := p.lanes[theirs.Purpose]
+		l.session.Store(s)
+		agree := l.lead
+		if !p.leads {
+			if agree = l.follow; readRecord(c.tls, &c.proposal) != nil {
+				return
+			}
+		}
+		if id, at, err := agree(c); err == nil && id == s.id && s.attach(at, false) == nil {
+			if _, chunk, _ := s.nextChunk(); len(chunk) != 5*(1-int(at[Data].Batches))-int(at[Data].Bytes) {
+				t.Fatalf("from %+v it sends %q", at, chunk)
+			}
+		}
 	})
 }

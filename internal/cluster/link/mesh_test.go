@@ -41,6 +41,20 @@ func TestRemoveDuringAnOutageIsLearnedByDialing(t *testing.T) {
 	})
 }
 
+func TestResetDuringAnOutageIsLearnedByTheHandshake(t *testing.T) {
+	eitherDialer(t, calm, func(t *testing.T, a, b *testNode) {
+		ab, ba, p := joinThrough(a, b)
+		converse(t, ab, ba)
+		p.refuse(true)
+		send(ab, Data, 1, []byte("stale"))
+		ba.Reset(nil)
+		b.awaitDown()
+		p.refuse(false)
+		a.expectDown(ab, ErrPeerEnded)
+		converse(t, a.awaitUp(), b.awaitUp())
+	})
+}
+
 func TestPeerHearsOfResetAndClose(t *testing.T) {
 	eitherDialer(t, calm, func(t *testing.T, a, b *testNode) {
 		ab, ba := join(a, b)
