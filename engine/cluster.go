@@ -27,6 +27,8 @@ type ClusterOptions struct {
 	// Born ranks the nodes. The lowest is the home of every keyed group: a key
 	// can be kept from two members only by a node that sees all of its messages.
 	Born uint64
+	// Keeper has the retained messages. Without one each node stores its own.
+	Keeper Keeper
 }
 
 // A Remote is another node's engine. What one engine calls on the Remote that
@@ -230,6 +232,8 @@ func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 		for _, p := range *l.cluster.peers.Load() {
 			relayTo(p)
 		}
+	} else {
+		m.stamp = 0
 	}
 	if lendings > 0 && (lendings+relays > 1 || m.Delivery == All) {
 		m.serial = l.newSerial()

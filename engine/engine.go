@@ -104,13 +104,16 @@ func New(options Options, hosts []Host) *Engine {
 	}
 	if options.Cluster != nil {
 		e.cluster = newCluster(*options.Cluster)
+		e.retained.tombstones = make(map[string]uint64)
 	}
 	e.joins.Store(uint64(hosts[0].Now().UnixNano()))
 	for index, host := range hosts {
 		e.loops = append(e.loops, newLoop(e, index, host))
 	}
 	for _, l := range e.loops {
-		l.connectMailboxes()
+		if l.connectMailboxes(); e.cluster != nil {
+			l.keeper = e.cluster.Keeper
+		}
 	}
 	return e
 }

@@ -7,6 +7,9 @@ type feedEvents Loop
 
 func (events *feedEvents) Committed(ticket uint64) {
 	l := (*Loop)(events)
+	if l.keeper != nil {
+		ticket = l.heldBack(ticket)
+	}
 	l.committed = ticket
 	done := 0
 	for ; done < len(l.commitWaiters) && l.commitWaiters[done].ticket <= ticket; done++ {

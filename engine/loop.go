@@ -18,6 +18,9 @@ type Loop struct {
 	cluster *cluster // the engine's
 	peers   []*Peer  // those that it handles
 	serials uint64
+	keeper  Keeper // the cluster's, or nil
+	unkept  []unkept
+	synced  uint64 // the store's newest ticket, which unkept may hold back
 
 	outboxes []outbox   // by the receiver's index
 	inboxes  []*mailbox // by the sender's index
@@ -100,12 +103,14 @@ func newLoop(e *Engine, index int, host Host) *Loop {
 // and the store must hear. The host calls it after a round of events.
 func (l *Loop) Turn() {
 	l.receiveMail()
-	l.journal.Poll((*feedEvents)(l))
+	if l.journal.Poll((*feedEvents)(l)); len(l.unkept) > 0 {
+		(*feedEvents)(l).Committed(l.synced)
+	}
 	drain(&l.dueConsumers, (*Consumer).serve)
 	drain(&l.dueSubscriptions, (*subscription).serve)
 	l.buryCasualties()
 	l.updateThrottle()
-	if l.awaitsStore && !l.journal.Busy() {
+	if l.awaitsStore && !l.storeBusy() {
 		l.awaitsStore, l.retryPublishers = false, true
 	}
 	if l.retryPublishers {

@@ -41,6 +41,7 @@ type Message struct {
 	origin  uint32 // a hash of the publisher's client ID
 	joins   uint64 // for All: Engine.joins when it was published
 	serial  uint64
+	stamp   uint64 // in a cluster, orders the retained messages of a topic
 	sender  []byte
 	pooled  ref // the memory that it is a view of, if that is the engine's
 }
@@ -94,7 +95,8 @@ const (
 	optionNotice  = 0b0000_1000
 	optionSerial  = 0b0001_0000
 	optionForHome = 0b0010_0000
-	optionUnknown = 0b1100_0000
+	optionStamp   = 0b0100_0000
+	optionUnknown = 0b1000_0000
 )
 
 // storedFixedSize is that of the flags and the origin.
@@ -164,11 +166,14 @@ func (m *Message) appendOptions(dst []byte) []byte {
 	if m.addressed() {
 		options |= optionSerial | optionForHome*uint8(count(m.forHome))
 	}
-	if dst = append(dst, options); m.Delivery == All {
+	if dst = append(dst, options|optionStamp*uint8(count(m.stamp != 0))); m.Delivery == All {
 		dst = binary.LittleEndian.AppendUint64(dst, m.joins)
 	}
 	if m.addressed() {
 		dst = append(binary.LittleEndian.AppendUint64(dst, m.serial), m.target)
+	}
+	if m.stamp != 0 {
+		dst = binary.LittleEndian.AppendUint64(dst, m.stamp)
 	}
 	return appendField(dst, m.sender)
 }
@@ -187,6 +192,11 @@ func (m *Message) cutOptions(data []byte) (rest []byte, ok bool) {
 			m.serial, m.target, m.forHome = binary.LittleEndian.Uint64(rest), rest[8], data[0]&optionForHome != 0
 			rest = rest[serialSize:]
 		}
+	}
+	if ok && data[0]&optionStamp != 0 {
+		var stamp int64
+		stamp, rest, ok = cutTime(rest, true)
+		m.stamp = uint64(stamp)
 	}
 	if m.joins = uint64(joins); ok {
 		m.sender, rest, ok = cutField(rest)

@@ -209,7 +209,7 @@ func (p *relaySink) Evict(error) { p.loop.stats.Evictions-- }
 func (p *Peer) Forward(m *Message, reach Reach) {
 	l := p.loop
 	if m.unaddress(); m.Retain {
-		l.retain("", m, true)
+		l.retainForwarded(m)
 	}
 	if m.Delivery == All && reach&ReachKeyed != 0 {
 		m.serial = l.newSerial()

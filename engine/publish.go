@@ -19,6 +19,8 @@ const (
 	// SubscriptionFull: likewise, as a subscription is full whose terms say so,
 	// or that no consumer could empty, so that waiting would be for good.
 	SubscriptionFull
+	// NoMajority: likewise, as it is to be retained, and the node has no lease.
+	NoMajority
 )
 
 // A Source is the protocol's side of a Publisher.
@@ -134,6 +136,10 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 	}
 	if m.QoS == 0 {
 		return Routed
+	}
+	if m.Retain && l.keeper != nil && !l.keeper.HasLease() {
+		l.stats.Refused++
+		return NoMajority
 	}
 	if len(matches) == 0 && unheard(m) {
 		m, matches = l.makeNotice(m, Notice{Reason: reasonNoSubscriber})

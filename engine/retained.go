@@ -24,6 +24,8 @@ type retainedSet struct {
 	reports  int                // how many are the broker's own, and not stored
 	expiring int                // how many have a deadline
 	sweep    *topicindex.Cursor // looks for those that have passed it
+	// tombstones are, in a cluster, the stamps of recent deletions.
+	tombstones map[string]uint64
 }
 
 type retainedMessage struct {
@@ -31,6 +33,7 @@ type retainedMessage struct {
 	data      []byte // the publisher's client ID, then the stored message
 	version   uint64
 	expiresAt int64
+	stamp     uint64 // in a cluster
 }
 
 func (r *retainedMessage) decode(m *Message) (publisher []byte, err error) {
@@ -61,6 +64,10 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 	if keep && !admitted && (e.options.Store.Full() || !e.canRetain(m)) {
 		l.stats.Dropped[DropNotRetained]++
 		keep = false
+	}
+	if l.keeper != nil {
+		l.retainInCluster(clientID, m, keep, admitted)
+		return
 	}
 	set := &e.retained
 	set.mu.Lock()
@@ -94,8 +101,9 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 func (l *Loop) deleteRetained(r *retainedMessage) {
 	l.key = append(l.key[:0], r.topic...)
 	l.engine.retained.index.Delete(l.key)
-	l.engine.countRetained(r, -1)
-	l.retainedChanges = append(l.retainedChanges, r.topic)
+	if l.engine.countRetained(r, -1); l.keeper == nil {
+		l.retainedChanges = append(l.retainedChanges, r.topic)
+	}
 }
 
 func (e *Engine) countRetained(r *retainedMessage, sign int) {

@@ -1,0 +1,196 @@
+package consensus
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rotamq/rota/internal/store/disk"
+)
+
+// The log is one file: magic, a random salt, and records. A record is its
+// length, the checksum of its body, the checksum of those two with its offset
+// and the salt, and the body. Each is synced before the next is written, so
+// only the last can be torn. The first has the snapshot.
+const (
+	logName    = "log"
+	logMagic   = "rotaraf1"
+	saltSize   = 8
+	headerSize = 24
+)
+
+var little = binary.LittleEndian
+
+// ErrDamaged is a log that has lost something that it had synced.
+var ErrDamaged = errors.New("the Raft log is damaged")
+
+// A record is what one Ready asks to be saved.
+type record struct {
+	state    *raftpb.HardState
+	snapshot *raftpb.Snapshot // or nil
+	entries  []*raftpb.Entry
+}
+
+// The body is a message of the kind that Raft itself defines for a write to storage.
+func (r record) appendBody(dst []byte) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend(dst, &raftpb.Message{
+		Term: new(r.state.GetTerm()), Vote: new(r.state.GetVote()), Commit: new(r.state.GetCommit()),
+		Snapshot: r.snapshot, Entries: r.entries,
+	})
+}
+
+func decodeRecord(body []byte) (record, error) {
+	var m raftpb.Message
+	err := proto.Unmarshal(body, &m)
+	return record{&raftpb.HardState{Term: m.Term, Vote: m.Vote, Commit: m.Commit}, m.Snapshot, m.Entries}, err
+}
+
+type logFile struct {
+	dir        disk.Dir
+	file       disk.File
+	salt       uint64
+	base, size int64 // the ends of the first record and of the last
+}
+
+// openLog passes each record to replay.
+func openLog(dir disk.Dir, replay func(record) error) (*logFile, error) {
+	l := &logFile{dir: dir}
+	mapping, err := dir.Map(logName)
+	if err != nil {
+		return nil, err
+	}
+	err = l.read(mapping.Bytes, replay)
+	if mapping.Unmap(); err != nil {
+		return nil, err
+	}
+	if l.file, err = dir.Open(logName); err != nil {
+		return nil, err
+	}
+	// What a killed process wrote may not be on the disk yet.
+	if err := errors.Join(l.file.Resize(l.size), l.file.Sync(), dir.Sync()); err != nil {
+		return nil, errors.Join(err, l.file.Close())
+	}
+	return l, nil
+}
+
+func (l *logFile) read(data []byte, replay func(record) error) error {
+	if l.size = int64(len(logMagic) + saltSize); int64(len(data)) < l.size || string(data[:len(logMagic)]) != logMagic {
+		return fmt.Errorf("%w, or is of a newer version", ErrDamaged)
+	}
+	l.salt = little.Uint64(data[len(logMagic):])
+	for {
+		body, ok := l.bodyAt(data, l.size)
+		if !ok {
+			break
+		}
+		r, err := decodeRecord(body)
+		if err == nil {
+			err = replay(r)
+		}
+		if err != nil {
+			return fmt.Errorf("the Raft log at byte %d: %w", l.size, err)
+		}
+		if l.size += headerSize + int64(len(body)); l.base == 0 {
+			l.base = l.size
+		}
+	}
+	damaged := l.base == 0
+	for offset := l.size + 1; !damaged && offset < int64(len(data)); offset++ {
+		_, damaged = l.bodyAt(data, offset)
+	}
+	if damaged {
+		return fmt.Errorf("%w at byte %d", ErrDamaged, l.size)
+	}
+	return nil
+}
+
+func (l *logFile) bodyAt(data []byte, offset int64) (body []byte, ok bool) {
+	if data = data[offset:]; len(data) < headerSize {
+		return nil, false
+	}
+	length := little.Uint64(data)
+	if length > uint64(len(data)-headerSize) || little.Uint64(data[16:]) != l.headerSum(data, offset) {
+		return nil, false
+	}
+	body = data[headerSize:][:length]
+	return body, xxhash.Sum64(body) == little.Uint64(data[8:])
+}
+
+func (l *logFile) headerSum(header []byte, offset int64) uint64 {
+	return xxhash.Sum64(header[:16]) ^ l.salt ^ uint64(offset)
+}
+
+// encode appends a record to bytes that will be written at the end of the file.
+func (l *logFile) encode(dst []byte, r record) ([]byte, error) {
+	start := len(dst)
+	dst, err := r.appendBody(append(dst, make([]byte, headerSize)...))
+	if err != nil {
+		return nil, err
+	}
+	header, body := dst[start:], dst[start+headerSize:]
+	little.PutUint64(header, uint64(len(body)))
+	little.PutUint64(header[8:], xxhash.Sum64(body))
+	little.PutUint64(header[16:], l.headerSum(header, l.size+int64(start)))
+	return dst, nil
+}
+
+func (l *logFile) append(r record) error {
+	data, err := l.encode(nil, r)
+	if err != nil {
+		return err
+	}
+	if _, err := l.file.WriteAt(data, l.size); err != nil {
+		return err
+	}
+	l.size += int64(len(data))
+	return l.file.Sync()
+}
+
+// rewrite replaces the whole log by one record.
+func (l *logFile) rewrite(r record) error {
+	start := append([]byte(logMagic), make([]byte, saltSize)...)
+	rand.Read(start[len(logMagic):])
+	l.salt, l.size = little.Uint64(start[len(logMagic):]), 0
+	data, err := l.encode(start, r)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(l.close(), WriteFile(l.dir, logName, data)); err != nil {
+		return err
+	}
+	l.base, l.size = int64(len(data)), int64(len(data))
+	file, err := l.dir.Open(logName)
+	if err == nil {
+		l.file = file
+	}
+	return err
+}
+
+func (l *logFile) close() error {
+	file := l.file
+	if l.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}
+
+// WriteFile replaces a file, durably and all at once.
+func WriteFile(dir disk.Dir, name string, data []byte) error {
+	file, err := dir.Create(name + ".new")
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(data, 0)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := dir.Rename(name+".new", name); err != nil {
+		return err
+	}
+	return dir.Sync()
+}

@@ -1,0 +1,119 @@
+package meta
+
+import "time"
+
+const (
+	// LeaseTime after the others last applied a node's batch, they may act on its absence.
+	LeaseTime = 5 * time.Second
+	// The node itself counts from before it proposed that batch, and stops
+	// leaseMargin sooner, for clocks that run at different rates.
+	leaseMargin = 250 * time.Millisecond
+	renewTime   = time.Second
+
+	batchBytes = 1 << 20 // and one more command
+	// A batch is proposed again after retryTime, and as much again for each batchBytes.
+	retryTime = 300 * time.Millisecond
+)
+
+// A batch is the one entry that this node has under way. All that comes up
+// meanwhile goes into the next, so a storm makes batches larger and not more.
+type batch struct {
+	entry   encoder
+	number  uint64
+	madeAt  time.Duration
+	retryAt time.Duration
+	leader  uint64 // when it was last proposed
+	claims  []*Claim
+	ticket  uint64
+	resigns bool
+}
+
+// HasLease reports that no other node has acted on this one's absence, and
+// that this one has caught up with the log since it last lacked a lease.
+func (g *Group) HasLease() bool { return g.now() < time.Duration(g.leaseEnd.Load()) }
+
+func (g *Group) renewed(node, stamp uint64) {
+	g.clock.observe(stamp)
+	g.renewedAt[node] = g.now()
+}
+
+// finishBatch acts on the batch under way once it has been applied.
+func (g *Group) finishBatch() {
+	b, self := &g.batch, g.state.nodes[g.self.ID]
+	if b.entry == nil || self.position != (position{g.self.Born, b.number}) {
+		return
+	}
+	if b.entry = nil; self.leased && !g.leaving {
+		g.leaseEnd.Store(int64(b.madeAt + LeaseTime - leaseMargin))
+	}
+	for _, c := range b.claims {
+		c.underWay = false
+		g.claimsChanged(c.client)
+	}
+	if b.claims = nil; g.outbox.kept.Swap(b.ticket) != b.ticket {
+		g.hooks.Kept()
+	}
+}
+
+// batchDue reports that a batch should be proposed, for the first time or again.
+func (g *Group) batchDue(now time.Duration) bool {
+	switch b, leader := &g.batch, g.replica.Status().Leader; {
+	case leader == 0:
+		return false
+	case b.entry != nil:
+		return now >= b.retryAt || leader != b.leader
+	case g.leaving:
+		return !b.resigns
+	default:
+		return b.number == 0 || now-b.madeAt >= renewTime || g.hurry+len(g.commands)+len(g.claims.unsent) > 0 || g.outbox.bytes.Load() > 0
+	}
+}
+
+func (g *Group) propose(now time.Duration) {
+	if !g.batchDue(now) {
+		return
+	}
+	b := &g.batch
+	if b.entry == nil {
+		g.makeBatch(now)
+	}
+	b.leader, b.retryAt = g.replica.Status().Leader, now+retryTime*time.Duration(1+len(b.entry)/batchBytes)
+	g.replica.Propose(b.entry)
+}
+
+func (g *Group) makeBatch(now time.Duration) {
+	b := &g.batch
+	*b = batch{number: b.number + 1, madeAt: now}
+	b.entry.numbers(g.self.ID, g.self.Born, b.number, g.clock.stamp())
+	b.entry.text(g.self.Name)
+	// A retained will is ahead of the release that follows it, unless Raft is behind.
+	b.ticket = g.outbox.take(&b.entry, batchBytes)
+	b.entry, g.commands = append(b.entry, g.commands...), nil
+	limit := len(b.entry) + batchBytes
+	for c := range g.claims.unsent {
+		if len(b.entry) >= limit {
+			break
+		}
+		b.entry.holder(*c.asClaimed())
+		b.claims, c.proposed, c.underWay = append(b.claims, c), true, true
+		delete(g.claims.unsent, c)
+	}
+	g.hurry = max(g.hurry-1, 0)
+	if b.resigns = g.leaving && g.outbox.bytes.Load() == 0; b.resigns {
+		b.entry.numbers(opLapse, g.self.ID, g.self.Born, b.number)
+	}
+}
+
+// noteLease tells of a change.
+func (g *Group) noteLease(now time.Duration) {
+	leased := g.HasLease()
+	if leased == g.leased {
+		return
+	}
+	if g.leased, g.leasedSince = leased, now; leased {
+		g.log.Info("this node has its lease from the majority")
+	} else if !g.leaving {
+		g.log.Warn("this node has lost its lease, as it cannot reach a majority of the voters")
+		g.hooks.LeaseLost()
+	}
+}

@@ -1,0 +1,211 @@
+package meta
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/rotamq/rota/engine"
+)
+
+// An entry of the log is a batch: its node's ID, Born, number, stamp and name,
+// and then commands, each led by one of these. A snapshot is a series of the
+// first three. The values are stored, and never change.
+const (
+	opNode    = iota + 1 // only in a snapshot
+	opClaim              // a holder
+	opRetain             // a topic and its value
+	opRelease            // a client ID and a connection
+	opWillOut            // likewise, for an orphan whose will has been published
+	opLapse              // a node's ID, Born and last batch
+	opSweep              // Unix milliseconds
+)
+
+// What each thing costs beyond its text, for the memory budget. The engine counts retained data.
+const (
+	holderOverhead   = 224
+	retainedOverhead = 96
+)
+
+// A position is a batch among those of one node, over all its runs.
+type position struct{ born, batch uint64 }
+
+func (p position) after(o position) bool {
+	return p.born > o.born || p.born == o.born && p.batch > o.batch
+}
+
+type nodeState struct {
+	position // of its last batch, each of which renews the lease
+	name     string
+	leased   bool
+}
+
+// An observer is told what applying has changed.
+type observer interface {
+	renewed(node, stamp uint64)
+	claimsChanged(id clientID)
+	// contested follows a claim that lost to a connection of that node.
+	contested(node uint64)
+	retainedChanged(topic string, value engine.Retained, replaces uint64)
+}
+
+// state is what the group agrees on. It depends on the log alone.
+type state struct {
+	observer observer
+	nodes    map[uint64]nodeState
+	holders  map[clientID][]holder
+	orphaned map[clientID]bool // those with an orphan among their holders
+	retained map[string]engine.Retained
+	bytes    int
+}
+
+func newState(o observer) state {
+	return state{
+		observer: o, nodes: map[uint64]nodeState{}, holders: map[clientID][]holder{},
+		orphaned: map[clientID]bool{}, retained: map[string]engine.Retained{},
+	}
+}
+
+// Apply implements consensus.Machine. A node has one batch under way at a time,
+// so any that is not after its last is a repeat.
+func (s *state) Apply(entry []byte) error {
+	d := &decoder{rest: entry}
+	id, at, stamp, name := d.number(), position{d.number(), d.number()}, d.number(), d.text()
+	before := s.nodes[id]
+	if d.err != nil || !at.after(before.position) {
+		return d.err
+	}
+	if at.born != before.born {
+		s.lapse(id, before.position)
+	}
+	s.nodes[id] = nodeState{at, name, true}
+	s.observer.renewed(id, stamp)
+	for d.more() {
+		switch op := d.number(); op {
+		case opClaim:
+			s.claim(d.holder())
+		case opRetain:
+			s.retain(d.retained())
+		case opRelease, opWillOut:
+			s.release(d.clientID(), d.connection(), op == opWillOut)
+		case opLapse:
+			s.lapse(d.number(), position{d.number(), d.number()})
+		case opSweep:
+			s.sweep(int64(d.number()))
+		default:
+			d.fail()
+		}
+	}
+	return d.err
+}
+
+// lapse ends a lease, unless it has been renewed since the batch at last.
+func (s *state) lapse(id uint64, last position) {
+	node := s.nodes[id]
+	if !node.leased || node.position != last {
+		return
+	}
+	node.leased = false
+	s.nodes[id] = node
+	for client, holders := range s.holders {
+		if slices.ContainsFunc(holders, func(h holder) bool { return h.node == id }) {
+			s.change(client, func(h *holder) bool {
+				if h.node == id {
+					h.standing = orphan
+				}
+				return h.node != id || h.will != nil
+			})
+		}
+	}
+}
+
+func (e *encoder) retained(topic string, value engine.Retained) {
+	e.numbers(opRetain, value.Stamp, uint64(value.ExpiresAt))
+	e.text(topic)
+	e.field(value.Data)
+}
+
+func (d *decoder) retained() (topic string, value engine.Retained) {
+	value.Stamp, value.ExpiresAt = d.number(), int64(d.number())
+	topic, value.Data = d.text(), d.field()
+	return topic, value
+}
+
+func (s *state) retain(topic string, value engine.Retained) {
+	old, existed := s.retained[topic]
+	if value.Stamp < old.Stamp {
+		return
+	}
+	if !existed {
+		s.bytes += retainedOverhead + len(topic)
+	}
+	s.retained[topic] = value
+	s.observer.retainedChanged(topic, value, old.Stamp)
+}
+
+func expired(value engine.Retained, now int64) bool {
+	return value.ExpiresAt != 0 && value.ExpiresAt <= now
+}
+
+// sweep forgets expired messages and tombstones.
+func (s *state) sweep(now int64) {
+	for topic, value := range s.retained {
+		if expired(value, now) {
+			delete(s.retained, topic)
+			s.bytes -= retainedOverhead + len(topic)
+			s.observer.retainedChanged(topic, engine.Retained{}, value.Stamp)
+		}
+	}
+}
+
+// Snapshot implements consensus.Machine.
+func (s *state) Snapshot() []byte {
+	var e encoder
+	for id, node := range s.nodes {
+		e.numbers(opNode, id, node.born, node.batch, bit(node.leased))
+		e.text(node.name)
+	}
+	for _, holders := range s.holders {
+		for _, h := range holders {
+			e.holder(h)
+		}
+	}
+	for topic, value := range s.retained {
+		e.retained(topic, value)
+	}
+	return e
+}
+
+// Restore implements consensus.Machine.
+func (s *state) Restore(snapshot []byte) error {
+	old, d := *s, &decoder{rest: snapshot}
+	*s = newState(s.observer)
+	for d.more() {
+		switch d.number() {
+		case opNode:
+			id := d.number()
+			s.nodes[id] = nodeState{position: position{d.number(), d.number()}, leased: d.flag(), name: d.text()}
+			s.observer.renewed(id, 0)
+		case opClaim:
+			h := d.holder()
+			s.setHolders(h.client, append(s.holders[h.client], h))
+		case opRetain:
+			topic, value := d.retained()
+			before := old.retained[topic]
+			if delete(old.retained, topic); bytes.Equal(before.Data, value.Data) {
+				value.Data = before.Data
+			}
+			s.retained[topic] = value
+			s.bytes += retainedOverhead + len(topic)
+			s.observer.retainedChanged(topic, value, before.Stamp)
+		default:
+			d.fail()
+		}
+	}
+	for client := range old.holders {
+		s.observer.claimsChanged(client)
+	}
+	for topic, value := range old.retained {
+		s.observer.retainedChanged(topic, engine.Retained{}, value.Stamp)
+	}
+	return d.err
+}
