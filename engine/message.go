@@ -63,7 +63,7 @@ func (m *Message) addressed() bool { return m.serial != 0 || m.target != 0 }
 func (m *Message) unaddress() { m.serial, m.target, m.forHome = 0, 0, false }
 
 func (m *Message) hasOptions() bool {
-	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil || m.addressed()
+	return m.Delivery != 0 || m.Notify == Yes || m.notice || m.sender != nil || m.addressed() || m.stamp != 0
 }
 
 func (m *Message) marks() (marks entryMarks) {
@@ -219,8 +219,8 @@ func (m *Message) Decode(data []byte) error {
 	if m.NotBefore, data, ok = cutTime(data, flags&storedDelayed != 0); !ok {
 		return errStoredRecord
 	}
-	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil || m.addressed() {
-		m.sender = nil
+	if m.Delivery, m.Notify, m.notice = 0, 0, false; m.sender != nil || m.addressed() || m.stamp != 0 {
+		m.sender, m.stamp = nil, 0
 		m.unaddress()
 	}
 	if flags&storedOptions != 0 {
@@ -247,7 +247,7 @@ func (m *Message) storedSize() int {
 		size += 8
 	}
 	if m.hasOptions() {
-		size += 1 + fieldSize(len(m.sender)) + serialSize*count(m.addressed())
+		size += 1 + fieldSize(len(m.sender)) + serialSize*count(m.addressed()) + 8*count(m.stamp != 0)
 		if m.Delivery == All {
 			size += 8
 		}

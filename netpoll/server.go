@@ -38,6 +38,8 @@ type Admission struct {
 	Loop *Loop
 	// Open runs on that loop. To refuse, it writes why and returns nil.
 	Open func(*Conn) Handler
+	// Abandon, unless nil, is called if Open never is.
+	Abandon func()
 	// Input was read past the greeting; the handler receives it first.
 	Input []byte
 }
@@ -210,12 +212,18 @@ func (s *Server) handOver(socket net.Conn, setup Setup, greet Greeter, full bool
 	if ok {
 		admission, ok = greet(greeted, full)
 	}
+	var a *arrival
+	defer func() {
+		if admission.Abandon != nil && (a == nil || !a.opened) {
+			admission.Abandon()
+		}
+	}()
 	if !keep() || !ok {
 		return false
 	}
 	s.enrollments <- struct{}{}
 	defer func() { <-s.enrollments }()
-	a := &arrival{Admission: admission, server: s, layers: greeted.layers, client: greeted.Client}
+	a = &arrival{Admission: admission, server: s, layers: greeted.layers, client: greeted.Client}
 	a.Input = append(a.Input, greeted.input...)
 	if _, err := a.Loop.client.EnrollContext(socket, a); err != nil || !a.opened {
 		s.refused.Add(1)

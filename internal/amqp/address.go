@@ -102,7 +102,7 @@ func (c *conn) reach(d *destination, address []byte) (maxLife time.Duration, err
 
 // check refuses a temporary destination that has gone since it was resolved.
 func (d *destination) check() *wire.Error {
-	if d.temporary != nil && d.temporary.gone.Load() {
+	if t := d.temporary; t != nil && (t.gone.Load() || t.owner == nil && !t.elsewhere.Proclaimed(t.address)) {
 		return noSuchTemporary(d.topic)
 	}
 	return nil
@@ -116,12 +116,17 @@ func queueSpec(name, topic string) engine.Spec {
 type temporary struct {
 	address string
 	queue   bool
-	owner   *conn
+	owner   *conn // nil if it is another node's
 	gone    atomic.Bool
+
+	known     bool // to every node
+	retract   func()
+	elsewhere *engine.Engine // which knows whether another node's is still there
 }
 
 // temporaries are those of all loops.
 type temporaries struct {
+	engine    *engine.Engine
 	mu        sync.RWMutex
 	byAddress map[string]*temporary
 }
@@ -137,8 +142,11 @@ func (all *temporaries) exists(address []byte) bool { return all.get(address) !=
 
 func (all *temporaries) get(address []byte) *temporary {
 	all.mu.RLock()
-	defer all.mu.RUnlock()
-	return all.byAddress[string(address)]
+	t := all.byAddress[string(address)]
+	if all.mu.RUnlock(); t == nil && all.engine.Proclaimed(string(address)) {
+		return &temporary{address: string(address), elsewhere: all.engine}
+	}
+	return t
 }
 
 func noSuchTemporary(address []byte) *wire.Error {
@@ -166,6 +174,7 @@ func (c *conn) createTemporary(terminus *wire.Terminus) (*temporary, *wire.Error
 		}
 	}
 	terminus.Address = []byte(t.address)
+	t.proclaim()
 	h.temporaries.mu.Lock()
 	defer h.temporaries.mu.Unlock()
 	h.temporaries.byAddress[t.address] = t
@@ -179,6 +188,7 @@ func (t *temporary) remove() {
 	}
 	c, h := t.owner, t.owner.hub
 	t.gone.Store(true)
+	t.retract()
 	h.temporaries.mu.Lock()
 	delete(h.temporaries.byAddress, t.address)
 	h.temporaries.mu.Unlock()

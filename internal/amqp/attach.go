@@ -77,6 +77,8 @@ func engineRefusal(key engine.Key, err error) *wire.Error {
 		return nil
 	case errors.Is(err, access.ErrDenied):
 		return unauthorized(err)
+	case errors.Is(err, engine.ErrNotReplicated):
+		condition = wire.NotImplemented
 	case errors.Is(err, engine.ErrNotFound):
 		condition = wire.NotFound
 	case errors.Is(err, engine.ErrStoreFull), errors.Is(err, engine.ErrMemoryFull):

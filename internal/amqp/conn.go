@@ -262,6 +262,8 @@ func (c *conn) close(err *wire.Error) {
 	c.abandonHeld()
 	h.sockets.Cancel(&c.timer)
 	h.engine.ChargeState(-connOverhead)
+	h.claims[c].Release()
+	delete(h.claims, c)
 	delete(h.conns, c)
 	if others := slices.DeleteFunc(h.containers[c.clientID], func(other *conn) bool { return other == c }); len(others) > 0 {
 		h.containers[c.clientID] = others

@@ -23,7 +23,7 @@ type consumer struct {
 	room    engine.Consumer
 	member  *engine.Member
 
-	seated     bool // the subscription's loop knows of it
+	seated     bool // it is in force, on every node
 	presettles bool
 	byDefault  engine.Outcome
 	sizeMax    uint64      // of a message, or 0

@@ -60,18 +60,27 @@ func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 	if err == nil {
 		err = s.checkPeer(p, full)
 	}
-	if err != nil {
-		if err != errSilent {
-			s.logFault("refused a connection", p.clientID, socket.RemoteAddr(), err)
-			g.refuse(err)
-		}
-		return netpoll.Admission{}, false
+	var admission netpoll.Admission
+	if err == nil {
+		admission, err = s.admit(&g, p)
 	}
+	if err != nil && err != errSilent {
+		s.logFault("refused a connection", p.clientID, socket.RemoteAddr(), err)
+		g.refuse(err)
+	}
+	return admission, err == nil
+}
+
+func (s *Server) admit(g *greeting, p peer) (admission netpoll.Admission, err *wire.Error) {
+	named := p.clientID != ""
 	p.clientID = cmp.Or(p.clientID, "rota-"+rand.Text())
 	p.rights = g.identity.Rights(p.clientID)
 	h := s.hubs[s.engine.LoopFor(p.clientID)]
 	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, p) }
-	return netpoll.Admission{Loop: h.sockets, Open: open, Input: g.input}, true
+	if admission = (netpoll.Admission{Loop: h.sockets, Open: open, Input: g.input}); named && s.options.Cluster != nil {
+		err = h.claim(&admission, p)
+	}
+	return admission, err
 }
 
 func (g *greeting) run(full bool) (peer, *wire.Error) {

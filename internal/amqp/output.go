@@ -24,15 +24,22 @@ type gate struct {
 	marks []mark
 }
 
-// A mark says that the bytes from offset on wait for ticket, or for joiner to be seated.
+// A mark says that the bytes from offset on wait for ticket, or for inForce to be set.
 type mark struct {
-	offset int
-	ticket uint64
-	joiner *consumer
+	offset  int
+	ticket  uint64
+	inForce *bool
 }
 
 func (m mark) waits(committed uint64) bool {
-	return m.ticket > committed || m.joiner != nil && !m.joiner.seated
+	return m.ticket > committed || m.inForce != nil && !*m.inForce
+}
+
+// nowInForce sets what a mark may be waiting for.
+func (c *conn) nowInForce(flag *bool) {
+	if *flag = true; c.gate != nil {
+		c.openGate(c.hub.loop.Committed())
+	}
 }
 
 // output returns the buffer to append frames to; wrote takes it back.
@@ -77,7 +84,7 @@ func (c *conn) holdOutput(m mark) {
 	if c.gate == nil {
 		c.gate = new(gate)
 	}
-	if g := c.gate; len(g.marks) == 0 || m.joiner != nil || g.marks[len(g.marks)-1].ticket != m.ticket {
+	if g := c.gate; len(g.marks) == 0 || m.inForce != nil || g.marks[len(g.marks)-1].ticket != m.ticket {
 		m.offset = len(g.bytes)
 		g.marks = append(g.marks, m)
 	}

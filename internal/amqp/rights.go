@@ -21,12 +21,14 @@ func (h *Hub) checkClientID(p peer) *wire.Error {
 	others := h.containers[p.clientID]
 	switch {
 	case len(others) > 0 && (others[0].sole || p.sole || others[0].rights.User() != p.rights.User()):
-		return badClientID("client ID %.64q is in use", p.clientID)
+		return clientIDInUse(p.clientID)
 	case !p.rights.MayTakeOver(h.engine.UserOf(p.clientID)):
 		return wire.Errorf(wire.UnauthorizedAccess, "client ID %.64q has subscriptions that belong to another user", p.clientID)
 	}
 	return nil
 }
+
+func clientIDInUse(id string) *wire.Error { return badClientID("client ID %.64q is in use", id) }
 
 // checkLogin says why a login that was good no longer is.
 func (h *Hub) checkLogin(rights *access.Rights) *wire.Error {

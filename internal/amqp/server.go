@@ -17,6 +17,7 @@ import (
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -60,6 +61,7 @@ type Options struct {
 	ConnectTimeout  time.Duration
 	Gate            *access.Gate
 	CompileSelector func(text string) (engine.Selector, error)
+	Cluster         *meta.Group // nil for a single node
 	Log             *slog.Logger
 }
 
@@ -78,7 +80,7 @@ type Server struct {
 // NewServer returns a server for an engine, with loops in the engine's order.
 func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server {
 	s := &Server{options: options, engine: e, log: quietlog.New(options.Log)}
-	s.temporaries.byAddress = make(map[string]*temporary)
+	s.temporaries.engine, s.temporaries.byAddress = e, make(map[string]*temporary)
 	options.Gate.SetTemporaries(s.temporaries.exists)
 	for i, loop := range loops {
 		h := &Hub{
@@ -88,6 +90,7 @@ func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server
 			journal:    e.Loop(i).Journal(),
 			conns:      make(map[*conn]bool),
 			containers: make(map[string][]*conn),
+			claims:     make(map[*conn]*meta.Claim),
 			queues:     make(map[string]bool),
 		}
 		h.assembly.init(h)
@@ -127,8 +130,9 @@ type Hub struct {
 	loop       *engine.Loop
 	journal    engine.Journal
 	conns      map[*conn]bool
-	containers map[string][]*conn // by client ID; all of one are the same user's
-	queues     map[string]bool    // the engine topics of queues known to exist
+	containers map[string][]*conn    // by client ID; all of one are the same user's
+	claims     map[*conn]*meta.Claim // in a cluster
+	queues     map[string]bool       // the engine topics of queues known to exist
 	assembly   assembly
 	serial     uint64 // makes the names of unshared non-durable subscriptions unique
 

@@ -59,7 +59,7 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	}
 	if !l.seated {
 		// Or it could miss a message for all members, sent once the client has its answer.
-		c.holdOutput(mark{joiner: l})
+		c.holdOutput(mark{inForce: &l.seated})
 	}
 	return l, nil
 }
@@ -74,12 +74,7 @@ func (l *consumer) join(w wish) (err error) {
 	return err
 }
 
-func (l *consumer) onSeated() {
-	l.seated = true
-	if c := l.session.conn; c.gate != nil {
-		c.openGate(c.hub.loop.Committed())
-	}
-}
+func (l *consumer) onSeated() { l.session.conn.nowInForce(&l.seated) }
 
 // authorize also gives a wish what its policy says.
 func (c *conn) authorize(w *wish) *wire.Error {

@@ -113,7 +113,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 		return err
 	}
 	if b.cluster != nil {
-		if err := b.cluster.Join(); err != nil {
+		if err := b.cluster.Join(b.mqtt); err != nil {
 			return err
 		}
 	}
@@ -174,6 +174,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		ConnectTimeout:   settings.ConnectTimeout,
 		Gate:             b.gate,
 		CompileSelector:  b.selectors.Compile,
+		Cluster:          b.meta(),
 		Log:              log,
 	}, b.engine, durable, b.loops)
 	b.amqp = amqp.NewServer(amqp.Options{
@@ -186,6 +187,7 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		ConnectTimeout:   settings.ConnectTimeout,
 		Gate:             b.gate,
 		CompileSelector:  b.selectors.Compile,
+		Cluster:          b.meta(),
 		Log:              log,
 	}, b.engine, b.loops)
 	return nil

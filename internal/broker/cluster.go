@@ -10,6 +10,7 @@ import (
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/cluster"
 	"github.com/rotamq/rota/internal/cluster/gateway"
+	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/store"
 	"github.com/rotamq/rota/netpoll"
@@ -76,7 +77,15 @@ func (b *Broker) clusterOptions(settings config.Settings) *engine.ClusterOptions
 		config.RouteRoundRobin: engine.EqualShares,
 		config.RouteLocal:      engine.LocalOnly,
 	}
-	return &engine.ClusterOptions{Routing: routing[settings.GroupRouting], Born: b.cluster.Born()}
+	return &engine.ClusterOptions{Routing: routing[settings.GroupRouting], Born: b.cluster.Born(), Keeper: b.cluster.Meta()}
+}
+
+// meta is nil for a single node.
+func (b *Broker) meta() *meta.Group {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.Meta()
 }
 
 // driver returns what runs the loop with that index.

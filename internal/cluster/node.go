@@ -17,6 +17,7 @@ import (
 	"github.com/rotamq/rota/internal/cluster/gateway"
 	"github.com/rotamq/rota/internal/cluster/gossip"
 	"github.com/rotamq/rota/internal/cluster/link"
+	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -36,13 +37,21 @@ type Options struct {
 // A Node is a broker's part in a cluster. Open, Attach and Join come in that
 // order, and Close may follow any of them.
 type Node struct {
-	options  Options
-	gossip   *gossip.Gossip
-	mesh     *link.Mesh
-	gateways *gateway.Gateways
-	joined   atomic.Bool
-	peers    []gossip.Member // owned by setPeers
-	sessions sync.Map        // each live *link.Session, by its node's ID
+	options    Options
+	gossip     *gossip.Gossip
+	mesh       *link.Mesh
+	gateways   *gateway.Gateways
+	joined     atomic.Bool
+	sessions   sync.Map // each live *link.Session, by its node's ID
+	meta       *meta.Group
+	engine     *engine.Engine
+	failed     chan error
+	closed     chan struct{}
+	background sync.WaitGroup
+
+	peersMu sync.Mutex
+	peers   []gossip.Member // those that the mesh has
+	refused []uint64
 }
 
 // Dir is the folder of a data directory that holds a node's part in its cluster.
@@ -54,7 +63,7 @@ func Of(data string) string { return gossip.ClusterOf(Dir(data)) }
 // Open takes the cluster's ports, and fails if the other nodes refuse this one.
 // The caller must have locked the data directory.
 func Open(options Options) (*Node, error) {
-	n, s := &Node{options: options}, options.Settings
+	n, s := &Node{options: options, failed: make(chan error, 1), closed: make(chan struct{})}, options.Settings
 	var err error
 	n.gossip, err = gossip.Open(gossip.Options{
 		Dir: Dir(s.Data), Name: s.Node, Cluster: s.ClusterName, Secret: options.Secret,
@@ -74,6 +83,11 @@ func Open(options Options) (*Node, error) {
 		n.gossip.Close()
 		return nil, fmt.Errorf("the cluster's messaging port, the next one up from --cluster: %w", err)
 	}
+	if err := n.openMeta(); err != nil {
+		n.gossip.Close()
+		n.mesh.Close()
+		return nil, err
+	}
 	return n, nil
 }
 
@@ -82,7 +96,7 @@ func (n *Node) Born() uint64 { return n.gossip.Self().Born }
 
 // Attach gives the node its engine, and the loops in the engine's order.
 func (n *Node) Attach(e *engine.Engine, loops []*netpoll.Loop) {
-	n.gateways = gateway.New(e, loops, n.options.Log)
+	n.engine, n.gateways = e, gateway.New(e, loops, n.options.Log)
 }
 
 // Hub returns what the loop with that index must drive.
@@ -90,10 +104,15 @@ func (n *Node) Hub(index int) *gateway.Hub { return n.gateways.Hub(index) }
 
 // Join needs the loops to run. It returns once the subscriptions of the live
 // nodes are in force here: a message accepted sooner would miss them.
-func (n *Node) Join() error {
-	if err := n.gossip.Join(n.setPeers); err != nil {
+func (n *Node) Join(clients Clients) error {
+	if err := n.startMeta(n.engine, clients); err != nil {
 		return err
 	}
+	if err := n.gossip.Join(func([]gossip.Member) { n.followPeers() }); err != nil {
+		return err
+	}
+	n.followPeers()
+	n.awaitLease()
 	for deadline := time.Now().Add(syncTimeout); ; time.Sleep(2 * time.Millisecond) {
 		missing := n.unsynced()
 		if len(missing) == 0 {
@@ -113,15 +132,18 @@ func (n *Node) Join() error {
 
 func (n *Node) unsynced() (names []string) {
 	for _, peer := range n.gossip.Peers() {
-		if !n.gateways.Synced(peer.ID) {
+		if !n.gateways.Synced(peer.ID) && !n.foreign(peer) {
 			names = append(names, peer.Name)
 		}
 	}
 	return names
 }
 
-// setPeers follows membership, on its goroutine.
-func (n *Node) setPeers(peers []gossip.Member) {
+// followPeers brings the mesh and the metadata group up to date with membership.
+func (n *Node) followPeers() {
+	n.peersMu.Lock()
+	defer n.peersMu.Unlock()
+	peers := n.admit(n.gossip.Peers())
 	for _, old := range n.peers {
 		if !slices.ContainsFunc(peers, func(m gossip.Member) bool { return m.ID == old.ID }) {
 			n.mesh.Remove(old.ID)
@@ -145,8 +167,13 @@ func (n *Node) down(s *link.Session) {
 
 // Ready returns why clients should not be sent to this node, or nil.
 func (n *Node) Ready() error {
-	if !n.joined.Load() {
+	switch {
+	case !n.joined.Load():
 		return errors.New("this node is not a member of its cluster")
+	case n.meta.Founded() == 0:
+		return errors.New("the cluster has not been founded: it waits for as many nodes as --expect says")
+	case !n.meta.HasLease():
+		return errors.New("this node has no lease, as it cannot reach a majority of its cluster")
 	}
 	return nil
 }
@@ -162,11 +189,14 @@ func (n *Node) Drained() bool {
 }
 
 // Failed yields why this node must stop.
-func (n *Node) Failed() <-chan error { return n.gossip.Failed() }
+func (n *Node) Failed() <-chan error { return n.failed }
 
 // Close leaves the cluster. Loops that have been started must still run.
 func (n *Node) Close() {
 	n.joined.Store(false)
+	n.meta.Close()
+	close(n.closed)
+	n.background.Wait()
 	n.gossip.Close()
 	n.mesh.Close()
 }

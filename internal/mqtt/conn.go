@@ -153,6 +153,7 @@ func (c *conn) onDisconnect(frame packet.Frame) *packet.Error {
 	switch {
 	case err != nil:
 		return err
+	case c.hub.options.Cluster != nil: // no session outlasts its connection
 	case d.SetsExpiry && d.SessionExpiry != 0 && s.expiry == 0:
 		return packet.Errorf(packet.ProtocolError, "DISCONNECT sets a Session Expiry Interval, and CONNECT had none")
 	case d.SetsExpiry:

@@ -49,7 +49,14 @@ func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 	}
 	h := s.hubs[s.engine.LoopFor(connect.ClientID)]
 	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, connect, rights, assigned) }
-	return netpoll.Admission{Loop: h.sockets, Open: open, Input: rest}, true
+	admission := netpoll.Admission{Loop: h.sockets, Open: open, Input: rest}
+	if s.options.Cluster != nil {
+		if err := h.claim(&admission, socket.RemoteAddr(), connect, rights, assigned); err != nil {
+			s.refuse(socket, connect, err)
+			return netpoll.Admission{}, false
+		}
+	}
+	return admission, true
 }
 
 // errSilent is a socket that closed without a word, as health checks do.

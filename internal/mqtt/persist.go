@@ -64,16 +64,25 @@ func (s *session) save() {
 	record = appendField(record, s.user)
 	var payload []byte
 	if w := s.will; w != nil {
-		if record[0] |= recordWill; w.Expires {
-			record[0] |= recordWillExpires
-		}
-		record = little.AppendUint32(little.AppendUint32(record, w.delay), w.Expiry)
-		record = appendField(record, w.rights.Append(nil))
-		m := engine.Message{Topic: w.Topic, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
-		record, payload = m.AppendHead(record), w.Payload
+		record[0] |= w.flags()
+		record, payload = w.appendHead(record), w.Payload
 	}
 	h.record = record
 	h.journal.Put(h.sessionKey(s.id), record, payload)
+}
+
+func (w *will) flags() byte {
+	if w.Expires {
+		return recordWill | recordWillExpires
+	}
+	return recordWill
+}
+
+// appendHead appends the will's stored form up to its payload.
+func (w *will) appendHead(dst []byte) []byte {
+	dst = little.AppendUint32(little.AppendUint32(dst, w.delay), w.Expiry)
+	m := engine.Message{Topic: w.Topic, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
+	return m.AppendHead(appendField(dst, w.rights.Append(nil)))
 }
 
 func (s *session) saveSubscription(filter string, member *engine.Member) {

@@ -108,7 +108,7 @@ func (s *session) mayResend(f *flight, m *engine.Message) bool {
 	// QoS 2 may be from a group, which takes more than the right to its topic. A
 	// restart forgets which, and then any suspended one counts.
 	if f.awaits == packet.TypePubrec && slices.ContainsFunc(s.subscriptions.list, func(sub subscription) bool {
-		return sub.suspended && sub.member.Shared() && (f.receipt.Member == nil || f.receipt.Member == sub.member)
+		return sub.suspended && sub.member.Shared() && (f.receipt.Member == nil || f.receipt.Member.Is(sub.member))
 	}) {
 		return false
 	}

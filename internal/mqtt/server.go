@@ -13,6 +13,7 @@ import (
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/jms"
+	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -32,6 +33,7 @@ type Options struct {
 	ConnectTimeout   time.Duration
 	Gate             *access.Gate
 	CompileSelector  func(text string) (engine.Selector, error)
+	Cluster          *meta.Group // nil for a single node
 	Log              *slog.Logger
 }
 
@@ -55,6 +57,7 @@ func NewServer(options Options, e *engine.Engine, store engine.Store, loops []*n
 			loop:     e.Loop(i),
 			journal:  e.Loop(i).Journal(),
 			sessions: make(map[string]*session),
+			claims:   make(map[*session]*meta.Claim),
 		})
 	}
 	return s
@@ -73,7 +76,8 @@ type Hub struct {
 	loop     *engine.Loop
 	journal  engine.Journal
 	sessions map[string]*session
-	clients  int // connected
+	claims   map[*session]*meta.Claim // in a cluster
+	clients  int                      // connected
 	stopping bool
 
 	// The PUBLISH being routed.
@@ -100,7 +104,8 @@ func (h *Hub) Settled() bool {
 	return true
 }
 
-// Shutdown disconnects every client. Wills stay in the store for the next start.
+// Shutdown disconnects every client. Wills stay in the store for the next start,
+// or in a cluster for the other nodes.
 func (h *Hub) Shutdown() {
 	h.stopping = true
 	for _, s := range h.sessions {

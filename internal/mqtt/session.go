@@ -75,6 +75,9 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) 
 	if connect.Version < packet.V5 && !connect.CleanStart {
 		asked = neverExpires
 	}
+	if h.options.Cluster != nil {
+		asked, connack.NoSession = 0, asked > 0
+	}
 	s := h.sessions[connect.ClientID]
 	resumes := s != nil && s.persistent && !connect.CleanStart && (s.conn == nil || s.expiry > 0)
 	switch revoked := c.rights.Revoked(); {
@@ -109,7 +112,7 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) 
 	s.leftAt, s.expiry = 0, h.capExpiry(asked)
 	s.setOwner(c.rights.User())
 	s.setWill(newWill(connect, c.rights))
-	if s.id == 0 && (s.persistent || s.will != nil && !h.store.Full()) {
+	if s.id == 0 && (s.persistent || s.will != nil && h.options.Cluster == nil && !h.store.Full()) {
 		s.id = h.store.NewID()
 	}
 	s.save()
@@ -212,6 +215,8 @@ func (s *session) end() {
 		h.journal.Delete(h.sessionKey(s.id))
 		h.journal.Ticket() // nobody waits, but a power cut should not bring it back
 	}
+	h.claims[s].Release()
+	delete(h.claims, s)
 	delete(h.sessions, s.clientID)
 	h.engine.ChargeState(-sessionOverhead - len(s.clientID) - len(s.user))
 }

@@ -132,7 +132,7 @@ func (g *Group) run() (err error) {
 
 // Close gives up the lease, so that the others free this node's client IDs and
 // publish their wills at once. It comes before the mesh is closed.
-func (g *Group) Close() error {
+func (g *Group) Close() {
 	if g.HasLease() {
 		g.do(g.leave)
 		select {
@@ -142,7 +142,7 @@ func (g *Group) Close() error {
 	}
 	g.stop()
 	g.running.Wait()
-	return g.dir.Close()
+	_ = g.dir.Close() // nothing in it is unsynced
 }
 
 func (g *Group) leave() {

@@ -1,0 +1,44 @@
+package amqp
+
+import (
+	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/netpoll"
+)
+
+// claim makes an admission wait for the client ID to be this connection's in the whole cluster.
+func (h *Hub) claim(a *netpoll.Admission, p peer) *wire.Error {
+	var c *conn // once open; only the loop touches it
+	oust := func() {
+		if c != nil && !c.closed {
+			c.expel(wire.Errorf(wire.ConnectionForced, "another connection took client ID %.64q while a node was cut off", p.clientID))
+		}
+	}
+	claim, err := h.options.Cluster.Claim(meta.Request{
+		Protocol: meta.AMQP, ClientID: p.clientID, User: p.rights.User(), Exclusive: p.sole,
+		Ousted: func(*meta.Claim) { h.sockets.Do(oust) },
+	})
+	if err != nil {
+		return clientIDInUse(p.clientID)
+	}
+	open := a.Open
+	a.Abandon = claim.Release
+	a.Open = func(socket *netpoll.Conn) netpoll.Handler {
+		handler := open(socket)
+		if c, _ = handler.(*conn); c == nil {
+			claim.Release()
+		} else if h.claims[c] = claim; claim.Ousted() {
+			oust()
+		}
+		return handler
+	}
+	return nil
+}
+
+// proclaim holds the connection's output until every node knows of a new temporary destination.
+func (t *temporary) proclaim() {
+	c := t.owner
+	if t.retract = c.hub.loop.Proclaim(t.address, func() { c.nowInForce(&t.known) }); !t.known {
+		c.holdOutput(mark{inForce: &t.known})
+	}
+}
