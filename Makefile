@@ -47,6 +47,12 @@ bench: build
 compare: build
 	bin/rota bench --compare $(ARGS)
 
+.PHONY: cluster
+
+# Three nodes on this machine, until interrupted.
+cluster: build
+	@scripts/cluster.sh bin/rota $(ARGS)
+
 .PHONY: crash backlog join
 
 # The long runs of the crash tests: SIGKILL under load, and simulated power cuts.

@@ -1,7 +1,14 @@
 package e2e
 
 import (
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
@@ -26,4 +33,121 @@ func TestClusterFormsFromPartialLists(t *testing.T) {
 	c.Nodes[2].Join(c.Nodes[1])
 	c.Start()
 	expectCrossing(c.Nodes[0], c.Nodes[2])
+}
+
+func TestClusterJoinsByName(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 2, rig.Options{})
+	seed, joiner := c.Nodes[0], c.Nodes[1]
+	_, port, _ := net.SplitHostPort(seed.Control)
+	seed.Flags = append(seed.Flags, "--cluster", "localhost:"+port, "--join", "")
+	joiner.Flags = append(joiner.Flags, "--join", "localhost:"+port)
+	c.Start()
+	expectCrossing(seed, joiner)
+}
+
+func TestClusterNodeHasTheSubscriptionsBeforeItServes(t *testing.T) {
+	t.Parallel()
+	c := rig.StartCluster(t, 1)
+	subscriber := c.Nodes[0].Raw("subscriber")
+	// Enough that they take a while to arrive.
+	filters := make([]string, 5000)
+	for i := range filters {
+		filters[i] = "filter/" + strconv.Itoa(i)
+	}
+	subscriber.TrySubscribe(packets.Properties{}, 1, filters...)
+	subscriber.Subscribe("last", 1)
+	c.Add().Raw("publisher").Publish(rig.Message("last", 1, "at once"))
+	subscriber.ExpectMessage("at once")
+}
+
+func TestClusterTakesAKilledNodeBackAtANewAddress(t *testing.T) {
+	t.Parallel()
+	c := rig.StartCluster(t, 3)
+	moved := c.Nodes[2]
+	id := func() string {
+		_, rest, _ := strings.Cut(moved.WaitLog("running as a cluster node"), " id=")
+		return rest[:16]
+	}
+	before := id()
+	moved.Kill()
+	moved.Move()
+	moved.Join() // it has only its memory to go by
+	moved.Restart()
+	if after := id(); after != before {
+		t.Errorf("its ID was %s, and is %s", before, after)
+	}
+	expectCrossing(c.Nodes[0], moved)
+	c.Await(c.Nodes...)
+
+	// A wiped node is a new one under the old name.
+	moved.Kill()
+	if err := os.RemoveAll(moved.Dir); err != nil {
+		t.Fatal(err)
+	}
+	moved.Join(c.Nodes[1])
+	moved.Restart()
+	if id() == before {
+		t.Error("it has kept its ID")
+	}
+	expectCrossing(c.Nodes[0], moved)
+}
+
+func TestClusterNodeDrainsToItsPeersBeforeItLeaves(t *testing.T) {
+	t.Parallel()
+	c := rig.NewRelayedCluster(t, 3, rig.Options{Flags: []string{"--shutdown-timeout", "30s"}}).Start()
+	stayer, leaver := c.Nodes[0], c.Nodes[2]
+	subscriber, publisher := stayer.Raw("subscriber"), leaver.Raw("publisher")
+	subscriber.Subscribe("t", 1)
+	c.Cut(leaver, stayer)
+	publisher.Publish(rig.Message("t", 1, "accepted"))
+	c.Sever() // what the relay held is now only in the leaver's memory
+	leaver.Signal(syscall.SIGTERM)
+	publisher.Rest()
+	c.Heal()
+	subscriber.ExpectMessage("accepted")
+	if status := leaver.Wait(); status != 0 {
+		t.Errorf("it exited with %d", status)
+	}
+	stayer.WaitLog("a node has left", "node=n2")
+}
+
+func TestClusterHealsAfterAPartition(t *testing.T) {
+	t.Parallel()
+	c := rig.NewRelayedCluster(t, 3, rig.Options{})
+	// The node that is cut off is nobody's seed, and has none.
+	c.Nodes[0].Join()
+	c.Nodes[1].Join(c.Nodes[0])
+	c.Nodes[2].Join(c.Nodes[0])
+	c.Start()
+	alone := c.Nodes[2]
+	alone.Join()
+	alone.Restart()
+	c.Await(c.Nodes...)
+	subscriber := alone.Raw("subscriber")
+
+	c.Partition(alone)
+	c.AwaitLinks(alone)
+	c.Await(c.Nodes[:2]...)
+	c.Nodes[0].WaitLog("a node is down", "node=n2")
+	subscriber.Subscribe("meanwhile", 1)
+	expectCrossing(c.Nodes[0], c.Nodes[1])
+
+	c.Heal()
+	c.Await(c.Nodes...)
+	expectCrossing(c.Nodes[0], alone)
+	c.Nodes[0].Raw("publisher").Publish(rig.Message("meanwhile", 1, "healed"))
+	subscriber.ExpectMessage("healed")
+}
+
+func TestClusterTakesAFrozenNodeBack(t *testing.T) {
+	t.Parallel()
+	c := rig.StartCluster(t, 3)
+	frozen := c.Nodes[2]
+	frozen.Signal(syscall.SIGSTOP)
+	defer frozen.Signal(syscall.SIGCONT)
+	c.AwaitLinks(c.Nodes[:2]...)
+	frozen.Signal(syscall.SIGCONT)
+	c.Await(c.Nodes...)
+	expectCrossing(c.Nodes[0], frozen)
 }

@@ -43,6 +43,12 @@ func (g *Gossip) canvass(ctx context.Context) <-chan contact {
 	contacts := make(chan contact)
 	var greetings sync.WaitGroup
 	var tried sync.Map
+	report := func(c contact) {
+		select {
+		case contacts <- c:
+		case <-ctx.Done():
+		}
+	}
 	try := func(address netip.AddrPort, seed bool) {
 		if _, again := tried.LoadOrStore(target{address, seed}, nil); again || g.isMember(address) {
 			return
@@ -50,10 +56,7 @@ func (g *Gossip) canvass(ctx context.Context) <-chan contact {
 		greetings.Go(func() {
 			c := contact{target: target{address, seed}}
 			c.hello, c.err = g.greet(ctx, address, helloTimeout)
-			select {
-			case contacts <- c:
-			case <-ctx.Done():
-			}
+			report(c)
 		})
 	}
 	for _, seed := range g.options.Seeds {
@@ -61,6 +64,7 @@ func (g *Gossip) canvass(ctx context.Context) <-chan contact {
 			found, err := g.options.lookup.resolve(ctx, seed)
 			if err != nil && ctx.Err() == nil {
 				g.log.once("cannot resolve an address of --join", seed, "address", seed, "error", err)
+				report(contact{err: err})
 			}
 			for _, address := range found {
 				try(address, true)
@@ -89,6 +93,9 @@ func (g *Gossip) survey(ctx context.Context) (youngest uint64, refusal error) {
 		if c.err == nil && c.hello.Joined {
 			members := append(c.hello.Peers, c.hello.Self)
 			for _, m := range members {
+				if err := g.Self().Speaks.check(m.Speaks); err != nil {
+					return 0, fmt.Errorf("the node at %s: %w", m.Control, err)
+				}
 				youngest = max(youngest, m.Born)
 			}
 			return youngest, g.vet(ctx, members)

@@ -112,7 +112,7 @@ func (n *Node) Join(seeds ...*Node) {
 // Move gives the node's next start a new address.
 func (n *Node) Move() {
 	n.t.Helper()
-	n.bound = freePair(n.t)
+	n.bound = FreePair(n.t)
 	n.Control = n.bound.String()
 	n.Flags = append(n.Flags, "--cluster", n.Control)
 	if network := n.cluster.network; network != nil {

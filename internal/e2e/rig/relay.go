@@ -12,10 +12,10 @@ import (
 	"time"
 )
 
-// freePair returns a control address whose next port up is free too. Each is on
+// FreePair returns a control address whose next port up is free too. Each is on
 // a random loopback address, where no other test takes the ports in the
 // meantime, and by which a relay tells the nodes apart.
-func freePair(t testing.TB) netip.AddrPort {
+func FreePair(t testing.TB) netip.AddrPort {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("Skipped: the nodes of a test cluster need all of 127.0.0.0/8, as on Linux")
@@ -94,7 +94,7 @@ func (n *network) passes(from, to netip.Addr) bool {
 // relay returns the address to advertise for a node that is bound to target.
 func (n *network) relay(target netip.AddrPort) netip.AddrPort {
 	n.t.Helper()
-	front := freePair(n.t)
+	front := FreePair(n.t)
 	n.relayPackets(front, target)
 	n.relayConnections(front, target)
 	n.relayConnections(nextUp(front), nextUp(target))
