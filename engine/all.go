@@ -49,6 +49,9 @@ func (s *subscription) sendCopy(member *Member, p place, m *Message) {
 		sent.key, sent.failures = uint32(s.backlog.Tail()-position), 0
 		position = s.push(sent, ring.InFlight)
 	}
+	if original, _ := s.backlog.At(p.order); original.key == 1 && original.marks&(markDeserted|markCancelled) == 0 {
+		sent.marks |= markLast
+	}
 	s.send(member, position, sent, m)
 }
 

@@ -123,7 +123,7 @@ type Claim struct {
 
 // Claim returns what Consumer.Consume needs.
 func (d *Delivery) Claim() Claim {
-	if d.marks&markCopy != 0 {
+	if d.marks&(markCopy|markLast) == markCopy {
 		return Claim{Receipt: d.Receipt()} // the store keeps it for the other members
 	}
 	return Claim{d.Receipt(), d.id, d.kind}

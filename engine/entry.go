@@ -44,6 +44,8 @@ const (
 	markDeserted                 // the last member left without it
 	markCancelled = markHoldsKey // it expired or was purged; an original holds no key
 
+	markLast = markConsumed // on a copy as it is sent: nobody else is owed the message
+
 	everyMark = 0xff
 )
 

@@ -186,3 +186,19 @@ func TestAMQPLateAcknowledgementFailsTheCommit(t *testing.T) {
 	c.must(c.discharge(coordinator, txn, false))
 	c.has(second, 0)
 }
+
+func TestAMQPCommitOfAMessageForAllSurvivesAKill(t *testing.T) {
+	const rounds, each = 8, 50
+	s := startPubSub(t)
+	for round := range rounds {
+		c := openRawAMQP(t, s.Broker, fmt.Sprint("worker", round))
+		source, coordinator := c.link(linkFrom("any", "$durable/n/t", "topic")), c.coordinator()
+		c.has(source, 0)
+		s.publishEach("t", strings.Join(amqpBodies(each), " "), toAll)
+		txn := c.declare(coordinator)
+		c.settle(c.has(source, 0, amqpBodies(each)...), codec.KindAccepted, txn)
+		c.must(c.discharge(coordinator, txn, false))
+		s.Kill()
+		s.reopen(4)
+	}
+}
