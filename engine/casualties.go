@@ -28,11 +28,12 @@ func (cs *casualties) retry() {
 func (l *Loop) buryCasualties() {
 	cs := &l.casualties
 	drain(&cs.urgent, func(c casualty) { l.bury(c) })
-	if len(cs.queued) == 0 {
+	if l.draining { // there may be no other turn, nor a tick
+		cs.retry()
+		drain(&cs.queued, func(c casualty) { l.bury(c) })
 		return
 	}
-	if l.draining { // there may be no other turn
-		drain(&cs.queued, func(c casualty) { l.bury(c) })
+	if len(cs.queued) == 0 {
 		return
 	}
 	n := 0

@@ -95,3 +95,22 @@ func TestAnyFindsItsTakerBehindManyThatFindNone(t *testing.T) {
 	}
 	w.expect(taker.got == 1, "the taker got %d messages", taker.got)
 }
+
+func TestWaitingNoticesGoAtAShutdown(t *testing.T) {
+	w := newWorld(t, 1, queueLimit(1))
+	w.expect(w.hosts[0].Declare(deadLetters) == nil, "no dead letters")
+	reader := w.hoard(w.newHoarder(0), deadLetters.Filter, 1)
+	for range 2 {
+		m := w.hoard(w.newHoarder(0), "t", 1)
+		w.post(&engine.Message{Topic: []byte("t"), QoS: 1, Notify: engine.Yes})
+		m.Unsubscribe()
+		w.settle()
+	}
+	w.hosts[0].Drain()
+	reader.Unsubscribe()
+	w.hosts[0].Wake()
+	w.settle()
+	for _, q := range w.store.queues {
+		w.expect(len(q.backlog) == 2, "%d notices", len(q.backlog))
+	}
+}
