@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/rotamq/rota/internal/cluster/link"
 )
 
 const (
@@ -137,17 +139,8 @@ func (t *transport) track(conn net.Conn) *stream {
 }
 
 func (t *transport) dial(ctx context.Context, address string) (net.Conn, error) {
-	dialer := net.Dialer{LocalAddr: source(t.tcp.Addr(), address)}
+	dialer := net.Dialer{LocalAddr: link.Source(t.tcp.Addr(), address)}
 	return dialer.DialContext(ctx, "tcp", address)
-}
-
-func source(bound net.Addr, target string) net.Addr {
-	from := bound.(*net.TCPAddr).AddrPort().Addr().Unmap()
-	to, err := netip.ParseAddrPort(target)
-	if err != nil || from.IsUnspecified() || from.Is4() != to.Addr().Unmap().Is4() || from.IsLoopback() != to.Addr().IsLoopback() {
-		return nil
-	}
-	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0))
 }
 
 // The rest implements memberlist.Transport.
