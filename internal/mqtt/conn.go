@@ -35,8 +35,10 @@ type conn struct {
 	session *session // nil once closed
 	gate    *gate    // nil unless output waits for the disk
 	rights  *access.Rights
-	peer    packet.Peer
-	dialect dialect
+	// unvetted are its members of groups that may have become durable since they joined.
+	unvetted map[*engine.Member]bool
+	peer     packet.Peer
+	dialect  dialect
 
 	congested bool
 	suspended bool // no more packets are taken for now

@@ -19,6 +19,9 @@ func (t tag) subscriptionID() uint32 { return uint32(t &^ tagRetain) }
 func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
 	c, m := s.conn, d.Message
 	h := c.hub
+	if c.unvetted != nil && d.Member.Queue() != 0 && !c.vet(d.Member) {
+		return s.decline(d, engine.Released)
+	}
 	t := tag(d.Member.Options().Tag)
 	if m == &h.incoming && c.dialect == h.verbatimFor && t&^tagRetain == 0 && len(h.verbatim) <= int(c.peer.MaxPacketSize) {
 		c.wrote(append(c.output(), h.verbatim...))

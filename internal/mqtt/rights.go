@@ -82,6 +82,34 @@ func (s *session) mayKeep(member *engine.Member) error {
 	return err
 }
 
+func (c *conn) vetLater(member *engine.Member) {
+	if c.unvetted == nil {
+		c.unvetted = make(map[*engine.Member]bool)
+	}
+	c.unvetted[member] = true
+}
+
+// vet reports whether a member of a durable subscription may have a delivery. One
+// that joined a group before it became durable has yet to show its right to that.
+func (c *conn) vet(member *engine.Member) bool {
+	if !c.unvetted[member] {
+		return true
+	}
+	err := c.session.mayKeep(member)
+	if err == nil {
+		delete(c.unvetted, member)
+		return true
+	}
+	// The group is dispatching, so the member cannot leave it here.
+	c.session.consumer.SetBlocked(true)
+	c.hub.sockets.Do(func() {
+		if c.session != nil {
+			c.expel(notAuthorized(err))
+		}
+	})
+	return false
+}
+
 // reattach starts the deliveries of some subscriptions that have none. One that
 // the client may not read is suspended instead of ended, so that a mistake in
 // the policies costs no backlog. If reattach refuses, the connection must end.

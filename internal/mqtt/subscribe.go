@@ -119,10 +119,14 @@ func (s *session) join(f packet.Filter, stated engine.Spec, options engine.Membe
 		if err != nil {
 			return nil, refusalOf(f.Text, err)
 		}
+		if spec.Key.Owner == engine.OwnerGroups && !spec.Durable {
+			s.conn.vetLater(member)
+		}
 		if err = member.Attach(options, inForce); err == nil {
 			s.subscriptions.add(f.Text, member)
 			return member, nil
 		}
+		delete(s.conn.unvetted, member)
 		// Another loop has just ended the subscription, or taken an exclusive one.
 		if member.Unsubscribe(); !errors.Is(err, engine.ErrNotFound) {
 			return nil, refusalOf(f.Text, err)

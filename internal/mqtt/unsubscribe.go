@@ -37,6 +37,7 @@ func (c *conn) unsubscribe(request *packet.Subscribe) {
 			continue
 		}
 		reasons = append(reasons, packet.Success)
+		delete(c.unvetted, member)
 		if member.Spec().Key.Owner != engine.OwnerNamed {
 			stored = member.Unsubscribe() || stored || s.persistent
 			continue

@@ -1,0 +1,30 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/rotamq/rota/internal/e2e/rig"
+)
+
+func TestMQTTJoiningEarlyGivesNoRightToADurableGroup(t *testing.T) {
+	g := startGated(t, grantTopic("*", "t/*", "Subscribe")+grantName("ann", "g/*", "Receive"), "--loops", "2")
+	root := g.login("root")
+	for qos := range byte(3) {
+		topic := fmt.Sprint("t/", qos)
+		bob, ann := g.login("bob"), g.login("ann")
+		bob.Subscribe("$share/g/"+topic, qos)
+		ann.Subscribe("$share/g/"+topic, 1)
+		parkSession(g.Broker, asUser("root", rig.Persistent(rig.V5, topic)), 1, "$share/g/"+topic)
+		root.Publish(rig.Message(topic, qos, "a"), rig.Message(topic, qos, "b"))
+		if p := bob.Next(); p.Type != packets.DISCONNECT || p.Reason != mqttNotAuthorized {
+			t.Fatalf("%s: without Receive, bob got %v", topic, p)
+		}
+		first, second := ann.Expect(packets.PUBLISH), ann.Expect(packets.PUBLISH)
+		if got := string(first.Payload) + string(second.Payload); got != "ab" && got != "ba" {
+			t.Fatalf("%s: ann got %q", topic, got)
+		}
+	}
+}
