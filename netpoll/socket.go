@@ -21,8 +21,8 @@ type Socket struct {
 	net.Conn
 	// Client, if set, is the peer's address as a proxy gave it.
 	Client *net.TCPAddr
-	// Certificate is the peer's, once it is verified.
-	Certificate *x509.Certificate
+	// Certificate is the peer's, once it is verified, and Authority the root of its chain.
+	Certificate, Authority *x509.Certificate
 
 	layers *stack // nil with none
 	input  []byte // decoded and unread
@@ -33,6 +33,14 @@ type Socket struct {
 func PeerCertificate(socket net.Conn) *x509.Certificate {
 	if s, ok := socket.(*Socket); ok {
 		return s.Certificate
+	}
+	return nil
+}
+
+// PeerAuthority returns the trusted certificate that PeerCertificate leads to, or nil.
+func PeerAuthority(socket net.Conn) *x509.Certificate {
+	if s, ok := socket.(*Socket); ok {
+		return s.Authority
 	}
 	return nil
 }

@@ -23,8 +23,9 @@ var (
 // Logins is who may connect, as read from the files that the settings name.
 type Logins struct {
 	clients, admins *accounts
-	tokens          *tokens // nil if none are taken
-	certificates    bool    // some listener asks for one
+	tokens          *tokens              // nil if none are taken
+	certificates    bool                 // some listener asks for one
+	authorities     map[fingerprint]bool // of those certificates
 	required        bool
 	groupsOf        map[string][]string
 }
@@ -50,6 +51,19 @@ func LoadLogins(settings config.Settings) (_ *Logins, err error) {
 	return l, nil
 }
 
+// TrustAuthorities names the client CAs of all listeners. Call it before Gate.Update.
+func (ls *Logins) TrustAuthorities(all []*x509.Certificate) {
+	ls.authorities = map[fingerprint]bool{}
+	for _, authority := range all {
+		ls.authorities[fingerprintOfAuthority(authority)] = true
+	}
+}
+
+// fingerprintOfAuthority stays the same when a CA is renewed with its key.
+func fingerprintOfAuthority(c *x509.Certificate) fingerprint {
+	return fingerprintOf(string(c.RawSubject), string(c.RawSubjectPublicKeyInfo))
+}
+
 // Credentials are what a connection shows.
 type Credentials struct {
 	Protocol string // config.MQTT or config.AMQP
@@ -57,8 +71,8 @@ type Credentials struct {
 	User     string
 	// Password may be a JSON Web Token. Login does not keep it.
 	Password []byte
-	// Certificate must be verified, or nil.
-	Certificate *x509.Certificate
+	// Certificate must be verified, or nil. Authority is the client CA that it leads to.
+	Certificate, Authority *x509.Certificate
 }
 
 // An Identity is a connection that Login has let in.
@@ -77,6 +91,7 @@ type login struct {
 	// Password stands for the hash that the password matched, and Signer for a token's key and claim rules.
 	Password    fingerprint `json:"password,omitzero"`
 	Signer      fingerprint `json:"signer,omitzero"`
+	Authority   fingerprint `json:"ca,omitzero"` // of its certificate
 	TokenGroups []string    `json:"groups,omitzero"`
 	expires     time.Time
 }
@@ -89,6 +104,9 @@ func (g *Gate) Login(deadline time.Time, c Credentials) (_ Identity, err error) 
 	var l login
 	if c.Certificate != nil {
 		l.CommonName = c.Certificate.Subject.CommonName
+	}
+	if c.Authority != nil {
+		l.Authority = fingerprintOfAuthority(c.Authority)
 	}
 	// Without a way to check it, a user name is only a claim, and counts for nothing.
 	checkable := logins.clients != nil || logins.tokens != nil
@@ -134,6 +152,8 @@ func (ls *Logins) recheck(l *login) error {
 		return errors.New("the user was removed, or has a new password")
 	case l.Signer != "" && !ls.tokens.trusts(l.Signer):
 		return errors.New("the token's key or claims are no longer trusted")
+	case l.Authority != "" && !ls.authorities[l.Authority]:
+		return errors.New("the certificate's authority is no longer trusted")
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ const (
 func (g *greeting) login(user string, password []byte) (access.Identity, *wire.Error) {
 	id, err := g.gate.Login(g.deadline, access.Credentials{
 		Protocol: config.AMQP, Address: g.socket.RemoteAddr(), Certificate: netpoll.PeerCertificate(g.socket),
-		User: user, Password: password,
+		Authority: netpoll.PeerAuthority(g.socket), User: user, Password: password,
 	})
 	if errors.Is(err, access.ErrBusy) {
 		return id, wire.Errorf(wire.ResourceLimitExceeded, "%v", err)

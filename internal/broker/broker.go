@@ -79,7 +79,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 		return err
 	}
 	// The ports come before the store, so that a second broker leaves no directory behind.
-	if err := b.listeners.open(settings, log); err != nil {
+	if err := b.listeners.open(settings, logins, log); err != nil {
 		return err
 	}
 	b.store, err = store.Open(store.Options{

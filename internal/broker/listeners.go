@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/listener"
 	"github.com/rotamq/rota/internal/listener/tlslayer"
@@ -30,8 +32,19 @@ type port struct {
 	socket net.Listener
 }
 
-func (ls *listeners) open(settings config.Settings, log *slog.Logger) error {
+// loadListeners also tells logins, which are not yet in force, of the client CAs.
+func loadListeners(settings config.Settings, logins *access.Logins) ([]listener.Options, error) {
 	all, err := listener.Load(settings)
+	var authorities []*x509.Certificate
+	for _, options := range all {
+		authorities = append(authorities, options.Authorities...)
+	}
+	logins.TrustAuthorities(authorities)
+	return all, err
+}
+
+func (ls *listeners) open(settings config.Settings, logins *access.Logins, log *slog.Logger) error {
+	all, err := loadListeners(settings, logins)
 	if err != nil {
 		return err
 	}
@@ -51,8 +64,8 @@ func (ls *listeners) open(settings config.Settings, log *slog.Logger) error {
 
 // prepare reads the listeners' files again, and changes nothing until commit.
 // That applies all of their settings to new connections, and keeps open ones.
-func (ls *listeners) prepare(settings config.Settings) (commit func(), err error) {
-	unmatched, err := listener.Load(settings)
+func (ls *listeners) prepare(settings config.Settings, logins *access.Logins) (commit func(), err error) {
+	unmatched, err := loadListeners(settings, logins)
 	if err != nil {
 		return nil, err
 	}

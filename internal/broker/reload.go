@@ -83,7 +83,7 @@ func (b *Broker) reload() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	commitListeners, err := b.listeners.prepare(next.settings)
+	commitListeners, err := b.listeners.prepare(next.settings, next.logins)
 	if err != nil {
 		return nil, err
 	}

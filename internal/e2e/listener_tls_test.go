@@ -115,6 +115,13 @@ func TestTLSReloadIsAllOrNothing(t *testing.T) {
 	r.must(err)
 
 	r.saveCertificates(next)
+	r.save("ca.pem", r.authority.CertificatePEM+next.CertificatePEM)
+	r.Reload(r.config)
+	r.write(open, []byte{0xc0, 0})
+	_, err = io.ReadFull(open, make([]byte, 2))
+	r.must(err)
+
+	r.saveCertificates(next)
 	r.Reload(r.config)
 	_, err = login(next.Client(next.Issue("device")), "renewed")
 	r.must(err)
@@ -122,7 +129,9 @@ func TestTLSReloadIsAllOrNothing(t *testing.T) {
 	if _, err := login(former, "revoked"); err == nil {
 		t.Error("a certificate of the former authority got in")
 	}
-	r.write(open, []byte{0xc0, 0})
-	_, err = io.ReadFull(open, make([]byte, 2))
-	r.must(err)
+	r.WaitLog("client=open", "authority")
+	r.WaitLog("client=resumed", "authority")
+	if _, err := open.Read(make([]byte, 1)); err == nil {
+		t.Error("a client of the former authority is still served")
+	}
 }

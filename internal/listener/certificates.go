@@ -15,10 +15,10 @@ import (
 
 // loadTLS reads and checks a listener's files. Each result has session ticket keys
 // of its own, so no session that is resumed after a reload escapes a new client CA.
-func loadTLS(l config.Listener) (*tls.Config, error) {
+func loadTLS(l config.Listener) (_ *tls.Config, authorities []*x509.Certificate, _ error) {
 	chainText, chain, err := readCertificates(l.TLSCert)
 	if err != nil {
-		return nil, fmt.Errorf("tls_cert %q: %w", l.TLSCert, err)
+		return nil, nil, fmt.Errorf("tls_cert %q: %w", l.TLSCert, err)
 	}
 	keyText, err := readPEM(l.TLSKey)
 	if err == nil && bytes.Contains(keyText, []byte("ENCRYPTED")) {
@@ -29,7 +29,7 @@ func loadTLS(l config.Listener) (*tls.Config, error) {
 		pair, err = tls.X509KeyPair(chainText, keyText)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("tls_key %q: %w", l.TLSKey, err)
+		return nil, nil, fmt.Errorf("tls_key %q: %w", l.TLSKey, err)
 	}
 	pair.Leaf = chain[0]
 	loaded := &tls.Config{
@@ -39,11 +39,11 @@ func loadTLS(l config.Listener) (*tls.Config, error) {
 		DynamicRecordSizingDisabled: true,
 	}
 	if l.ClientCA == "" {
-		return loaded, nil
+		return loaded, nil, nil
 	}
-	_, authorities, err := readCertificates(l.ClientCA)
+	_, authorities, err = readCertificates(l.ClientCA)
 	if err != nil {
-		return nil, fmt.Errorf("client_ca %q: %w", l.ClientCA, err)
+		return nil, nil, fmt.Errorf("client_ca %q: %w", l.ClientCA, err)
 	}
 	loaded.ClientCAs, loaded.ClientAuth = x509.NewCertPool(), tls.VerifyClientCertIfGiven
 	for _, authority := range authorities {
@@ -52,7 +52,7 @@ func loadTLS(l config.Listener) (*tls.Config, error) {
 	if l.RequiresCertificate() {
 		loaded.ClientAuth = tls.RequireAndVerifyClientCert
 	}
-	return loaded, nil
+	return loaded, authorities, nil
 }
 
 // readCertificates refuses a damaged certificate, which crypto/tls would skip.

@@ -2,6 +2,7 @@ package listener
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 type Options struct {
 	config.Listener
 	tls *tls.Config // nil for none
+	// Authorities are those of ClientCA.
+	Authorities []*x509.Certificate
 }
 
 // Load reads and checks the files of every listener, and opens no port. The
@@ -22,7 +25,7 @@ func Load(settings config.Settings) ([]Options, error) {
 		o := Options{Listener: l}
 		if l.TLSCert != "" {
 			var err error
-			if o.tls, err = loadTLS(l); err != nil {
+			if o.tls, o.Authorities, err = loadTLS(l); err != nil {
 				return nil, fmt.Errorf("listener %s: %w", l.Address, err)
 			}
 		}

@@ -25,7 +25,7 @@ func notAuthorized(err error) *packet.Error { return packet.Errorf(packet.NotAut
 func (s *Server) login(deadline time.Time, socket net.Conn, connect *packet.Connect) (access.Identity, *packet.Error) {
 	identity, err := s.options.Gate.Login(deadline, access.Credentials{
 		Protocol: config.MQTT, Address: socket.RemoteAddr(), Certificate: netpoll.PeerCertificate(socket),
-		User: string(connect.Username), Password: connect.Password,
+		Authority: netpoll.PeerAuthority(socket), User: string(connect.Username), Password: connect.Password,
 	})
 	switch {
 	case err == nil:

@@ -49,7 +49,8 @@ func (s *Server) Accept(ctx context.Context, socket *netpoll.Socket, config *tls
 
 	state := l.conn.ConnectionState()
 	if len(state.VerifiedChains) > 0 {
-		socket.Certificate = state.PeerCertificates[0]
+		chain := state.VerifiedChains[0]
+		socket.Certificate, socket.Authority = chain[0], chain[len(chain)-1]
 	}
 	size = idleSize
 	for _, certificate := range state.PeerCertificates {
