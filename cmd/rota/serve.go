@@ -18,6 +18,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/rotamq/rota/internal/admin"
+	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/broker"
 	"github.com/rotamq/rota/internal/config"
 )
@@ -154,7 +155,7 @@ func reloadOn(ctx context.Context, signals <-chan os.Signal, b *broker.Broker) {
 	for {
 		select {
 		case <-signals:
-			_, _ = b.Reload() // it logs the outcome
+			_, _ = b.Reload(api.Consent{}) // it logs the outcome
 		case <-ctx.Done():
 			return
 		}

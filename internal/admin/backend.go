@@ -33,7 +33,7 @@ type Backend interface {
 	// PutObjects merges the fields of each into the object of its name, all or nothing.
 	PutObjects([]api.Object) (warnings []string, err error)
 	DeleteObject(objectType, name string, consent api.Consent) (warnings []string, err error)
-	Reload() (warnings []string, err error)
+	Reload(consent api.Consent) (warnings []string, err error)
 }
 
 // A Row is a subscription with what Amlen's listing adds.

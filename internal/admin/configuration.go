@@ -114,6 +114,10 @@ func (c *call) deleteObject() (any, error) {
 }
 
 func (c *call) reload() (any, error) {
-	warnings, err := c.backend.Reload()
+	consent := api.Consent{AllowEveryone: c.flag("AllowEveryone")}
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	warnings, err := c.backend.Reload(consent)
 	return done("The configuration is reloaded.", warnings, err)
 }

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/rotamq/rota/internal/admin/api"
 )
 
 // reloader counts the requests that got past the guard.
@@ -16,7 +18,7 @@ type reloader struct {
 	reloads int
 }
 
-func (r *reloader) Reload() ([]string, error) {
+func (r *reloader) Reload(api.Consent) ([]string, error) {
 	r.reloads++
 	return nil, nil
 }

@@ -46,6 +46,8 @@ paths:
   /api/v1/reload:
     post:
       summary: Read the configuration file again, as SIGHUP does. An invalid file gets 400 and changes nothing.
+      parameters:
+        - {name: AllowEveryone, in: query, schema: {type: boolean, default: false}, description: "Needed if the last policy, the clients' logins or the administrators' would go."}
       responses:
         "200": {$ref: "#/components/responses/Outcome"}
         default: {$ref: "#/components/responses/Outcome"}

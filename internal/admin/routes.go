@@ -40,7 +40,7 @@ func (s *Server) apiRoutes(errorLog *log.Logger) []route {
 		{method: get, pattern: "/api/v1/openapi.yaml", handler: serveOpenAPI},
 
 		on(get, "/api/v1/figures", (*call).figures),
-		on(post, "/api/v1/reload", (*call).reload),
+		on(post, "/api/v1/reload", (*call).reload, "AllowEveryone"),
 		on(get, "/api/v1/subscriptions", (*call).listSubscriptions, "Search", "Owner", "Name", "Only", "Sort", "Order", "Offset", "Limit"),
 		on(get, "/api/v1/subscriptions/{ID}", (*call).showSubscription),
 		on(patch, "/api/v1/subscriptions/{ID}", (*call).configureSubscription),

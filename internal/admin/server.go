@@ -90,8 +90,6 @@ func serve(listener net.Listener, guard Guard, log *slog.Logger) *Server {
 		listener = tls.NewListener(limited, &tls.Config{
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.guard.Load().Certificate, nil },
 		})
-	} else if !s.loopback && guard.Login != nil {
-		log.Warn("the admin port is not on loopback and has no certificate, so its passwords cross the network unencrypted")
 	}
 	s.http = &http.Server{
 		Handler:        s,

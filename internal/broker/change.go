@@ -70,25 +70,34 @@ func (b *Broker) apply(c *change) (err error) {
 		})
 	}
 	c.noteEffects(current)
-	for _, warning := range c.warnings {
-		b.log.Warn("mind the configuration", "warning", warning)
-	}
+	b.logWarnings(c.warnings)
 	return err
 }
 
+func (b *Broker) logWarnings(warnings []string) {
+	for _, warning := range warnings {
+		b.log.Warn("mind the configuration", "warning", warning)
+	}
+}
+
+// guardsLostIn says in which ways next is open to everyone, and c is not.
+func (c *configuration) guardsLostIn(next *configuration) (lost []string) {
+	if c.catalog.policies() != nil && next.catalog.policies() == nil {
+		lost = append(lost, "no policy is left, so every client may publish and subscribe to anything")
+	}
+	if c.settings.HasLogins() && !next.settings.HasLogins() {
+		lost = append(lost, "no passwords or tokens are configured any more, so clients may connect without them")
+	}
+	if c.settings.AdminPasswordFile != "" && next.settings.AdminPasswordFile == "" {
+		lost = append(lost, "the admin port no longer needs a login")
+	}
+	return lost
+}
+
 func (c *change) noteEffects(current *configuration) {
-	switch before, after := current.catalog.policies(), c.next.catalog.policies(); {
-	case c.starting:
-	case len(before) > 0 && len(after) == 0:
-		c.warnings = append(c.warnings, "no policy is left, so every client may now publish and subscribe to anything")
-	case len(before) == 0 && len(after) > 0:
+	c.warnings = append(c.warnings, current.guardsLostIn(&c.next)...)
+	if !c.starting && current.catalog.policies() == nil && c.next.catalog.policies() != nil {
 		c.warnings = append(c.warnings, "these are the first policies, so clients may now do only what a policy grants")
-	}
-	if current.settings.HasLogins() && !c.next.settings.HasLogins() {
-		c.warnings = append(c.warnings, "no passwords or tokens are configured any more, so clients may connect without them")
-	}
-	if current.settings.AdminPasswordFile != "" && c.next.settings.AdminPasswordFile == "" {
-		c.warnings = append(c.warnings, "the admin port no longer needs a login")
 	}
 	known := map[string]bool{}
 	for _, trouble := range current.troubles {

@@ -47,10 +47,10 @@ func (b *Broker) setGuard(guard admin.Guard) {
 
 // Reload reads the settings, and every file that they name, again. It puts in
 // force all that can change while the broker runs, or nothing.
-func (b *Broker) Reload() ([]string, error) {
+func (b *Broker) Reload(consent api.Consent) ([]string, error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	warnings, err := b.reload()
+	warnings, err := b.reload(consent)
 	switch {
 	case err == nil:
 		b.log.Info("reloaded the configuration")
@@ -66,7 +66,7 @@ func (b *Broker) Reload() ([]string, error) {
 	return warnings, err
 }
 
-func (b *Broker) reload() ([]string, error) {
+func (b *Broker) reload(consent api.Consent) ([]string, error) {
 	current := b.configuration.Load()
 	wanted, err := b.load()
 	if err != nil {
@@ -89,12 +89,18 @@ func (b *Broker) reload() ([]string, error) {
 	}
 	var warnings []string
 	next.catalog, warnings = current.catalog.withFile(next.settings.Objects)
+	// A file that is empty or half written is valid, and must not open the broker.
+	if lost := current.guardsLostIn(&next); lost != nil && !consent.AllowEveryone {
+		return nil, api.Errorf(api.NotAllowed, "after this reload, %s; to accept that, POST /api/v1/reload?AllowEveryone=true, or restart",
+			strings.Join(lost, "; and "))
+	}
 	if next.catalog, err = b.withoutEmptyLeavers(next.catalog, current.catalog.byKey()); err != nil {
 		return nil, err
 	}
 	commit := func() {
 		commitListeners()
 		b.setGuard(guard)
+		b.logWarnings(next.settings.Warnings())
 	}
 	return b.applyDurably(&change{next: next, commit: commit, warnings: append(warnings, restartWarning(next.needRestart)...)})
 }
@@ -134,5 +140,6 @@ func (b *Broker) configure(settings config.Settings, logins *access.Logins, stor
 	next, warnings := stored.withFile(settings.Objects)
 	c := &change{next: configuration{settings: settings, logins: logins, catalog: next}, warnings: warnings, starting: true}
 	b.installRules(&c.next)
+	b.logWarnings(settings.Warnings())
 	return c
 }

@@ -78,7 +78,11 @@ func TestAdminReloadSaysWhenLoginsGo(t *testing.T) {
 		t.Error("a client got in without a login")
 	}
 	o.AdminUser, o.AdminPassword = "root", "secret"
-	o.reload("", "clients may connect without", "no longer needs a login")
+	for _, rest := range []string{"admin_password_file = '" + admins + "'", "password_file = '" + users + "'", ""} {
+		rig.WriteFile(t, o.Config, rest)
+		o.expect("POST /api/v1/reload", 400, "CWLNA0372", "AllowEveryone")
+	}
+	o.change("POST /api/v1/reload?AllowEveryone=true", "clients may connect without", "no longer needs a login")
 }
 
 func TestAdminTLSFollowsAReload(t *testing.T) {

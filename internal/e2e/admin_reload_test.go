@@ -69,7 +69,37 @@ func TestAdminReloadReachesWhatIsLive(t *testing.T) {
 	if p := c.Expect(packets.PUBLISH); p.Props.MessageExpiry == nil || o.detail("t").Options.MaxMessages != 9 {
 		t.Errorf("got %v and %+v", p, o.detail("t"))
 	}
-	o.reload("", "every client may")
+}
+
+func TestAdminReloadKeepsTheLastPolicyUnlessToldOtherwise(t *testing.T) {
+	o := operate(t, onlyTopicFile("open"))
+	rig.WriteFile(t, o.Config, "")
+	o.Signal(syscall.SIGHUP)
+	o.WaitLog("ERROR", "reload", "no policy", "AllowEveryone")
+	o.expect("POST /api/v1/reload", 400, "CWLNA0372", "no policy")
+	if o.mayPublish("closed") {
+		t.Error("an emptied file opened the broker")
+	}
+	if o.change("POST /api/v1/reload?AllowEveryone=true", "every client may"); !o.mayPublish("closed") {
+		t.Error("the policy is still in force")
+	}
+}
+
+func TestAdminLogsWhatIsUnwise(t *testing.T) {
+	o := operate(t, grantTopic("ann", "first", "Publish"))
+	o.WaitLog("WARN", "first", "grants nothing")
+	o.reload(grantTopic("ann", "second", "Publish"))
+	o.WaitLog("WARN", "second", "grants nothing")
+}
+
+func TestAdminSubscriptionThatIsNewAtAStartGetsItsWills(t *testing.T) {
+	o := operate(t, "")
+	o.Connect(rig.Connect{ID: "device", Will: new(rig.Message("jobs/gone", 1, "will"))})
+	o.park("synced", "other")
+	o.Kill()
+	rig.WriteFile(t, o.Config, workersFile)
+	o.Restart()
+	o.awaitBacklog("/workers/jobs/#", 1)
 }
 
 func TestAdminReloadNamesWhatNeedsARestart(t *testing.T) {

@@ -114,5 +114,5 @@ const (
 	Undeclared Source = "undeclared"
 )
 
-// Consent is what a request to delete an Object agrees to beyond that.
+// Consent is what a request to reload, or to delete an Object, agrees to beyond that.
 type Consent struct{ DiscardSharers, AllowEveryone bool }

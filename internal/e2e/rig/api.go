@@ -32,7 +32,7 @@ func WriteFile(t testing.TB, path, text string) string {
 func (b *Broker) Reload(text string) {
 	b.t.Helper()
 	WriteFile(b.t, b.Config, text)
-	b.MustAPI(http.MethodPost, "/api/v1/reload", "", nil)
+	b.MustAPI(http.MethodPost, "/api/v1/reload?AllowEveryone=true", "", nil)
 }
 
 // API sends a request to the admin port. The path goes as it is written.
