@@ -112,6 +112,13 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 	if err := b.apply(first); err != nil {
 		return err
 	}
+	// Wills are due only now, so that the subscriptions which this start declares get them.
+	if err := b.settle(); err != nil {
+		return err
+	}
+	if err := b.onEveryLoop(func(i int) { b.mqtt.Hub(i).StartClocks() }); err != nil {
+		return err
+	}
 	if b.cluster != nil {
 		if err := b.cluster.Join(b.mqtt); err != nil {
 			return err

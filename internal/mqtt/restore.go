@@ -137,8 +137,7 @@ func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, size int) {
 	}
 }
 
-// Finish gives the sessions their subscriptions, and starts their clocks. For
-// those that were connected when the broker died, the clocks start now.
+// Finish gives the sessions their subscriptions; Hub.StartClocks must follow.
 // After a repair it keeps the subscriptions whose sessions are gone, and
 // reports whether some still wait for a member.
 func (r *Restorer) Finish(repaired bool) (orphans bool) {
@@ -160,14 +159,19 @@ func (r *Restorer) Finish(repaired bool) (orphans bool) {
 	for _, s := range r.ended {
 		s.groundFlights(true)
 	}
-	for _, s := range r.sessions {
+	return orphans
+}
+
+// StartClocks publishes the restored wills and ends the restored sessions that are due, before any
+// client comes. For those that were connected when the broker died, the clocks start now.
+func (h *Hub) StartClocks() {
+	for _, s := range h.sessions {
 		if s.leftAt == 0 {
 			s.goOffline()
 		} else {
 			s.Fire()
 		}
 	}
-	return orphans
 }
 
 // adopt gives an unshared subscription back to its client. Its options are not
