@@ -63,8 +63,9 @@ func (c *conn) checkUserID(userID []byte, properties wire.Map) *wire.Error {
 }
 
 // Reauthorize ends the connections and links that the gate's rules no longer
-// allow. Durable subscriptions stay, with their backlogs.
-func (h *Hub) Reauthorize() {
+// allow. Durable subscriptions stay, with their backlogs. The loop may take
+// turns during each call of between.
+func (h *Hub) Reauthorize(between func()) {
 	for c := range h.conns {
 		if err := h.checkLogin(c.rights); err != nil {
 			c.expel(err)
@@ -73,6 +74,7 @@ func (h *Hub) Reauthorize() {
 		for _, s := range c.sessions {
 			s.reauthorize()
 		}
+		between()
 	}
 }
 

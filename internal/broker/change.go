@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
@@ -63,15 +64,30 @@ func (b *Broker) apply(c *change) (err error) {
 		if !c.starting {
 			b.installRules(&c.next)
 		}
-		err = b.onEveryLoop(func(i int) {
-			b.engine.Loop(i).ApplyPolicies(b.gate.PolicyTerms)
-			b.mqtt.Hub(i).Reauthorize()
-			b.amqp.Hub(i).Reauthorize()
-		})
+		err = b.reauthorize()
 	}
 	c.noteEffects(current)
 	b.logWarnings(c.warnings)
 	return err
+}
+
+// reauthorizeStep is how long a loop checks clients before it serves them again.
+const reauthorizeStep = 5 * time.Millisecond
+
+func (b *Broker) reauthorize() error {
+	for i := range b.loops {
+		step := inSteps(reauthorizeStep, func(between func()) {
+			b.engine.Loop(i).ApplyPolicies(b.gate.PolicyTerms)
+			b.mqtt.Hub(i).Reauthorize(between)
+			b.amqp.Hub(i).Reauthorize(between)
+		})
+		for more := true; more; {
+			if err := b.onLoop(i, func() error { more = step(); return nil }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (b *Broker) logWarnings(warnings []string) {

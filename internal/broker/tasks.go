@@ -1,6 +1,11 @@
 package broker
 
-import "github.com/rotamq/rota/internal/admin/api"
+import (
+	"iter"
+	"time"
+
+	"github.com/rotamq/rota/internal/admin/api"
+)
 
 var errStopped = api.Errorf(api.Unavailable, "the broker is stopping")
 
@@ -44,6 +49,26 @@ func (b *Broker) onEveryLoop(task func(index int)) error {
 		}
 	}
 	return nil
+}
+
+// inSteps returns a function that runs work until it calls between after at least
+// length, and reports whether more is left. One loop must call it until none is.
+func inSteps(length time.Duration, work func(between func())) (step func() (more bool)) {
+	var next func() (struct{}, bool)
+	var began time.Time
+	return func() bool {
+		if began = time.Now(); next == nil {
+			next, _ = iter.Pull(func(yield func(struct{}) bool) {
+				work(func() {
+					if time.Since(began) >= length {
+						yield(struct{}{})
+					}
+				})
+			})
+		}
+		_, more := next()
+		return more
+	}
 }
 
 type commitFunc func()

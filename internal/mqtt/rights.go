@@ -46,12 +46,14 @@ func (s *session) setOwner(user string) {
 
 // Reauthorize holds the connected clients to the rules now in force. The other
 // sessions are checked when they resume, and their wills when they are due.
-func (h *Hub) Reauthorize() {
+// The loop may take turns during each call of between.
+func (h *Hub) Reauthorize(between func()) {
 	for _, s := range h.sessions {
 		if c := s.conn; c != nil {
 			if refusal := s.reauthorize(); refusal != nil {
 				c.expel(refusal)
 			}
+			between()
 		}
 	}
 }
