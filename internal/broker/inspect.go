@@ -113,7 +113,7 @@ func (b *Broker) Subscription(id string) (api.SubscriptionDetail, error) {
 		return api.SubscriptionDetail{}, err
 	}
 	slices.Sort(members)
-	row := describe(&info, b.store.QueueStats()[info.Queue], time.Now())
+	row := describe(&info, b.store.StatsOfQueue(info.Queue), time.Now())
 	row.ID = id
 	terms := info.Terms.Or(engine.Terms{Dispatch: engine.RoundRobin, IdleExpiry: engine.Unlimited, MaxDeliveries: engine.Unlimited})
 	if terms.MaxMessages = cmp.Or(info.MaxMessages, engine.Unlimited); row.Durable && terms.MaxMessages > 0 {

@@ -39,13 +39,28 @@ func (s *Store) QueueStats() map[uint64]QueueStats {
 	p.mu.Unlock()
 	all := make(map[uint64]QueueStats, len(queues))
 	for _, q := range queues {
-		stats := QueueStats{Backlog: q.backlog, BacklogHigh: q.high, Appended: q.appended}
-		if q.backlog > 0 {
-			stats.Oldest = time.UnixMilli(times.timeOf(q.oldest))
-		}
-		all[q.id] = stats
+		all[q.id] = q.stats(times)
 	}
 	return all
+}
+
+// StatsOfQueue is QueueStats for one queue, without the copy. It is zero for one that is missing.
+func (s *Store) StatsOfQueue(id uint64) QueueStats {
+	p := &s.published
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.IndexFunc(p.queues, func(q queueFigures) bool { return q.id == id }); i >= 0 {
+		return p.queues[i].stats(p.timeline)
+	}
+	return QueueStats{}
+}
+
+func (q queueFigures) stats(times timeline) QueueStats {
+	stats := QueueStats{Backlog: q.backlog, BacklogHigh: q.high, Appended: q.appended}
+	if q.backlog > 0 {
+		stats.Oldest = time.UnixMilli(times.timeOf(q.oldest))
+	}
+	return stats
 }
 
 // Watch has the store keep a queue's backlog in gauge, in place of any earlier
