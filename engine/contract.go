@@ -123,7 +123,8 @@ func (s *subscription) watchDepth() {
 }
 
 // ApplyPolicies gives this loop's subscriptions the terms that their policies
-// now have. The changes are durable with the next Ticket.
+// now have. One whose policy is gone keeps its terms until Member.Adopt. The
+// changes are durable with the next Ticket.
 func (l *Loop) ApplyPolicies(find func(name string) (Terms, bool)) {
 	for _, s := range l.all {
 		if s == nil || s.contract.Load() == nil {
@@ -131,12 +132,23 @@ func (l *Loop) ApplyPolicies(find func(name string) (Terms, bool)) {
 		}
 		unlock := s.lock()
 		if own, policy := s.sources(); policy.Name != "" && !s.ended.Load() {
-			terms, exists := find(policy.Name)
-			if policy.Terms = terms; !exists {
-				policy = Policy{}
+			if terms, exists := find(policy.Name); exists {
+				policy.Terms = terms
+			} else {
+				policy.Name = ""
 			}
 			l.amend(s, own, policy)
 		}
 		unlock()
+	}
+}
+
+// Adopt gives the subscription the policy that now allows the member, which may
+// be none, unless it has one. The change is durable with the next Ticket.
+func (m *Member) Adopt(policy Policy) {
+	s := m.sub
+	defer s.lock()()
+	if own, old := s.sources(); old.Name == "" && !s.ended.Load() {
+		m.consumer.loop.amend(s, own, policy)
 	}
 }

@@ -62,7 +62,7 @@ func (l *Loop) newSubscription(d definition) *subscription {
 	if s.sieve = newSieve(d); l.cluster != nil {
 		s.joinCluster(d)
 	}
-	if d.Terms != (Terms{}) || d.Policy.Name != "" {
+	if d.Terms != (Terms{}) || d.Policy != (Policy{}) {
 		l.sign(s, d.Terms, d.Policy)
 	}
 	l.generations++

@@ -27,6 +27,8 @@ func (l *Loop) Declare(spec Spec) error {
 	if err := l.upgrade(s, spec); err != nil {
 		return err
 	}
+	// No member may come to do it, as one does that makes a group durable.
+	l.call(s.loop, s.becomeDurable)
 	if !s.group.administrative {
 		l.setAdministrative(s, true)
 	}

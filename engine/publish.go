@@ -149,6 +149,8 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 	for _, s := range matches {
 		switch durable := s.queue.Load() != 0; {
 		case !durable && !s.full.Load() || l.excludes(s, from.ClientID, m):
+		case s.turnsAway() && m.notice:
+			// Whoever collects notices must not be able to turn publishers away.
 		case s.turnsAway():
 			l.stats.Refused++
 			s.refusals.Add(1)
@@ -195,6 +197,9 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, how a
 	l.stats.Published++
 	if len(matches) == 0 && unheard(m) {
 		m, matches = l.makeNotice(m, Notice{Reason: reasonNoSubscriber})
+		if how == admitted {
+			how = replacement
+		}
 	}
 	l.recipients = l.recipients[:0]
 	for _, s := range matches {

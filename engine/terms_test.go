@@ -69,3 +69,49 @@ func TestJoinerMustAgreeWithTheTermsInForce(t *testing.T) {
 		w.expect(agrees && err == nil || !agrees && errors.Is(err, engine.ErrTermsMismatch), "%+v: %v", stated, err)
 	}
 }
+
+func TestSubscriptionFollowsARenamedPolicy(t *testing.T) {
+	w := newWorld(t, 1)
+	spec := namedSpec("pool", engine.Terms{})
+	spec.Policy = engine.Policy{Name: "old", Terms: engine.Terms{MaxMessages: 2}}
+	m := w.newClient(0, true, 1).join(spec, engine.MemberOptions{})
+	renamed := engine.Policy{Name: "new", Terms: engine.Terms{MaxMessages: 3}}
+	m.Adopt(renamed)
+	w.expect(m.Spec().Policy == spec.Policy, "it left its policy for %+v", m.Spec().Policy)
+	w.hosts[0].ApplyPolicies(func(string) (engine.Terms, bool) { return engine.Terms{}, false })
+	w.expect(m.Spec().Policy == engine.Policy{Terms: spec.Policy.Terms}, "without its policy it has %+v", m.Spec().Policy)
+	m.Adopt(renamed)
+	w.expect(m.Spec().Policy == renamed, "it has %+v", m.Spec().Policy)
+}
+
+func TestDeclaringALiveGroupKeepsItRunning(t *testing.T) {
+	w := newWorld(t, 2)
+	c := w.newClient(0, false, 1)
+	m := c.share("t")
+	c.publish(3, "t", 1)
+	w.settle()
+	spec := m.sub.spec
+	spec.Durable = true
+	w.hosts[1].Wake()
+	w.expect(w.hosts[1].Declare(spec) == nil, "cannot declare it")
+	w.settle()
+	w.expect(len(w.store.holds) == 3, "%d of its messages are stored", len(w.store.holds))
+	m.sub.queue = m.Queue()
+	c.publish(3, "t", 1)
+	w.drain(c)
+	w.expect(len(c.got) == 6, "got %v", c.numbers())
+}
+
+func TestFullCollectorOfNoticesTurnsNoPublisherAway(t *testing.T) {
+	w := newWorld(t, 1)
+	h, spec := w.hosts[0], deadLetters
+	spec.Terms = engine.Terms{MaxMessages: 1, Overflow: engine.RejectNew}
+	w.expect(h.Declare(spec) == nil, "cannot declare it")
+	for range 3 {
+		status, _ := h.Publish(&engine.Publisher{}, &engine.Message{Topic: []byte("t"), QoS: 1, Notify: engine.Yes})
+		w.expect(status == engine.Unmatched, "status %d", status)
+		h.Wake()
+		w.settle()
+	}
+	w.expect(w.stats().Dropped[engine.DropQueueFull] == 2, "the drops are %v", w.stats().Dropped)
+}
