@@ -22,6 +22,10 @@ const (
 	logMagic   = "rotaraf1"
 	saltSize   = 8
 	headerSize = 24
+
+	// A log has one of these names until it is whole.
+	compactedName = "log.compacted"
+	restartedName = "log.restarted"
 )
 
 var little = binary.LittleEndian
@@ -144,6 +148,10 @@ func (l *logFile) append(r record) error {
 	if err != nil {
 		return err
 	}
+	return l.write(data)
+}
+
+func (l *logFile) write(data []byte) error {
 	if _, err := l.file.WriteAt(data, l.size); err != nil {
 		return err
 	}
@@ -151,24 +159,21 @@ func (l *logFile) append(r record) error {
 	return l.file.Sync()
 }
 
-// rewrite replaces the whole log by one record.
-func (l *logFile) rewrite(r record) error {
+// create starts a log under another name than logName.
+func (l *logFile) create(name string, first record) error {
 	start := append([]byte(logMagic), make([]byte, saltSize)...)
 	rand.Read(start[len(logMagic):])
-	l.salt, l.size = little.Uint64(start[len(logMagic):]), 0
-	data, err := l.encode(start, r)
+	l.salt = little.Uint64(start[len(logMagic):])
+	data, err := l.encode(start, first)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(l.close(), WriteFile(l.dir, logName, data)); err != nil {
+	file, err := l.dir.Create(name)
+	if err != nil {
 		return err
 	}
-	l.base, l.size = int64(len(data)), int64(len(data))
-	file, err := l.dir.Open(logName)
-	if err == nil {
-		l.file = file
-	}
-	return err
+	l.file, l.base = file, int64(len(data))
+	return l.write(data)
 }
 
 func (l *logFile) close() error {
@@ -177,20 +182,4 @@ func (l *logFile) close() error {
 		return nil
 	}
 	return file.Close()
-}
-
-// WriteFile replaces a file, durably and all at once.
-func WriteFile(dir disk.Dir, name string, data []byte) error {
-	file, err := dir.Create(name + ".new")
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteAt(data, 0)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := dir.Rename(name+".new", name); err != nil {
-		return err
-	}
-	return dir.Sync()
 }

@@ -4,11 +4,9 @@
 package consensus
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"slices"
 	"time"
 
@@ -22,16 +20,17 @@ import (
 // TickInterval is the time between calls of Tick.
 const TickInterval = 100 * time.Millisecond
 
-const (
-	// electionTicks without a leader, or up to twice that, start an election.
-	electionTicks = 10
-	defaultGrowth = 16 << 20
-)
+// electionTicks without a leader, or up to twice that, start an election.
+const electionTicks = 10
+
+// entryOverhead is what an entry takes in memory beyond its data.
+const entryOverhead = 128
 
 // A Machine is the state that a group replicates. An error stops the replica.
 type Machine interface {
 	Apply(entry []byte) error
-	Snapshot() []byte
+	// Snapshot fixes the state quickly, for any goroutine to encode later.
+	Snapshot() (encode func() []byte)
 	// Restore replaces the state. A new group's snapshot is empty.
 	Restore(snapshot []byte) error
 }
@@ -43,10 +42,12 @@ type Options struct {
 	Machine Machine
 	// Fresh starts from an empty log, whatever Dir has. Otherwise it must have one.
 	Fresh bool
-	// Send may lose a message, and says so if it knows. SendSnapshot must be
-	// followed by a call of SnapshotSent.
+	// Send may lose a message, and says so if it knows. SendSnapshot should
+	// encode in the background, and must be followed by a call of SnapshotSent.
 	Send         func(to uint64, message []byte) bool
-	SendSnapshot func(to uint64, message []byte)
+	SendSnapshot func(to uint64, encode func() ([]byte, error))
+	// Background runs slow work apart. A Flush should follow it before long.
+	Background func(work func())
 	// Growth is how many bytes the log may gain, or the size of its snapshot
 	// if that is more, before a new snapshot replaces it. 0 is 16 MiB.
 	Growth int64
@@ -62,25 +63,19 @@ type Replica struct {
 	state   *raftpb.HardState
 	members *raftpb.ConfState // as of applied
 	applied uint64
-	// compacted is where the last compaction found applied. Memory keeps the
-	// entries since the one before, for followers that are a little behind.
-	compacted uint64
-}
 
-// storage makes a snapshot when one is asked for, so that none lies in memory.
-type storage struct {
-	*raft.MemoryStorage
-	replica *Replica
+	frozen     map[uint64]func() []byte // by index, the snapshots that are about to be sent
+	compaction *compaction              // or nil
+	mark       uint64                   // the index up to which memory is trimmed next
+	sinceMark  int64                    // bytes applied
 }
-
-func (s storage) Snapshot() (*raftpb.Snapshot, error) { return s.replica.snapshot() }
 
 // Open recovers a replica. A fresh one waits to hear from a leader.
 func Open(options Options) (_ *Replica, err error) {
-	r := &Replica{options: options, memory: raft.NewMemoryStorage(), members: new(raftpb.ConfState)}
+	r := &Replica{options: options, memory: raft.NewMemoryStorage(), members: new(raftpb.ConfState), frozen: map[uint64]func() []byte{}}
 	if options.Fresh {
-		r.log = &logFile{dir: options.Dir}
-		err = r.log.rewrite(record{})
+		r.log = new(logFile)
+		err = r.restartLog(record{})
 	} else {
 		r.log, err = openLog(options.Dir, r.remember)
 	}
@@ -115,7 +110,7 @@ func (r *Replica) Found(voters []uint64) error {
 			Index: new(uint64(1)), Term: new(uint64(1)), ConfState: &raftpb.ConfState{Voters: voters},
 		}},
 	}
-	if err := r.log.rewrite(first); err != nil {
+	if err := r.restartLog(first); err != nil {
 		return err
 	}
 	if err := r.remember(first); err != nil {
@@ -134,7 +129,7 @@ func (r *Replica) remember(saved record) error {
 		if err := r.memory.ApplySnapshot(&raftpb.Snapshot{Metadata: about}); err != nil {
 			return err
 		}
-		r.members, r.applied, r.compacted = about.GetConfState(), about.GetIndex(), about.GetIndex()
+		r.members, r.applied = about.GetConfState(), about.GetIndex()
 		if err := r.options.Machine.Restore(saved.snapshot.Data); err != nil {
 			return err
 		}
@@ -225,10 +220,8 @@ func (r *Replica) Flush() error {
 			r.node.ReportUnreachable(id)
 		}
 	}
-	if r.log.size-r.log.base > max(r.log.base, cmp.Or(r.options.Growth, defaultGrowth)) && r.applied > r.compacted {
-		return r.compact()
-	}
-	return nil
+	clear(r.frozen)
+	return r.trim()
 }
 
 // save leaves a mere change of the commit index for the next record, unless it
@@ -241,7 +234,7 @@ func (r *Replica) save(ready raft.Ready) (err error) {
 	switch {
 	case !raft.IsEmptySnap(ready.Snapshot):
 		saved.snapshot = ready.Snapshot
-		err = r.log.rewrite(saved)
+		err = r.restartLog(saved)
 	case ready.MustSync || slices.ContainsFunc(ready.CommittedEntries, changesMembers):
 		err = r.log.append(saved)
 	}
@@ -255,12 +248,11 @@ func changesMembers(entry *raftpb.Entry) bool { return entry.GetType() == raftpb
 
 func (r *Replica) send(messages []*raftpb.Message) (unreachable []uint64, _ error) {
 	for _, m := range messages {
-		switch encoded, err := proto.Marshal(m); {
-		case err != nil:
+		if m.GetType() == raftpb.MsgSnap {
+			r.sendSnapshot(m)
+		} else if encoded, err := proto.Marshal(m); err != nil {
 			return nil, err
-		case m.GetType() == raftpb.MsgSnap:
-			r.options.SendSnapshot(m.GetTo(), encoded)
-		case !r.options.Send(m.GetTo(), encoded):
+		} else if !r.options.Send(m.GetTo(), encoded) {
 			unreachable = append(unreachable, m.GetTo())
 		}
 	}
@@ -269,6 +261,7 @@ func (r *Replica) send(messages []*raftpb.Message) (unreachable []uint64, _ erro
 
 func (r *Replica) apply(entry *raftpb.Entry) error {
 	r.applied = entry.GetIndex()
+	r.sinceMark += int64(entryOverhead + len(entry.Data))
 	if changesMembers(entry) {
 		change := new(raftpb.ConfChange)
 		if err := proto.Unmarshal(entry.Data, change); err != nil {
@@ -281,28 +274,10 @@ func (r *Replica) apply(entry *raftpb.Entry) error {
 	return nil
 }
 
-func (r *Replica) snapshot() (*raftpb.Snapshot, error) {
-	term, err := r.memory.Term(r.applied)
-	about := &raftpb.SnapshotMetadata{Index: new(r.applied), Term: &term, ConfState: r.members}
-	return &raftpb.Snapshot{Metadata: about, Data: r.options.Machine.Snapshot()}, err
+// Close writes nothing: what had to be saved has been. It waits for work in the background.
+func (r *Replica) Close() (err error) {
+	if c := r.compaction; c != nil {
+		err = errors.Join(<-c.done, c.next.close())
+	}
+	return errors.Join(err, r.log.close())
 }
-
-func (r *Replica) compact() (err error) {
-	saved := record{state: r.state}
-	if saved.snapshot, err = r.snapshot(); err != nil {
-		return err
-	}
-	if last, _ := r.memory.LastIndex(); last > r.applied {
-		if saved.entries, err = r.memory.Entries(r.applied+1, last+1, math.MaxUint64); err != nil {
-			return err
-		}
-	}
-	if err := r.memory.Compact(r.compacted); err != nil && !errors.Is(err, raft.ErrCompacted) {
-		return err
-	}
-	r.compacted = r.applied
-	return r.log.rewrite(saved)
-}
-
-// Close writes nothing: what had to be saved has been.
-func (r *Replica) Close() error { return r.log.close() }

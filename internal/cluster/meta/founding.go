@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"slices"
 
-	"github.com/rotamq/rota/internal/cluster/consensus"
 	"github.com/rotamq/rota/internal/store/disk"
 )
 
@@ -50,9 +50,19 @@ func readCharter(dir disk.Dir) (c charter, _ error) {
 	return c, nil
 }
 
+func writeCharter(dir disk.Dir, c charter) error {
+	file, err := dir.Create(charterName + ".new")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(io.NewOffsetWriter(file, 0)).Encode(c), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return errors.Join(dir.Rename(charterName+".new", charterName), dir.Sync())
+}
+
 func (g *Group) setCharter(c charter) error {
-	data, _ := json.Marshal(c) // it has only numbers and text
-	if err := consensus.WriteFile(g.dir, charterName, data); err != nil {
+	if err := writeCharter(g.dir, c); err != nil {
 		return err
 	}
 	if g.charter = c; c.founded() {

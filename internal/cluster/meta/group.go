@@ -7,6 +7,7 @@ package meta
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -52,9 +53,11 @@ type Member struct {
 
 // A network may lose, repeat and reorder messages.
 type network interface {
+	// background runs work apart from the group's goroutine.
+	background(work func())
 	post(to uint64, message []byte) bool
 	// stream is for a message of any size. It calls done on any goroutine.
-	stream(to uint64, message []byte, done func(arrived bool))
+	stream(to uint64, encode func() ([]byte, error), done func(arrived bool))
 }
 
 // A Group is one node's part in the metadata group.
@@ -121,12 +124,8 @@ func (g *Group) recover(n network, hooks Hooks, growth int64) (err error) {
 	g.network, g.hooks = n, hooks
 	g.replica, err = consensus.Open(consensus.Options{
 		ID: g.self.ID, Dir: g.dir, Machine: &g.state, Fresh: !g.charter.founded(), Growth: growth, Log: g.log,
-		Send: func(to uint64, message []byte) bool { return g.post(to, kindRaft, g.charter.Cluster, message) },
-		SendSnapshot: func(to uint64, message []byte) {
-			n.stream(to, envelope(kindRaft, g.charter.Cluster, message), func(arrived bool) {
-				g.do(func() { g.replica.SnapshotSent(to, arrived) })
-			})
-		},
+		Send:         func(to uint64, message []byte) bool { return g.post(to, kindRaft, g.charter.Cluster, message) },
+		SendSnapshot: g.sendSnapshot, Background: n.background,
 	})
 	if err != nil {
 		return err
@@ -135,6 +134,18 @@ func (g *Group) recover(n network, hooks Hooks, growth int64) (err error) {
 		return errors.Join(errors.New("the Raft log is from a later run than the node's identity"), g.replica.Close())
 	}
 	return nil
+}
+
+func (g *Group) sendSnapshot(to uint64, encode func() ([]byte, error)) {
+	g.network.stream(to, func() ([]byte, error) {
+		message, err := encode()
+		return envelope(kindRaft, g.Founded(), message), err
+	}, func(arrived bool) {
+		if !arrived {
+			g.quiet.Warn("could not send the cluster's metadata to a node, and will try again", "node", fmt.Sprintf("%016x", to))
+		}
+		g.do(func() { g.replica.SnapshotSent(to, arrived) })
+	})
 }
 
 // Founded returns the ID of the cluster that this node belongs to, or 0.

@@ -105,13 +105,15 @@ func (g *Group) run() (err error) {
 		if err := g.turn(); err != nil {
 			return err
 		}
-		if g.batch.resigns && g.batch.entry == nil {
-			if g.replica.Status().Leader != g.self.ID || !handingOver && !g.replica.HandOver() {
+		resigned := g.batch.resigns && g.batch.entry == nil
+		if resigned && g.replica.Status().Leader != g.self.ID {
+			return nil
+		}
+		if resigned && !handingOver {
+			if handingOver = g.replica.HandOver(); !handingOver {
 				return nil
-			} else if !handingOver {
-				handingOver = true
-				continue
 			}
+			g.wake()
 		}
 		select {
 		case <-g.ctx.Done():
@@ -157,20 +159,30 @@ type meshNetwork struct {
 
 func (n meshNetwork) post(to uint64, message []byte) bool { return n.mesh.Post(to, service, message) }
 
-// stream sends a length and the message, and waits for a byte in answer.
-func (n meshNetwork) stream(to uint64, message []byte, done func(arrived bool)) {
-	n.running.Go(func() {
-		ctx, cancel := context.WithTimeout(n.ctx, streamTime)
-		defer cancel()
-		stream, err := n.mesh.Open(ctx, to, service)
-		if err == nil {
-			context.AfterFunc(ctx, func() { _ = stream.Close() })
-			if _, err = (&net.Buffers{little.AppendUint64(nil, uint64(len(message))), message}).WriteTo(stream); err == nil {
-				_, err = io.ReadFull(stream, make([]byte, 1))
-			}
-		}
-		done(err == nil)
-	})
+func (n meshNetwork) background(work func()) { n.running.Go(work) }
+
+func (n meshNetwork) stream(to uint64, encode func() ([]byte, error), done func(arrived bool)) {
+	n.background(func() { done(n.send(to, encode) == nil) })
+}
+
+// send writes a length and the message, and waits for a byte in answer.
+func (n meshNetwork) send(to uint64, encode func() ([]byte, error)) error {
+	ctx, cancel := context.WithTimeout(n.ctx, streamTime)
+	defer cancel()
+	stream, err := n.mesh.Open(ctx, to, service)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = stream.Close() })
+	message, err := encode()
+	if err != nil {
+		return err
+	}
+	if _, err := (&net.Buffers{little.AppendUint64(nil, uint64(len(message))), message}).WriteTo(stream); err != nil {
+		return err
+	}
+	_, err = io.ReadFull(stream, make([]byte, 1))
+	return err
 }
 
 func (g *Group) receiveStream(from uint64, stream net.Conn) {

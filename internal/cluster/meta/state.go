@@ -2,6 +2,7 @@ package meta
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
 	"github.com/rotamq/rota/engine"
@@ -157,9 +158,17 @@ func (s *state) sweep(now int64) {
 	}
 }
 
-// Snapshot implements consensus.Machine.
-func (s *state) Snapshot() []byte {
-	var e encoder
+// Snapshot implements consensus.Machine. What the maps hold is replaced, never changed.
+func (s *state) Snapshot() (encode func() []byte) {
+	return (&state{nodes: maps.Clone(s.nodes), holders: maps.Clone(s.holders), retained: maps.Clone(s.retained), bytes: s.bytes}).encode
+}
+
+func (s *state) encode() []byte {
+	size := s.bytes
+	for _, value := range s.retained {
+		size += len(value.Data)
+	}
+	e := make(encoder, 0, size)
 	for id, node := range s.nodes {
 		e.numbers(opNode, id, node.born, node.batch, bit(node.leased))
 		e.text(node.name)
