@@ -210,3 +210,25 @@ func TestClusterPublishesTheWillsOfANodeThatHasGone(t *testing.T) {
 	awaitWill("killed")
 	wantEqual(t, "the will of a client that said goodbye", seen["never"], false)
 }
+
+func TestClusterRefusesANodeThatWasFoundedApart(t *testing.T) {
+	t.Parallel()
+	ours := rig.StartCluster(t, 1).Nodes[0]
+	theirs := rig.StartCluster(t, 1, "--node", "stray").Nodes[0]
+	ours.Raw("").Publish(retainedMessage("whose", 1, "ours"))
+	theirs.Raw("").Publish(retainedMessage("whose", 1, "theirs"))
+	theirs.Join(ours)
+	theirs.Restart()
+	ours.WaitLog("refused a node of another cluster", "node=stray")
+	theirs.WaitLog("refused a node of another cluster", "node=n0")
+	expectRetainedOn(t, "whose", "theirs", theirs)
+	expectRetainedOn(t, "whose", "ours", ours)
+	wantEqual(t, "the links", len(ours.LogLines("cluster link up")), 0)
+
+	theirs.Stop()
+	if err := os.RemoveAll(theirs.Dir); err != nil {
+		t.Fatal(err)
+	}
+	theirs.Restart()
+	expectRetainedOn(t, "whose", "ours", theirs)
+}
