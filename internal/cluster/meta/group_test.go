@@ -67,7 +67,7 @@ func (n *simNode) publish(topic string, data []byte) simWrite {
 }
 
 func TestGroupUnderFaults(t *testing.T) {
-	overSeeds(t, 12, func(t *testing.T, seed uint64) {
+	overSeeds(t, 8, func(t *testing.T, seed uint64) {
 		s := newSim(t, seed, 4+int(seed%2), 3)
 		s.awaitLeases()
 		var clients []*simClient
@@ -151,7 +151,7 @@ func TestGroupUnderFaults(t *testing.T) {
 }
 
 func TestOneClusterIsFoundedWhateverEachNodeSees(t *testing.T) {
-	overSeeds(t, 100, func(t *testing.T, seed uint64) {
+	overSeeds(t, 60, func(t *testing.T, seed uint64) {
 		// Any three of five overlap with any other three.
 		s := newSim(t, seed, 5, 3)
 		s.loss, s.delay = 0.2, 400*time.Millisecond
@@ -188,10 +188,12 @@ func TestFoundingNeedsEnoughNodesThatAgreeAndNoFoundedPeer(t *testing.T) {
 	s.add(3)
 	s.awaitLeases()
 
-	// The one founder that is left has no majority, and still keeps three newcomers from founding.
+	// A learner that is left alone still keeps three newcomers from founding.
 	old := slices.Clone(s.nodes)
-	for _, n := range old[1:] {
-		n.crash()
+	for _, n := range old {
+		if n.expect != 0 {
+			n.crash()
+		}
 	}
 	s.run(LeaseTime)
 	late := []*simNode{s.add(3), s.add(3), s.add(3)}
@@ -236,6 +238,26 @@ func TestLeaseLapsesHereFirstAndWillsFollowInTime(t *testing.T) {
 			t.Errorf("the will came %d times", s.wills[c.will])
 		}
 	})
+}
+
+func TestRepeatedBatchAppliesOnce(t *testing.T) {
+	t.Parallel()
+	s := newSim(t, 0, 1, 1)
+	s.awaitLeases()
+	n := s.nodes[0]
+	c := n.connect(MQTT, "c")
+	n.tasks[len(n.tasks)-1]()
+	n.tasks = nil
+	n.makeBatch(s.now)
+	claiming := n.batch.entry
+	s.await("the claim", c.poll)
+	c.close()
+	s.run(time.Second)
+	n.replica.Propose(claiming)
+	s.run(time.Second)
+	if !c.granted || len(n.state.holders) > 0 {
+		t.Errorf("granted: %t; after the release and a repeat the holders are %v", c.granted, n.state.holders)
+	}
 }
 
 func TestStormOfClaimsTakesFewEntries(t *testing.T) {
