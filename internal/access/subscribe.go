@@ -56,6 +56,21 @@ func (r *Rights) Keep(spec engine.Spec) (guarded bool, err error) {
 	return guarded, err
 }
 
+// KeepMember is Keep for a member's subscription. If that has lost its policy,
+// or never had one, it takes the one that allows the client now.
+func (r *Rights) KeepMember(member *engine.Member) error {
+	spec := member.Spec()
+	if _, err := r.Keep(spec); err != nil || spec.Policy.Name != "" {
+		return err
+	}
+	old := spec.Policy
+	spec.Policy = engine.Policy{}
+	if _, err := r.Subscribe(&spec); err == nil && spec.Policy != old {
+		member.Adopt(spec.Policy)
+	}
+	return nil
+}
+
 // Delete checks that the client may delete a durable subscription outright. Leaving one takes no right.
 func (r *Rights) Delete(key engine.Key) error {
 	if err := r.Revoked(); err != nil || r.rules.policies == nil || !isGlobal(key) {

@@ -110,6 +110,5 @@ func (l *consumer) recheck() *wire.Error {
 	if l.reads != nil {
 		return unauthorized(rights.CreateTemporary())
 	}
-	_, err := rights.Keep(l.member.Spec())
-	return unauthorized(err)
+	return unauthorized(rights.KeepMember(l.member))
 }

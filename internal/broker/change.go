@@ -75,9 +75,12 @@ func (b *Broker) apply(c *change) (err error) {
 const reauthorizeStep = 5 * time.Millisecond
 
 func (b *Broker) reauthorize() error {
+	// On all loops first, since a member may be on another than its group.
+	if err := b.onEveryLoop(func(i int) { b.engine.Loop(i).ApplyPolicies(b.gate.PolicyTerms) }); err != nil {
+		return err
+	}
 	for i := range b.loops {
 		step := inSteps(reauthorizeStep, func(between func()) {
-			b.engine.Loop(i).ApplyPolicies(b.gate.PolicyTerms)
 			b.mqtt.Hub(i).Reauthorize(between)
 			b.amqp.Hub(i).Reauthorize(between)
 		})

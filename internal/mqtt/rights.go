@@ -79,10 +79,7 @@ func (s *session) reauthorize() *packet.Error {
 	return nil
 }
 
-func (s *session) mayKeep(member *engine.Member) error {
-	_, err := s.conn.rights.Keep(member.Spec())
-	return err
-}
+func (s *session) mayKeep(member *engine.Member) error { return s.conn.rights.KeepMember(member) }
 
 func (c *conn) vetLater(member *engine.Member) {
 	if c.unvetted == nil {
