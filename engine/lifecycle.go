@@ -76,7 +76,9 @@ func (l *Loop) newSubscription(d definition) *subscription {
 	}
 	l.engine.stateBytes.Add(s.cost())
 	l.engine.countUser(s, 1)
-	l.stats.Subscriptions++
+	if l.stats.Subscriptions++; s.spans() {
+		l.stats.Spanning++
+	}
 	return s
 }
 
@@ -135,7 +137,9 @@ func (l *Loop) end(s *subscription) (stored bool) {
 	e.routes.Remove(s.filter, s)
 	e.stateBytes.Add(-s.cost())
 	e.countUser(s, -1)
-	l.stats.Subscriptions--
+	if l.stats.Subscriptions--; s.spans() {
+		l.stats.Spanning--
+	}
 	lingers := queue != 0 && e.hasMarks.Load()
 	if lingers {
 		l.define(s, queue)

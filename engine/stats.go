@@ -44,6 +44,7 @@ type Stats struct {
 	Dropped                        [dropReasons]uint64 // by DropReason
 
 	Subscriptions    int64
+	Spanning         int64 // of those, the parts of groups that span the cluster
 	Queued           int64 // in memory, in flight included
 	Unstored         int64 // of those, the ones in subscriptions that are not durable
 	PausedPublishers int64
@@ -54,7 +55,8 @@ func (l *Loop) Stats() Stats {
 	stats := l.stats
 	stats.PausedPublishers = int64(len(l.paused))
 	for _, s := range l.backed {
-		if s.feed == nil {
+		// What an inbox holds is still in the backlog of the node that lent it.
+		if s.feed == nil && (s.part == nil || s.part.inbox == nil) {
 			stats.Unstored += int64(s.backlog.Len())
 		}
 	}
