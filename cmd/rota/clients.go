@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -22,7 +23,7 @@ type clientsCommand struct {
 type clientsListCommand struct {
 	Search string `placeholder:"TEXT" help:"Only those with this text in the client ID, user or address."`
 	Only   string `placeholder:"STATE" help:"connected or offline."`
-	Sort   string `placeholder:"KEY" help:"ClientID (the default), User, Protocol, Address, Since or Subscriptions."`
+	Sort   string `placeholder:"KEY" help:"ClientID (the default), User, Protocol, Address, Node, Since or Subscriptions."`
 	pageFlags
 }
 
@@ -32,11 +33,11 @@ func (c *clientsListCommand) Run(ctx context.Context, parent *clientsCommand) er
 		return err
 	}
 	defer c.noteRest(len(page.Clients), page.Total)
-	return parent.print(page, func(t *table) { t.clients(page.Clients) })
+	return parent.printPartial(page, page.Gaps, func(t *table) { t.clients(page.Clients) })
 }
 
 func (t *table) clients(clients []api.Client) {
-	t.row("CLIENT ID", "USER", "PROTOCOL", "ADDRESS", "STATE", "SINCE", "SUBSCRIPTIONS")
+	t.rowOn(nodeHeading(clients, func(c api.Client) string { return c.Node }), "CLIENT ID", "USER", "PROTOCOL", "ADDRESS", "STATE", "SINCE", "SUBSCRIPTIONS")
 	for _, c := range clients {
 		state, since := "offline", ""
 		if c.Connected {
@@ -45,7 +46,7 @@ func (t *table) clients(clients []api.Client) {
 		if !c.Since.IsZero() {
 			since = c.Since.Local().Format(time.DateTime)
 		}
-		t.row(c.ClientID, c.User, c.Protocol, c.Address, state, since, c.Subscriptions)
+		t.rowOn(c.Node, c.ClientID, c.User, c.Protocol, c.Address, state, since, c.Subscriptions)
 	}
 }
 
@@ -63,13 +64,16 @@ func (c *clientsShowCommand) Run(ctx context.Context, parent *clientsCommand) er
 		return err
 	}
 	if found.Total == 0 {
-		return fmt.Errorf("there is no client %q", c.ClientID)
+		return cmp.Or(incomplete(found.Gaps), fmt.Errorf("there is no client %q", c.ClientID))
 	}
 	var owned api.SubscriptionPage
 	if err := parent.get(ctx, subscriptionsPath, url.Values{"Owner": {c.ClientID}, "Limit": {"10000"}}, &owned); err != nil {
 		return err
 	}
-	return parent.print(map[string]any{"Clients": found.Clients, "Subscriptions": owned.Subscriptions}, func(t *table) {
+	if owned.Missing == nil {
+		owned.Gaps = found.Gaps
+	}
+	return parent.printPartial(map[string]any{"Clients": found.Clients, "Subscriptions": owned.Subscriptions}, owned.Gaps, func(t *table) {
 		t.clients(found.Clients)
 		if owned.Total > 0 {
 			t.row()

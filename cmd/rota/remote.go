@@ -94,7 +94,12 @@ func (f *remoteFlags) change(ctx context.Context, method, path string, query url
 	if err := f.call(ctx, method, path, query, body, &outcome); err != nil {
 		return err
 	}
-	return f.print(outcome, func(t *table) { t.row(outcome.Message) })
+	return f.print(outcome, func(t *table) {
+		t.row(outcome.Message)
+		for _, warning := range outcome.Warnings {
+			t.row("Warning: " + warning)
+		}
+	})
 }
 
 // print writes value as JSON, or else the table that fill makes.

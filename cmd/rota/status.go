@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rotamq/rota/internal/admin/api"
@@ -21,7 +22,7 @@ func (c *statusCommand) Run(ctx context.Context) error {
 	if err := c.get(ctx, "/api/v1/figures", nil, &status.Figures); err != nil {
 		return err
 	}
-	return c.print(status, func(t *table) {
+	return c.printPartial(status, status.Figures.Gaps, func(t *table) {
 		server, f := status.Server, status.Figures
 		store := mebibytes(f.StoreBytes)
 		if f.StoreFull {
@@ -30,6 +31,9 @@ func (c *statusCommand) Run(ctx context.Context) error {
 		t.row("Server", server.Name)
 		t.row("Version", server.Version)
 		t.row("Up for", time.Duration(server.UpTimeSeconds)*time.Second)
+		if f.Nodes != nil {
+			t.row("Totals of", strings.Join(f.Nodes, ", "))
+		}
 		t.row("Clients", f.Clients)
 		t.row("Sessions", f.Sessions)
 		t.row("Subscriptions", f.Subscriptions)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ type subscriptionsCommand struct {
 type subscriptionsListCommand struct {
 	Search string `placeholder:"TEXT" help:"Only those with this text in the owner, name or filter."`
 	Only   string `placeholder:"KIND" help:"durable, non-durable, shared, administrative or backlogged."`
-	Sort   string `placeholder:"KEY" help:"Name (the default), Owner, Filter, Backlog, OldestSeconds, InFlight, Consumers, Published or Dropped."`
+	Sort   string `placeholder:"KEY" help:"Name (the default), Owner, Filter, Node, Backlog, OldestSeconds, InFlight, Consumers, Published or Dropped."`
 	pageFlags
 }
 
@@ -41,13 +42,13 @@ func (c *subscriptionsListCommand) Run(ctx context.Context, parent *subscription
 		return err
 	}
 	defer c.noteRest(len(page.Subscriptions), page.Total)
-	return parent.print(page, func(t *table) { t.subscriptions(page.Subscriptions) })
+	return parent.printPartial(page, page.Gaps, func(t *table) { t.subscriptions(page.Subscriptions) })
 }
 
 func (t *table) subscriptions(list []api.Subscription) {
-	t.row("OWNER", "NAME", "FILTER", "KIND", "CONSUMERS", "BACKLOG", "IN FLIGHT", "OLDEST", "DROPPED")
+	t.rowOn(nodeHeading(list, subscriptionNode), "OWNER", "NAME", "FILTER", "KIND", "CONSUMERS", "BACKLOG", "IN FLIGHT", "OLDEST", "DROPPED")
 	for _, s := range list {
-		t.row(s.Owner, s.Name, s.Filter, kind(s), s.Consumers, s.Backlog, s.InFlight, oldest(s), s.Dropped)
+		t.rowOn(subscriptionNode(s), s.Owner, s.Name, s.Filter, kind(s), s.Consumers, s.Backlog, s.InFlight, oldest(s), s.Dropped)
 	}
 }
 
@@ -91,7 +92,7 @@ func (a subscriptionArguments) path(ctx context.Context, f *remoteFlags) (string
 	}
 	switch len(ids) {
 	case 0:
-		return "", fmt.Errorf("%q has no subscription %q", a.Owner, a.Name)
+		return "", cmp.Or(incomplete(page.Gaps), fmt.Errorf("%q has no subscription %q", a.Owner, a.Name))
 	case 1:
 		return subscriptionsPath + "/" + url.PathEscape(ids[0]), nil
 	}
@@ -117,13 +118,16 @@ func (c *subscriptionsShowCommand) Run(ctx context.Context, parent *subscription
 	if err := parent.get(ctx, path, nil, &s); err != nil {
 		return err
 	}
-	return parent.print(s, func(t *table) {
+	return parent.printPartial(s, s.Gaps, func(t *table) {
 		t.row("ID", s.ID)
 		t.row("Owner", s.Owner)
 		t.row("Name", s.Name)
 		t.row("Filter", s.Filter)
 		t.row("Selector", s.Selector)
 		t.row("Kind", kind(s.Subscription))
+		if s.Node != "" {
+			t.row("Node", s.Node)
+		}
 		t.row("Policy", s.Policy)
 		t.row("Dispatch", s.Options.Dispatch)
 		t.row("IdleExpiry", limit(s.Options.IdleExpiry))
@@ -137,6 +141,9 @@ func (c *subscriptionsShowCommand) Run(ctx context.Context, parent *subscription
 		t.row("Rejected", s.Rejected)
 		for _, reason := range slices.Sorted(maps.Keys(s.Drops)) {
 			t.row("Dropped, "+reason, s.Drops[reason])
+		}
+		for _, part := range s.Parts {
+			t.row("On "+part.Node, fmt.Sprintf("members %d, backlog %d, in flight %d", part.Consumers, part.Backlog, part.InFlight))
 		}
 		for _, member := range s.Members {
 			t.row("Member", member)
@@ -165,7 +172,7 @@ func (c *subscriptionsPeekCommand) Run(ctx context.Context, parent *subscription
 	if err := parent.get(ctx, path+"/messages", url.Values{"Limit": {strconv.Itoa(c.Limit)}}, &reply); err != nil {
 		return err
 	}
-	return parent.print(reply, func(t *table) {
+	return parent.printPartial(reply, reply.Gaps, func(t *table) {
 		t.row("TOPIC", "QOS", "BYTES", "PAYLOAD")
 		for _, m := range reply.Messages {
 			if m.Encoding != "text" {

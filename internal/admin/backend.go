@@ -41,4 +41,6 @@ type Row struct {
 	api.Subscription
 	Policy, ConfigType                          string
 	BacklogHigh, MaxMessages, Rejected, Expired int64
+	// Remote counts those of Consumers that are on other nodes.
+	Remote int64
 }

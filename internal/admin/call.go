@@ -2,8 +2,8 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"io"
 	"mime"
 	"net/http"
@@ -24,19 +24,26 @@ type call struct {
 	*http.Request
 	server  *Server
 	backend Backend
+	nodes   *nodes // nil if the call is for this node alone
 	query   url.Values
 	invalid error // the first bad parameter that was read
 }
 
+type handler = func(*call) (any, error)
+
+func (s *Server) on(method, pattern string, handle handler, parameters ...string) route {
+	return route{method: method, pattern: pattern, handler: s.answer(handle, parameters)}
+}
+
 // answer turns a handler's result into a JSON reply, and logs each change.
-func (s *Server) answer(handler func(*call) (any, error), parameters []string) http.HandlerFunc {
+func (s *Server) answer(handle handler, parameters []string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c, err := s.newCall(r, parameters)
 		if err != nil {
 			writeError(w, err)
 			return
 		}
-		result, err := handler(c)
+		result, err := handle(c)
 		// A purge may take longer than the server allows a reply.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 		if err != nil {
@@ -79,7 +86,7 @@ func (s *Server) newCall(r *http.Request, parameters []string) (*call, error) {
 			return nil, api.Errorf(api.BadName, "unknown parameter %.100q; this route takes %s", name, strings.Join(parameters, ", "))
 		}
 	}
-	return &call{Request: r, server: s, backend: *backend, query: query}, nil
+	return &call{Request: r, server: s, backend: *backend, nodes: s.nodes.Load(), query: query}, nil
 }
 
 func (c *call) badParameter(name, want string) {
@@ -148,10 +155,7 @@ func done(message string, warnings []string, err error) (any, error) {
 }
 
 func writeError(w http.ResponseWriter, err error) {
-	code := api.Internal
-	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		code = refusal.Code
-	}
+	code := cmp.Or(codeOf(err), api.Internal)
 	if code == api.NotAuthenticated {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Rota", charset="UTF-8"`)
 	}

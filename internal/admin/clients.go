@@ -10,7 +10,8 @@ import (
 type client = api.Client
 
 func byClientID(a, b *client) int {
-	return cmp.Or(strings.Compare(a.ClientID, b.ClientID), strings.Compare(a.Protocol, b.Protocol), strings.Compare(a.Address, b.Address))
+	return cmp.Or(strings.Compare(a.ClientID, b.ClientID), strings.Compare(a.Protocol, b.Protocol),
+		strings.Compare(a.Address, b.Address), strings.Compare(a.Node, b.Node))
 }
 
 func bySince(a, b *client) int { return a.Since.Compare(b.Since) }
@@ -20,6 +21,7 @@ var clientSorts = map[string]func(a, b *client) int{
 	"User":          by(func(c *client) string { return c.User }),
 	"Protocol":      by(func(c *client) string { return c.Protocol }),
 	"Address":       by(func(c *client) string { return c.Address }),
+	"Node":          by(func(c *client) string { return c.Node }),
 	"Since":         bySince,
 	"Subscriptions": by(func(c *client) int { return c.Subscriptions }),
 }
@@ -27,19 +29,22 @@ var clientSorts = map[string]func(a, b *client) int{
 func isConnected(c *client) bool { return c.Connected }
 func isOffline(c *client) bool   { return !c.Connected }
 
-func (c *call) listClients() (any, error) {
-	p := pageOf(c, byClientID, clientSorts)
+func (c *call) clientSelection() selection[client] {
 	found, id := c.search(), c.exactly("ClientID")
-	wanted := choose(c, "Only", all, map[string]func(*client) bool{"connected": isConnected, "offline": isOffline})
-	err := c.inTurn(func() error {
-		return c.backend.Clients(func(row *client) {
-			if wanted(row) && id(row.ClientID) && found(row.ClientID, row.User, row.Address) {
-				p.offer(row)
-			}
-		})
-	})
-	return api.ClientPage{Total: p.total, Clients: p.rows()}, err
+	return selection[client]{
+		page:   pageOf(c, byClientID, clientSorts),
+		named:  func(row *client) bool { return id(row.ClientID) && found(row.ClientID, row.User, row.Address) },
+		wanted: choose(c, "Only", all, map[string]func(*client) bool{"connected": isConnected, "offline": isOffline}),
+	}
 }
+
+func (c *call) listClients() (any, error) {
+	s := c.clientSelection()
+	gaps, err := c.selectClients(s)
+	return api.ClientPage{Total: s.total, Clients: s.rows(), Gaps: gaps}, err
+}
+
+func (c *call) clientID() string { return cmp.Or(c.PathValue("ClientID"), c.query.Get("ClientID")) }
 
 func (c *call) disconnect() (any, error) {
 	return c.onClient("The client is disconnected.", c.backend.Disconnect)
@@ -50,7 +55,7 @@ func (c *call) deleteSession() (any, error) {
 }
 
 func (c *call) onClient(message string, change func(clientID string) error) (any, error) {
-	id := cmp.Or(c.PathValue("ClientID"), c.query.Get("ClientID"))
+	id := c.clientID()
 	if id == "" {
 		return nil, api.Errorf(api.Required, "ClientID is required")
 	}

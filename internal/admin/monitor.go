@@ -3,7 +3,6 @@ package admin
 import (
 	"math"
 
-	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/config"
 )
 
@@ -19,6 +18,7 @@ type amlenSubscription struct {
 	Consumers                                               int64
 	MessagingPolicy                                         string
 	ConfigType                                              string `json:",omitempty"`
+	Node                                                    string `json:",omitempty"`
 }
 
 func amlenBool(b bool) string {
@@ -43,12 +43,12 @@ func (r *Row) amlen() amlenSubscription {
 		BufferedPercent: r.percent(r.Backlog), BufferedHWMPercent: r.percent(r.BacklogHigh),
 		MaxMessages:   max(r.MaxMessages, 0),
 		PublishedMsgs: r.Published, RejectedMsgs: r.Rejected, DiscardedMsgs: r.Dropped - r.Expired, ExpiredMsgs: r.Expired,
-		Consumers: r.Consumers, MessagingPolicy: r.Policy, ConfigType: r.ConfigType,
+		Consumers: r.Consumers, MessagingPolicy: r.Policy, ConfigType: r.ConfigType, Node: r.Node,
 	}
 }
 
 var statTypes = func() map[string]func(a, b *Row) int {
-	identity := func(a, b *Row) int { return bySubscriptionName(&a.Subscription, &b.Subscription) }
+	identity := bySubscriptionName
 	types := map[string]func(a, b *Row) int{"AllUnsorted": identity}
 	for name, key := range map[string]func(a, b *Row) int{
 		"PublishedMsgs":      by(func(r *Row) int64 { return r.Published }),
@@ -66,54 +66,58 @@ var statTypes = func() map[string]func(a, b *Row) int {
 
 func (c *call) resultCount() int { return c.number("ResultCount", 25, 1, 100) }
 
-func (c *call) monitorSubscriptions() (any, error) {
-	p := page[Row]{compare: choose(c, "StatType", statTypes["PublishedMsgsHighest"], statTypes), limit: c.resultCount()}
+func (c *call) subscriptionRanking() selection[Row] {
 	name, filter, owner, policy := c.like("SubName"), c.like("TopicString"), c.like("ClientID"), c.like("MessagingPolicy")
-	wanted := choose(c, "SubType", all, map[string]func(*subscription) bool{
-		"All": all[subscription], "Durable": isDurable, "Nondurable": isNonDurable, "Admin": isAdministrative,
+	kind := choose(c, "SubType", all, map[string]func(*Row) bool{
+		"All": all[Row], "Durable": isDurable, "Nondurable": isNonDurable, "Admin": isAdministrative,
 	})
-	err := c.inTurn(func() error {
-		return c.backend.Subscriptions(c.Context(), func(r *Row) {
-			if wanted(&r.Subscription) && name(r.Name) && filter(r.Filter) && owner(r.Owner) && policy(r.Policy) {
-				p.offer(r)
-			}
-		})
-	})
+	return selection[Row]{
+		page:   &page[Row]{compare: choose(c, "StatType", statTypes["PublishedMsgsHighest"], statTypes), limit: c.resultCount()},
+		named:  func(r *Row) bool { return name(r.Name) && filter(r.Filter) && owner(r.Owner) },
+		wanted: func(r *Row) bool { return kind(r) && policy(r.Policy) },
+	}
+}
+
+func (c *call) monitorSubscriptions() (any, error) {
+	s := c.subscriptionRanking()
+	gaps, err := c.selectSubscriptions(s)
 	list := []amlenSubscription{}
-	for _, row := range p.rows() {
+	for _, row := range s.rows() {
 		list = append(list, row.amlen())
 	}
-	return orderedObject{{"Version", api.Version}, {"Subscription", list}}, err
+	return withGaps(gaps, field{"Subscription", list}), err
 }
 
 type amlenClient struct {
 	ClientID          string
 	IsConnected       bool
 	LastConnectedTime int64
+	Node              string `json:",omitempty"`
+}
+
+func (c *call) clientRanking() selection[client] {
+	oldest := ordered(bySince, 1, byClientID)
+	orders := map[string]func(a, b *client) int{"LastConnectedTimeOldest": oldest, "AllUnsorted": byClientID}
+	id := c.like("ClientID")
+	return selection[client]{
+		page:  &page[client]{compare: choose(c, "StatType", oldest, orders), limit: c.resultCount()},
+		named: func(row *client) bool { return row.Protocol == config.MQTT && id(row.ClientID) },
+		wanted: choose(c, "ConnectionState", isOffline, map[string]func(*client) bool{
+			"All": all[client], "Connected": isConnected, "Disconnected": isOffline,
+		}),
+	}
 }
 
 func (c *call) monitorClients() (any, error) {
-	oldest := ordered(bySince, 1, byClientID)
-	orders := map[string]func(a, b *client) int{"LastConnectedTimeOldest": oldest, "AllUnsorted": byClientID}
-	p := page[client]{compare: choose(c, "StatType", oldest, orders), limit: c.resultCount()}
-	id := c.like("ClientID")
-	wanted := choose(c, "ConnectionState", isOffline, map[string]func(*client) bool{
-		"All": all[client], "Connected": isConnected, "Disconnected": isOffline,
-	})
-	err := c.inTurn(func() error {
-		return c.backend.Clients(func(row *client) {
-			if row.Protocol == config.MQTT && wanted(row) && id(row.ClientID) {
-				p.offer(row)
-			}
-		})
-	})
+	s := c.clientRanking()
+	gaps, err := c.selectClients(s)
 	list := []amlenClient{}
-	for _, row := range p.rows() {
-		entry := amlenClient{ClientID: row.ClientID, IsConnected: row.Connected}
+	for _, row := range s.rows() {
+		entry := amlenClient{ClientID: row.ClientID, IsConnected: row.Connected, Node: row.Node}
 		if !row.Since.IsZero() {
 			entry.LastConnectedTime = row.Since.UnixNano()
 		}
 		list = append(list, entry)
 	}
-	return orderedObject{{"Version", api.Version}, {"MQTTClient", list}}, err
+	return withGaps(gaps, field{"MQTTClient", list}), err
 }

@@ -6,6 +6,7 @@ info:
     Routes under /ima/v1 follow Eclipse Amlen; those under /api/v1 are Rota's own.
     A change is synced to disk before its reply. Any route may answer with an Outcome and
     400 (bad request), 401 (log in), 403 (foreign host or origin) or 503 (starting or stopping).
+    In a cluster any node answers for all. A reply that lacks some has Missing; a change that needs one of them gets 503.
 security:
   - {}
   - basic: []
@@ -43,9 +44,15 @@ paths:
       responses:
         "200": {description: The figures., content: {application/json: {schema: {$ref: "#/components/schemas/Figures"}}}}
         default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/cluster:
+    get:
+      summary: Every node of the cluster. A single broker has Enabled false, and no nodes.
+      responses:
+        "200": {description: The cluster., content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Outcome"}
   /api/v1/reload:
     post:
-      summary: Read the configuration file again, as SIGHUP does. An invalid file gets 400 and changes nothing.
+      summary: Read the configuration file again, as SIGHUP does. An invalid file gets 400 and changes nothing. In a cluster each node reads its own, and an error gives each result.
       parameters:
         - {name: AllowEveryone, in: query, schema: {type: boolean, default: false}, description: "Needed if the last policy, the clients' logins or the administrators' would go."}
       responses:
@@ -60,7 +67,7 @@ paths:
         - {name: Owner, in: query, schema: {type: string}, description: The exact owner.}
         - {name: Name, in: query, schema: {type: string}, description: The exact name.}
         - {name: Only, in: query, schema: {enum: [durable, non-durable, shared, administrative, backlogged]}}
-        - {name: Sort, in: query, schema: {enum: [Name, Owner, Filter, Backlog, OldestSeconds, InFlight, Consumers, Published, Dropped], default: Name}}
+        - {name: Sort, in: query, schema: {enum: [Name, Owner, Filter, Node, Backlog, OldestSeconds, InFlight, Consumers, Published, Dropped], default: Name}}
         - $ref: "#/components/parameters/Order"
         - $ref: "#/components/parameters/Offset"
         - $ref: "#/components/parameters/Limit"
@@ -76,6 +83,7 @@ paths:
                 properties:
                   Total: {type: integer}
                   Subscriptions: {type: array, items: {$ref: "#/components/schemas/Subscription", unevaluatedProperties: false}}
+                  Missing: {$ref: "#/components/schemas/Missing"}
         default: {$ref: "#/components/responses/Outcome"}
   /api/v1/subscriptions/{ID}:
     parameters: [{$ref: "#/components/parameters/ID"}]
@@ -114,6 +122,7 @@ paths:
                 required: [Messages]
                 properties:
                   Messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+                  Missing: {$ref: "#/components/schemas/Missing"}
         default: {$ref: "#/components/responses/Outcome"}
     delete:
       summary: Purge the backlog, but for what is in flight. The reply has Purged.
@@ -128,7 +137,7 @@ paths:
         - {name: Search, in: query, schema: {type: string}, description: "Text in the client ID, user or address, in any case."}
         - {name: ClientID, in: query, schema: {type: string}, description: The exact client ID.}
         - {name: Only, in: query, schema: {enum: [connected, offline]}}
-        - {name: Sort, in: query, schema: {enum: [ClientID, User, Protocol, Address, Since, Subscriptions], default: ClientID}}
+        - {name: Sort, in: query, schema: {enum: [ClientID, User, Protocol, Address, Node, Since, Subscriptions], default: ClientID}}
         - $ref: "#/components/parameters/Order"
         - $ref: "#/components/parameters/Offset"
         - $ref: "#/components/parameters/Limit"
@@ -144,6 +153,7 @@ paths:
                 properties:
                   Total: {type: integer}
                   Clients: {type: array, items: {$ref: "#/components/schemas/Client"}}
+                  Missing: {$ref: "#/components/schemas/Missing"}
         default: {$ref: "#/components/responses/Outcome"}
   /api/v1/connection:
     delete:
@@ -219,6 +229,7 @@ paths:
                 properties:
                   Version: {const: v1}
                   Subscription: {type: array, items: {$ref: "#/components/schemas/AmlenSubscription"}}
+                  Missing: {$ref: "#/components/schemas/Missing"}
         default: {$ref: "#/components/responses/Outcome"}
   /ima/v1/monitor/MQTTClient:
     get:
@@ -249,6 +260,25 @@ paths:
                         ClientID: {type: string}
                         IsConnected: {type: boolean}
                         LastConnectedTime: {type: integer, description: Nanoseconds since 1970.}
+                        Node: {$ref: "#/components/schemas/NodeName"}
+                  Missing: {$ref: "#/components/schemas/Missing"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /ima/v1/monitor/Cluster:
+    get:
+      summary: The other nodes, with this one's link to each.
+      responses:
+        "200":
+          description: The nodes; a single broker has none.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [Version, Cluster]
+                properties:
+                  Version: {const: v1}
+                  Cluster: {type: array, items: {$ref: "#/components/schemas/AmlenMember"}}
+                  Missing: {$ref: "#/components/schemas/Missing"}
         default: {$ref: "#/components/responses/Outcome"}
 
   /ima/v1/configuration:
@@ -258,7 +288,7 @@ paths:
         "200": {$ref: "#/components/responses/Configuration"}
         default: {$ref: "#/components/responses/Outcome"}
     post:
-      summary: Create objects or change the fields given, all or nothing. Null unsets a field. An object of the file is refused.
+      summary: Create objects or change the fields given, all or nothing. Null unsets a field. An object of the file is refused, and so is any in a cluster.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Configuration"}}}
@@ -325,6 +355,7 @@ components:
         Message: {type: string}
         Warnings: {type: array, items: {type: string}, description: What else the change brought about.}
         Purged: {type: integer}
+        Nodes: {type: array, items: {type: string}, description: "In a cluster, the nodes on which the change was made."}
 
     Figures:
       type: object
@@ -350,6 +381,8 @@ components:
         StateBytes: {type: integer, description: "Clients, subscriptions and retained messages."}
         StoreBytes: {type: integer}
         StoreFull: {type: boolean}
+        Nodes: {type: array, items: {type: string}, description: "In a cluster, the nodes that are summed. Started is then the latest start; take a rate only while both stay the same."}
+        Missing: {$ref: "#/components/schemas/Missing"}
 
     Subscription:
       type: object
@@ -369,6 +402,8 @@ components:
         OldestSeconds: {type: number, description: Age of the oldest message; 0 with no backlog.}
         Published: {type: integer, description: Messages that entered since the broker started.}
         Dropped: {type: integer, description: Messages lost since the broker started.}
+        Node: {$ref: "#/components/schemas/NodeName"}
+        Spans: {const: true, description: "A group with a part on every node. It has no Node, and its figures are sums."}
     SubscriptionDetail:
       $ref: "#/components/schemas/Subscription"
       unevaluatedProperties: false
@@ -381,6 +416,15 @@ components:
         Drops: {type: object, additionalProperties: {type: integer}, description: By reason.}
         BacklogHigh: {type: integer}
         Rejected: {type: integer, description: Publishes refused because it was full.}
+        Parts:
+          type: array
+          description: Of a group that spans the cluster.
+          items:
+            type: object
+            additionalProperties: false
+            required: [Node, Consumers, Backlog, InFlight]
+            properties: {Node: {type: string}, Consumers: {type: integer}, Backlog: {type: integer}, InFlight: {type: integer}}
+        Missing: {$ref: "#/components/schemas/Missing"}
     Options:
       type: object
       description: In a reply, what is in force. In a request, null returns an option to its policy or default.
@@ -403,6 +447,7 @@ components:
         Truncated: {type: boolean, description: There is more than the first 4 KiB of payload and 100 properties.}
         Expires: {type: string, format: date-time}
         ContentType: {type: string}
+        Node: {$ref: "#/components/schemas/NodeName"}
         Properties:
           type: array
           items: {type: object, additionalProperties: false, required: [Name, Value], properties: {Name: {type: string}, Value: {type: string}}}
@@ -419,6 +464,7 @@ components:
         Connected: {type: boolean}
         Persistent: {type: boolean}
         Since: {type: string, format: date-time, description: "When it connected or left, if that is known."}
+        Node: {$ref: "#/components/schemas/NodeName"}
         Subscriptions: {type: integer}
 
     Status:
@@ -444,7 +490,18 @@ components:
             ErrorCode: {type: integer}
             ErrorMessage: {type: string}
             Warnings: {type: array, items: {type: string}, description: What needs an operator's attention.}
-        Cluster: {$ref: "#/components/schemas/Component"}
+        Cluster:
+          oneOf:
+            - $ref: "#/components/schemas/Component"
+            - type: object
+              additionalProperties: false
+              required: [Status, Enabled, Name, ConnectedServers, DisconnectedServers]
+              properties:
+                Status: {const: Active}
+                Enabled: {const: true}
+                Name: {type: string}
+                ConnectedServers: {type: integer, description: Other nodes to which this one has a link.}
+                DisconnectedServers: {type: integer}
         HighAvailability: {$ref: "#/components/schemas/Component"}
         Plugin: {$ref: "#/components/schemas/Component"}
         MQConnectivity: {$ref: "#/components/schemas/Component"}
@@ -457,6 +514,102 @@ components:
         Status: {const: Inactive}
         Enabled: {const: false}
 
+    Missing: {type: array, items: {type: string}, description: "In a cluster, the nodes that did not answer. The reply lacks their share."}
+    NodeName: {type: string, description: "In a cluster, the node that holds it."}
+    Cluster:
+      type: object
+      additionalProperties: false
+      required: [Enabled, Name, Nodes]
+      properties:
+        Enabled: {type: boolean}
+        Name: {type: string}
+        Nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        Missing: {$ref: "#/components/schemas/Missing"}
+    Node:
+      type: object
+      additionalProperties: false
+      required: [ID, Name, Self, Status, Addresses]
+      properties:
+        ID: {type: string}
+        Name: {type: string}
+        Self: {type: boolean, description: It is the one that answers.}
+        Status: {enum: [up, silent, down, left], description: "A silent node did not answer, but has not been found down. One that has left stopped gracefully."}
+        Addresses:
+          type: object
+          description: As advertised; empty if there is none, or it is not known.
+          additionalProperties: false
+          required: [Control, Messaging, MQTT, AMQP]
+          properties: {Control: {type: string}, Messaging: {type: string}, MQTT: {type: string}, AMQP: {type: string}}
+        Error: {type: string, description: Why there is no Report.}
+        Report:
+          type: object
+          description: What the node says of itself.
+          additionalProperties: false
+          required: [Version, Role, Lease, Figures, Spanning, PublishRate, DeliverRate, Objects, Warnings, Links]
+          properties:
+            Version: {type: string}
+            Role: {enum: [leader, voter, learner, joining], description: In the metadata Raft group.}
+            Lease: {type: boolean}
+            Figures: {$ref: "#/components/schemas/Figures"}
+            Spanning: {type: integer, description: Those of its subscriptions that are parts of groups.}
+            PublishRate: {$ref: "#/components/schemas/Rate"}
+            DeliverRate: {$ref: "#/components/schemas/Rate"}
+            Objects: {type: string, description: "A digest of its policies and administrative subscriptions, which should be the same on every node."}
+            Warnings: {type: array, items: {type: string}}
+            Links: {type: array, items: {$ref: "#/components/schemas/Link"}}
+    Link:
+      type: object
+      description: A session with another node. Its counts start with the session, which outlives a broken connection.
+      additionalProperties: false
+      required: [PeerID, Peer, Connected, Version, Reconnects, Sent, Received, Buffered, BufferedHigh]
+      properties:
+        PeerID: {type: string}
+        Peer: {type: string}
+        Connected: {type: boolean}
+        Since: {type: string, format: date-time, description: When Connected last changed.}
+        Version: {type: integer, description: Of the link protocol; 0 without a session.}
+        Reconnects: {type: integer}
+        Sent: {$ref: "#/components/schemas/Traffic"}
+        Received: {$ref: "#/components/schemas/Traffic"}
+        Buffered: {type: integer, description: "Bytes held, both ways."}
+        BufferedHigh: {type: integer}
+    Traffic:
+      type: object
+      additionalProperties: false
+      required: [Messages, Bytes, WireBytes, Rate]
+      properties:
+        Messages: {type: integer}
+        Bytes: {type: integer, description: Before compression.}
+        WireBytes: {type: integer, description: After it.}
+        Rate: {$ref: "#/components/schemas/Rate"}
+    Rate: {type: number, description: "Messages a second, over the last 5 s or so."}
+
+    AmlenMember:
+      type: object
+      additionalProperties: false
+      required: [ServerName, ServerUID, Status, Health, Memory, HAStatus, RetainedSync, Reconnect, ReadMsg, ReadBytes, WriteMsg, WriteBytes, ReadMsgRate, Reliable, Unreliable]
+      properties:
+        ServerName: {type: string}
+        ServerUID: {type: string}
+        Status: {enum: [Active, Connecting, Inactive]}
+        StatusTime: {type: string, format: date-time}
+        Health: {enum: [Green, Yellow, Red, Unknown], description: Yellow with warnings or paused publishers; red without a lease or with a full store.}
+        Memory: {type: integer, description: Percent of its budget.}
+        HAStatus: {const: None}
+        RetainedSync: {type: boolean, description: It has its lease.}
+        Reconnect: {type: integer}
+        ReadMsg: {type: integer}
+        ReadBytes: {type: integer}
+        WriteMsg: {type: integer}
+        WriteBytes: {type: integer}
+        ReadMsgRate: {type: integer}
+        Reliable: {$ref: "#/components/schemas/AmlenQueue"}
+        Unreliable: {$ref: "#/components/schemas/AmlenQueue"}
+    AmlenQueue:
+      type: object
+      description: One link carries every QoS, and Reliable has its BufferedBytes, SentMsgs and MsgSendRate. All else is 0.
+      required: [BufferedMsgs, BufferedMsgsHWM, BufferedBytes, MaxBytes, SentMsgs, MsgSendRate, DiscardedMsgs, ExpiredMsgs, Suspend]
+      additionalProperties: {type: integer}
     AmlenSubscription:
       type: object
       additionalProperties: false
@@ -480,6 +633,7 @@ components:
         Consumers: {type: integer}
         MessagingPolicy: {type: string}
         ConfigType: {type: string, description: Of an administrative subscription.}
+        Node: {$ref: "#/components/schemas/NodeName"}
 
     Configuration:
       type: object

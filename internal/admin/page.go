@@ -51,12 +51,17 @@ func (p *page[T]) offer(row *T) {
 	}
 }
 
+// leading is the rows up to the range's end, in order.
+func (p *page[T]) leading() []*T {
+	slices.SortFunc(p.kept, p.compare)
+	return p.kept[:min(len(p.kept), p.offset+p.limit)]
+}
+
 // rows is never nil, so that it is an array in JSON.
 func (p *page[T]) rows() []T {
-	slices.SortFunc(p.kept, p.compare)
-	rows := []T{}
-	for i := p.offset; i < min(len(p.kept), p.offset+p.limit); i++ {
-		rows = append(rows, *p.kept[i])
+	rows, leading := []T{}, p.leading()
+	for _, row := range leading[min(p.offset, len(leading)):] {
+		rows = append(rows, *row)
 	}
 	return rows
 }

@@ -23,6 +23,21 @@ const (
 	remove = http.MethodDelete
 )
 
+// The listings, which nodes also ask of each other.
+const (
+	subscriptionsPath        = "/api/v1/subscriptions"
+	clientsPath              = "/api/v1/clients"
+	monitorSubscriptionsPath = "/ima/v1/monitor/Subscription"
+	monitorClientsPath       = "/ima/v1/monitor/MQTTClient"
+)
+
+var (
+	subscriptionParameters        = []string{"Search", "Owner", "Name", "Only", "Sort", "Order", "Offset", "Limit"}
+	clientParameters              = []string{"Search", "ClientID", "Only", "Sort", "Order", "Offset", "Limit"}
+	monitorSubscriptionParameters = []string{"SubName", "TopicString", "ClientID", "MessagingPolicy", "SubType", "StatType", "ResultCount"}
+	monitorClientParameters       = []string{"ClientID", "ConnectionState", "StatType", "ResultCount"}
+)
+
 // apiRoutes are the routes that openapi.yaml describes.
 func (s *Server) apiRoutes(errorLog *log.Logger) []route {
 	metrics := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{
@@ -30,39 +45,38 @@ func (s *Server) apiRoutes(errorLog *log.Logger) []route {
 		// The process collector fails when descriptors run out, which is when the rest matters most.
 		ErrorHandling: promhttp.ContinueOnError,
 	})
-	on := func(method, pattern string, handler func(*call) (any, error), parameters ...string) route {
-		return route{method: method, pattern: pattern, handler: s.answer(handler, parameters)}
-	}
+	on := s.on
 	return []route{
 		{method: get, pattern: "/healthz", handler: serveHealth, public: true},
 		{method: get, pattern: "/readyz", handler: s.serveReadiness, public: true},
 		{method: get, pattern: "/metrics", handler: metrics.ServeHTTP},
 		{method: get, pattern: "/api/v1/openapi.yaml", handler: serveOpenAPI},
 
-		on(get, "/api/v1/figures", (*call).figures),
-		on(post, "/api/v1/reload", (*call).reload, "AllowEveryone"),
-		on(get, "/api/v1/subscriptions", (*call).listSubscriptions, "Search", "Owner", "Name", "Only", "Sort", "Order", "Offset", "Limit"),
-		on(get, "/api/v1/subscriptions/{ID}", (*call).showSubscription),
-		on(patch, "/api/v1/subscriptions/{ID}", (*call).configureSubscription),
-		on(remove, "/api/v1/subscriptions/{ID}", (*call).deleteSubscription),
-		on(get, "/api/v1/subscriptions/{ID}/messages", (*call).peek, "Limit"),
-		on(remove, "/api/v1/subscriptions/{ID}/messages", (*call).purge),
-		on(get, "/api/v1/clients", (*call).listClients, "Search", "ClientID", "Only", "Sort", "Order", "Offset", "Limit"),
-		on(remove, "/api/v1/connection", (*call).disconnect, "ClientID"),
-		on(remove, "/api/v1/session", (*call).deleteSession, "ClientID"),
+		on(get, "/api/v1/figures", either((*call).figures, (*call).clusterFigures)),
+		on(get, "/api/v1/cluster", (*call).showCluster),
+		on(post, "/api/v1/reload", either((*call).reload, (*call).reloadCluster), "AllowEveryone"),
+		on(get, subscriptionsPath, (*call).listSubscriptions, subscriptionParameters...),
+		on(get, "/api/v1/subscriptions/{ID}", either((*call).showSubscription, (*call).showInCluster)),
+		on(patch, "/api/v1/subscriptions/{ID}", either((*call).configureSubscription, (*call).configureInCluster)),
+		on(remove, "/api/v1/subscriptions/{ID}", either((*call).deleteSubscription, (*call).deleteInCluster)),
+		on(get, "/api/v1/subscriptions/{ID}/messages", either((*call).peek, (*call).peekInCluster), "Limit"),
+		on(remove, "/api/v1/subscriptions/{ID}/messages", either((*call).purge, (*call).purgeInCluster)),
+		on(get, clientsPath, (*call).listClients, clientParameters...),
+		on(remove, "/api/v1/connection", either((*call).disconnect, clientInCluster("/connection")), "ClientID"),
+		on(remove, "/api/v1/session", either((*call).deleteSession, clientInCluster("/session")), "ClientID"),
 
 		on(get, "/ima/v1/service/status", (*call).status),
 		on(get, "/ima/v1/service/status/{Component}", (*call).status),
-		on(remove, "/ima/v1/service/Subscription/{ClientID}/{SubName...}", (*call).deleteSubscriptionNamed),
-		on(remove, "/ima/v1/service/MQTTClient/{ClientID...}", (*call).deleteSession),
-		on(get, "/ima/v1/monitor/Subscription", (*call).monitorSubscriptions,
-			"SubName", "TopicString", "ClientID", "MessagingPolicy", "SubType", "StatType", "ResultCount"),
-		on(get, "/ima/v1/monitor/MQTTClient", (*call).monitorClients, "ClientID", "ConnectionState", "StatType", "ResultCount"),
+		on(remove, "/ima/v1/service/Subscription/{ClientID}/{SubName...}", either((*call).deleteSubscriptionNamed, (*call).deleteNamedInCluster)),
+		on(remove, "/ima/v1/service/MQTTClient/{ClientID...}", either((*call).deleteSession, clientInCluster("/session"))),
+		on(get, monitorSubscriptionsPath, (*call).monitorSubscriptions, monitorSubscriptionParameters...),
+		on(get, monitorClientsPath, (*call).monitorClients, monitorClientParameters...),
+		on(get, "/ima/v1/monitor/Cluster", (*call).monitorCluster),
 		on(get, "/ima/v1/configuration", (*call).showObjects),
-		on(post, "/ima/v1/configuration", (*call).putObjects),
+		on(post, "/ima/v1/configuration", either((*call).putObjects, (*call).refuseObjects)),
 		on(get, "/ima/v1/configuration/{Type}", (*call).showObjects),
 		on(get, "/ima/v1/configuration/{Type}/{Name...}", (*call).showObjects),
-		on(remove, "/ima/v1/configuration/{Type}/{Name...}", (*call).deleteObject, "DiscardSharers", "AllowEveryone"),
+		on(remove, "/ima/v1/configuration/{Type}/{Name...}", either((*call).deleteObject, (*call).deleteObjectInCluster), "DiscardSharers", "AllowEveryone"),
 	}
 }
 

@@ -48,7 +48,8 @@ type Server struct {
 	guard    atomic.Pointer[Guard]
 	backend  atomic.Pointer[Backend] // nil while not ready
 	fit      atomic.Pointer[func() error]
-	listing  chan struct{} // held by the listing that runs
+	nodes    atomic.Pointer[nodes] // nil unless in a cluster
+	listing  chan struct{}         // held by the listing that runs
 	failed   chan error
 	stopped  chan struct{}
 }
@@ -145,6 +146,9 @@ func (s *Server) Stop(ctx context.Context) {
 	s.SetUnready()
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close()
+	}
+	if n := s.nodes.Load(); n != nil {
+		n.close()
 	}
 	<-s.stopped
 }

@@ -21,7 +21,7 @@ func (c *call) status() (any, error) {
 	}
 	host, _ := os.Hostname() // the name is only for show
 	up := int64(figures.Time.Sub(figures.Started) / time.Second)
-	components := orderedObject{{"Server", api.ServerStatus{
+	server := api.ServerStatus{
 		Name:              host,
 		UID:               fmt.Sprintf("%08x", uint32(xxhash.Sum64String(host+c.server.addr.String()))),
 		Status:            "Running",
@@ -32,9 +32,15 @@ func (c *call) status() (any, error) {
 		UpTimeDescription: fmt.Sprintf("%d days %d hours %d minutes %d seconds", up/86400, up/3600%24, up/60%60, up%60),
 		Version:           version.String(),
 		Warnings:          append([]string{}, c.backend.Warnings()...),
-	}}}
-	for _, name := range []string{"Cluster", "HighAvailability", "Plugin", "MQConnectivity", "SNMP"} {
-		components = append(components, field{name, orderedObject{{"Status", "Inactive"}, {"Enabled", false}}})
+	}
+	inactive := orderedObject{{"Status", "Inactive"}, {"Enabled", false}}
+	var cluster any = inactive
+	if c.nodes != nil {
+		cluster = c.describeCluster(&server)
+	}
+	components := orderedObject{{"Server", server}, {"Cluster", cluster}}
+	for _, name := range []string{"HighAvailability", "Plugin", "MQConnectivity", "SNMP"} {
+		components = append(components, field{name, inactive})
 	}
 	if only := c.PathValue("Component"); only != "" {
 		components = slices.DeleteFunc(components, func(f field) bool { return f.name != only })

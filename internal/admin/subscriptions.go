@@ -15,49 +15,55 @@ func by[T any, K cmp.Ordered](key func(*T) K) func(a, b *T) int {
 
 type subscription = api.Subscription
 
-func bySubscriptionName(a, b *subscription) int {
+func bySubscriptionName(a, b *Row) int {
 	if order := strings.Compare(a.Name, b.Name); order != 0 {
 		return order
 	}
 	return cmp.Or(strings.Compare(a.Owner, b.Owner), strings.Compare(a.ID, b.ID))
 }
 
-var subscriptionSorts = map[string]func(a, b *subscription) int{
+var subscriptionSorts = map[string]func(a, b *Row) int{
 	"Name":          bySubscriptionName,
-	"Owner":         by(func(s *subscription) string { return s.Owner }),
-	"Filter":        by(func(s *subscription) string { return s.Filter }),
-	"Backlog":       by(func(s *subscription) int64 { return s.Backlog }),
-	"OldestSeconds": by(func(s *subscription) float64 { return s.OldestSeconds }),
-	"InFlight":      by(func(s *subscription) int64 { return s.InFlight }),
-	"Consumers":     by(func(s *subscription) int64 { return s.Consumers }),
-	"Published":     by(func(s *subscription) int64 { return s.Published }),
-	"Dropped":       by(func(s *subscription) int64 { return s.Dropped }),
+	"Owner":         by(func(s *Row) string { return s.Owner }),
+	"Filter":        by(func(s *Row) string { return s.Filter }),
+	"Node":          by(func(s *Row) string { return s.Node }),
+	"Backlog":       by(func(s *Row) int64 { return s.Backlog }),
+	"OldestSeconds": by(func(s *Row) float64 { return s.OldestSeconds }),
+	"InFlight":      by(func(s *Row) int64 { return s.InFlight }),
+	"Consumers":     by(func(s *Row) int64 { return s.Consumers }),
+	"Published":     by(func(s *Row) int64 { return s.Published }),
+	"Dropped":       by(func(s *Row) int64 { return s.Dropped }),
 }
 
-func isDurable(s *subscription) bool        { return s.Durable }
-func isNonDurable(s *subscription) bool     { return !s.Durable }
-func isAdministrative(s *subscription) bool { return s.Administrative }
+func isDurable(s *Row) bool        { return s.Durable }
+func isNonDurable(s *Row) bool     { return !s.Durable }
+func isAdministrative(s *Row) bool { return s.Administrative }
 
-var subscriptionKinds = map[string]func(*subscription) bool{
+var subscriptionKinds = map[string]func(*Row) bool{
 	"durable":        isDurable,
 	"non-durable":    isNonDurable,
 	"administrative": isAdministrative,
-	"shared":         func(s *subscription) bool { return s.Shared },
-	"backlogged":     func(s *subscription) bool { return s.Backlog > 0 },
+	"shared":         func(s *Row) bool { return s.Shared },
+	"backlogged":     func(s *Row) bool { return s.Backlog > 0 },
+}
+
+func (c *call) subscriptionSelection() selection[Row] {
+	found, owner, name := c.search(), c.exactly("Owner"), c.exactly("Name")
+	return selection[Row]{
+		page:   pageOf(c, bySubscriptionName, subscriptionSorts),
+		named:  func(r *Row) bool { return owner(r.Owner) && name(r.Name) && found(r.Owner, r.Name, r.Filter) },
+		wanted: choose(c, "Only", all, subscriptionKinds),
+	}
 }
 
 func (c *call) listSubscriptions() (any, error) {
-	p := pageOf(c, bySubscriptionName, subscriptionSorts)
-	found, owner, name := c.search(), c.exactly("Owner"), c.exactly("Name")
-	wanted := choose(c, "Only", all, subscriptionKinds)
-	err := c.inTurn(func() error {
-		return c.backend.Subscriptions(c.Context(), func(row *Row) {
-			if s := &row.Subscription; wanted(s) && owner(s.Owner) && name(s.Name) && found(s.Owner, s.Name, s.Filter) {
-				p.offer(s)
-			}
-		})
-	})
-	return api.SubscriptionPage{Total: p.total, Subscriptions: p.rows()}, err
+	s := c.subscriptionSelection()
+	gaps, err := c.selectSubscriptions(s)
+	list := []subscription{}
+	for _, row := range s.rows() {
+		list = append(list, row.Subscription)
+	}
+	return api.SubscriptionPage{Total: s.total, Subscriptions: list, Gaps: gaps}, err
 }
 
 func (c *call) showSubscription() (any, error) { return c.backend.Subscription(c.PathValue("ID")) }
@@ -74,11 +80,17 @@ func (c *call) deleteSubscriptionNamed() (any, error) {
 
 func (c *call) purge() (any, error) {
 	purged, err := c.backend.Purge(c.PathValue("ID"))
-	return api.Outcome{Version: api.Version, Code: api.Success, Message: fmt.Sprintf("Messages purged: %d.", purged), Purged: &purged}, err
+	return purgeOutcome(purged), err
 }
 
+func purgeOutcome(purged int64) api.Outcome {
+	return api.Outcome{Version: api.Version, Code: api.Success, Message: fmt.Sprintf("Messages purged: %d.", purged), Purged: &purged}
+}
+
+func (c *call) peekLimit() int { return c.number("Limit", 10, 1, 100) }
+
 func (c *call) peek() (any, error) {
-	limit := c.number("Limit", 10, 1, 100)
+	limit := c.peekLimit()
 	if c.invalid != nil {
 		return nil, c.invalid
 	}

@@ -46,6 +46,10 @@ func (b *Broker) Figures() (api.Figures, error) {
 	if err != nil {
 		return api.Figures{}, err
 	}
+	return b.figuresOf(s), nil
+}
+
+func (b *Broker) figuresOf(s *snapshot) api.Figures {
 	f := api.Figures{
 		Time: time.Now().UTC(), Started: b.started.UTC(),
 		Published:        sum(s, func(l stats) uint64 { return l.Published }),
@@ -61,7 +65,7 @@ func (b *Broker) Figures() (api.Figures, error) {
 	for reason := range s.loops[0].Dropped {
 		f.Dropped += s.dropped(reason)
 	}
-	return f, nil
+	return f
 }
 
 // memoryInUse is what Go's collector holds against its limit.

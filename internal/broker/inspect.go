@@ -48,8 +48,9 @@ func describe(info *engine.Info, queue store.QueueStats, now time.Time) admin.Ro
 			Owner: info.Key.Owner, Name: info.Key.Name, Filter: info.Filter,
 			Durable: info.Queue != 0, Shared: info.Shared, Exclusive: info.Exclusive, Administrative: info.Administrative,
 			Consumers: int64(info.Consumers), Backlog: int64(info.Backlog) + queue.Backlog, InFlight: int64(info.InFlight),
-			Published: int64(info.Published) + queue.Appended,
+			Published: int64(info.Published) + queue.Appended, Spans: info.Spans,
 		},
+		Remote: int64(info.Remote),
 		Policy: info.Policy, MaxMessages: info.MaxMessages, Rejected: int64(info.Refused), Expired: int64(info.Dropped[engine.DropExpired]),
 	}
 	row.BacklogHigh = max(row.Backlog, int64(info.BacklogHigh), queue.BacklogHigh)

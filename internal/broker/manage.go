@@ -18,7 +18,7 @@ func refusal(err error, h engine.Handle) error {
 		return api.Errorf(api.NotFound, "%v", err)
 	case errors.Is(err, engine.ErrInUse):
 		return api.Errorf(api.InUse, "%v", err)
-	case errors.Is(err, engine.ErrQueue):
+	case errors.Is(err, engine.ErrQueue), errors.Is(err, engine.ErrTermsMismatch):
 		return api.Errorf(api.NotAllowed, "%v", err)
 	case errors.Is(err, engine.ErrAdministrative):
 		return api.Errorf(api.Administrative, "%v; change or delete it in the configuration file, or under /ima/v1/configuration/%s",

@@ -24,6 +24,9 @@ func (b *Broker) Administer(port *admin.Server, guard admin.Guard, load func() (
 	if err := port.Register(b.Collector()); err != nil {
 		return err
 	}
+	if err := b.administerCluster(); err != nil {
+		return err
+	}
 	b.setGuard(guard)
 	if b.cluster != nil {
 		port.SetCondition(b.cluster.Ready)

@@ -50,6 +50,8 @@ func TestAdminManualNamesTheRealMetrics(t *testing.T) {
 	o.publish("jobs/1", "x")
 	o.change("DELETE " + o.pathOf("/workers/jobs/#") + "/messages")
 	_, text := o.Get("/metrics")
+	_, ofNode := rig.StartCluster(t, 2).Nodes[0].Get("/metrics")
+	text += ofNode
 	manual, err := os.ReadFile("../../docs/operations.md")
 	amqpMust(t, err)
 	for _, name := range regexp.MustCompile(`\b(rota|process|go)_[a-z_]+`).FindAllString(string(manual), -1) {

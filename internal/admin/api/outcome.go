@@ -60,6 +60,8 @@ type Outcome struct {
 	Message  string
 	Warnings []string `json:",omitempty"`
 	Purged   *int64   `json:",omitempty"`
+	// Nodes are those of a cluster on which the change was made.
+	Nodes []string `json:",omitempty"`
 }
 
 // An Error is a refusal with its code.

@@ -15,6 +15,10 @@ type Figures struct {
 	Backlog, Clients, Sessions, Subscriptions, Retained, PausedPublishers int64
 	MemoryBytes, MemoryLimit, MessageBytes, StateBytes, StoreBytes        int64
 	StoreFull                                                             bool
+
+	// Nodes are those of a cluster whose figures are summed.
+	Nodes []string `json:",omitempty"`
+	Gaps
 }
 
 // A Subscription is a row of a listing.
@@ -24,12 +28,16 @@ type Subscription struct {
 	Consumers, Backlog, InFlight               int64
 	OldestSeconds                              float64
 	Published, Dropped                         int64
+	// In a cluster it is on one Node, or Spans them all.
+	Node  string `json:",omitempty"`
+	Spans bool   `json:",omitempty"`
 }
 
 // SubscriptionPage is part of a listing.
 type SubscriptionPage struct {
 	Total         int
 	Subscriptions []Subscription
+	Gaps
 }
 
 // SubscriptionDetail is all that is known of one subscription.
@@ -40,6 +48,8 @@ type SubscriptionDetail struct {
 	Options               Options
 	Drops                 map[string]int64
 	BacklogHigh, Rejected int64
+	Parts                 []Part `json:",omitempty"`
+	Gaps
 }
 
 // Options are what an administrator can change in a living subscription. A
@@ -61,13 +71,17 @@ type Message struct {
 	Expires           time.Time `json:",omitzero"`
 	ContentType       string    `json:",omitempty"`
 	Properties        []Property
+	Node              string `json:",omitempty"`
 }
 
 // A Property is an MQTT user property or a JMS property.
 type Property struct{ Name, Value string }
 
 // Messages is the reply to a peek.
-type Messages struct{ Messages []Message }
+type Messages struct {
+	Messages []Message
+	Gaps
+}
 
 // A Client is connected, or else an offline MQTT session.
 type Client struct {
@@ -75,12 +89,14 @@ type Client struct {
 	Connected, Persistent             bool
 	Since                             time.Time `json:",omitzero"`
 	Subscriptions                     int
+	Node                              string `json:",omitempty"`
 }
 
 // ClientPage is part of a listing.
 type ClientPage struct {
 	Total   int
 	Clients []Client
+	Gaps
 }
 
 // ServerStatus is the Server component of Amlen's status.

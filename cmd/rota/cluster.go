@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/rotamq/rota/internal/admin/api"
+	"github.com/rotamq/rota/internal/client"
+)
+
+type clusterCommand struct {
+	remoteFlags
+
+	Status clusterStatusCommand `cmd:"" default:"1" help:"Show every node and link (the default). Fails if a node does not answer."`
+}
+
+type clusterStatusCommand struct{}
+
+func (*clusterStatusCommand) Run(ctx context.Context, parent *clusterCommand) error {
+	var cluster api.Cluster
+	if err := parent.get(ctx, "/api/v1/cluster", nil, &cluster); err != nil {
+		return err
+	}
+	err := parent.print(cluster, func(t *table) {
+		if !cluster.Enabled {
+			t.row("This broker is not in a cluster.")
+			return
+		}
+		t.row("Cluster " + cluster.Name)
+		t.row()
+		t.nodes(cluster.Nodes)
+		t.links(cluster.Nodes)
+	})
+	if err != nil {
+		return err
+	}
+	for _, node := range cluster.Nodes {
+		if node.Status == api.Silent {
+			fmt.Fprintln(os.Stderr, client.Escape("Node "+node.Name+": "+node.Error+"."))
+		}
+	}
+	return incomplete(cluster.Gaps)
+}
+
+func (t *table) nodes(nodes []api.Node) {
+	t.row("NODE", "STATUS", "ROLE", "LEASE", "CLIENTS", "PUBLISHED/S", "DELIVERED/S", "BACKLOG", "ADDRESS", "VERSION")
+	for _, n := range nodes {
+		if r := n.Report; r != nil {
+			t.row(n.Name, n.Status, r.Role, yesOrNo(r.Lease), r.Figures.Clients, rate(r.PublishRate), rate(r.DeliverRate), r.Figures.Backlog, n.Addresses.Control, r.Version)
+		} else {
+			t.row(n.Name, n.Status, "", "", "", "", "", "", n.Addresses.Control, "")
+		}
+	}
+}
+
+func (t *table) links(nodes []api.Node) {
+	started := false
+	for _, n := range nodes {
+		if n.Report == nil {
+			continue
+		}
+		for _, l := range n.Report.Links {
+			if !started {
+				t.row()
+				t.row("FROM", "TO", "CONNECTED", "SENT/S", "SENT", "ON THE WIRE", "BUFFERED", "RECONNECTS")
+				started = true
+			}
+			t.row(n.Name, l.Peer, yesOrNo(l.Connected), rate(l.Sent.Rate), l.Sent.Messages, mebibytes(int64(l.Sent.WireBytes)), mebibytes(int64(l.Buffered)), l.Reconnects)
+		}
+	}
+}
+
+func rate(perSecond float64) string { return fmt.Sprintf("%.0f", perSecond) }
+
+func yesOrNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
+// incomplete keeps a script from taking part of a cluster for the whole.
+func incomplete(gaps api.Gaps) error {
+	if gaps.Missing == nil {
+		return nil
+	}
+	return fmt.Errorf("this is incomplete: no answer from %s", strings.Join(gaps.Missing, ", "))
+}
+
+// printPartial prints what a cluster's nodes gave, and then fails if some gave nothing.
+func (f *remoteFlags) printPartial(value any, gaps api.Gaps, fill func(*table)) error {
+	if err := f.print(value, fill); err != nil {
+		return err
+	}
+	return incomplete(gaps)
+}
+
+// rowOn is row with a last cell for the node, if there is one.
+func (t *table) rowOn(node string, cells ...any) {
+	if node != "" {
+		cells = append(cells, node)
+	}
+	t.row(cells...)
+}
+
+// nodeHeading is for rowOn, in a table whose rows have the node that nodeOf gives.
+func nodeHeading[T any](rows []T, nodeOf func(T) string) string {
+	if len(rows) == 0 || nodeOf(rows[0]) == "" {
+		return ""
+	}
+	return "NODE"
+}
+
+func subscriptionNode(s api.Subscription) string {
+	if s.Spans {
+		return "(all)"
+	}
+	return s.Node
+}

@@ -1,0 +1,42 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rotamq/rota/internal/admin/api"
+)
+
+// collector gives this node's own view of the cluster, and asks no other.
+func (w *watch) collector() prometheus.Collector { return prometheus.CollectorFunc(w.collect) }
+
+func (w *watch) collect(out chan<- prometheus.Metric) {
+	emit := func(kind prometheus.ValueType, labels prometheus.Labels) func(name, help string, value float64) {
+		return func(name, help string, value float64) {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("rota_cluster_"+name, help, nil, labels), kind, value)
+		}
+	}
+	gauge := emit(prometheus.GaugeValue, nil)
+	gauge("lease", "1 while this node has a lease from the majority.", oneIf(w.HasLease()))
+	gauge("leader", "1 while this node leads the metadata group.", oneIf(w.Role() == api.Leader))
+
+	links := w.Links()
+	for _, node := range slices.CompactFunc(w.Nodes(), func(a, b api.Node) bool { return a.Name == b.Name }) {
+		if node.Self {
+			continue
+		}
+		l, peer := api.LinkTo(links, node), prometheus.Labels{"peer": node.Name}
+		counter, gauge := emit(prometheus.CounterValue, peer), emit(prometheus.GaugeValue, peer)
+		gauge("peer_up", "1 while membership holds the peer to be alive.", oneIf(node.Status == api.Up))
+		gauge("link_connected", "1 while the link to the peer has a connection.", oneIf(l.Connected))
+		gauge("link_buffered_bytes", "Bytes that the link holds, both ways.", float64(l.Buffered))
+		counter("link_reconnects_total", "Broken connections that the link has resumed.", float64(l.Reconnects))
+		for direction, t := range map[string]api.Traffic{"sent": l.Sent, "received": l.Received} {
+			counter := emit(prometheus.CounterValue, prometheus.Labels{"peer": node.Name, "direction": direction})
+			counter("link_messages_total", "Messages over the link.", float64(t.Messages))
+			counter("link_bytes_total", "Bytes over the link, before compression.", float64(t.Bytes))
+			counter("link_wire_bytes_total", "Bytes over the link, after compression.", float64(t.WireBytes))
+		}
+	}
+}
