@@ -5,6 +5,7 @@ import {h} from './lib/dom.js';
 import {currentRoute, linkTo} from './lib/route.js';
 import {showStatus} from './lib/status.js';
 import clients from './pages/clients.js';
+import cluster from './pages/cluster.js';
 import overview from './pages/overview.js';
 import policies from './pages/policies.js';
 import subscription from './pages/subscription.js';
@@ -13,7 +14,7 @@ import subscriptions from './pages/subscriptions.js';
 // A page is {path, title, render(params, signal)}. render returns its nodes, with
 // one h1, and the signal aborts when the user leaves. A page that names another's
 // path as `under` gets no tab of its own.
-const pages = [overview, subscriptions, subscription, clients, policies];
+const pages = [overview, subscriptions, subscription, clients, policies, cluster];
 
 const unknown = {
   title: 'No such page',

@@ -24,7 +24,8 @@ export function onBroker(listener, signal) {
 
 function ratesBetween(before, after) {
   const step = after.at - before?.at;
-  if (before?.Started !== after.Started || step <= 0 || step > longestStep) return null;
+  const sameNodes = String(before?.Nodes) === String(after.Nodes);
+  if (before?.Started !== after.Started || !sameNodes || step <= 0 || step > longestStep) return null;
   return Object.fromEntries(['Published', 'Delivered', 'Dropped', 'Refused'].map(key => [key, ((after[key] - before[key]) * 1000) / step]));
 }
 

@@ -5,7 +5,7 @@ import {count} from './format.js';
 import {poll} from './poll.js';
 import {currentRoute, linkTo, remember} from './route.js';
 import {table} from './table.js';
-import {select} from './widgets.js';
+import {gaps, select} from './widgets.js';
 
 const pageSize = 50;
 const typingPause = 200;
@@ -20,7 +20,7 @@ function readState(params, {columns, kinds, exact, defaults}) {
 }
 
 // Besides a table's options, listing takes:
-//   load(query, signal)  resolves to {total, rows}; the query is in the API's terms
+//   load(query, signal)  resolves to {total, rows, missing}; the query is in the API's terms
 //   kinds                labels for the values of Only
 //   exact                a parameter by which other pages link here
 //   defaults             Sort, Order and Only at first
@@ -35,6 +35,7 @@ export function listing(params, signal, options) {
 
   const rows = table({...options, onSort, onChange: () => go({})});
   const search = h('input', {type: 'search', placeholder: hint, 'aria-label': `Search ${label}`, spellcheck: 'false', oninput});
+  const incomplete = h('span');
   const range = h('span.range');
   const turners = [['First', () => 1], ['Previous', () => state.Page - 1], ['Next', () => state.Page + 1], ['Last', () => lastPage]]
     .map(([text, page]) => ({page, button: h('button.small', {onclick: () => canTurn(page()) && go({Page: page()})}, text)}));
@@ -58,12 +59,13 @@ export function listing(params, signal, options) {
     reload();
   }
 
-  function show({total, rows: page}) {
+  function show({total, rows: page, missing}) {
     lastPage = Math.max(1, Math.ceil(total / pageSize));
     if (state.Page > lastPage && (requested || !rows.inUse())) return go({Page: lastPage});
     const narrowed = state.Search || state.Only !== defaults.Only || state[exact] !== undefined;
     const offset = (state.Page - 1) * pageSize;
     rows.show(page, narrowed ? `No ${label} match.` : empty, requested);
+    replace(incomplete, gaps(missing));
     if (state.Sort) rows.showSort(state.Sort, state.Order);
     replace(range, page.length > 0 && `${count(offset + 1)}–${count(offset + page.length)} of ${count(total)}`);
     for (const turner of turners) turner.button.setAttribute('aria-disabled', !canTurn(turner.page()));
@@ -87,6 +89,7 @@ export function listing(params, signal, options) {
       search,
       select({'aria-label': 'Kind', onchange: event => go({Only: event.target.value || undefined, Page: 1})}, kinds, state.Only),
       state[exact] !== undefined && h('a.chip', {href: linkTo(currentRoute().path), title: 'Show all'}, `${exact}: `, name(state[exact], 40), ' ×'),
+      incomplete,
       h('span.wide-only.push', rows.held)),
     rows.element,
     h('div.toolbar.foot', range, pager));

@@ -1,10 +1,16 @@
 // Small parts that several pages use.
 
-import {h, refresh} from './dom.js';
+import {h, name, refresh} from './dom.js';
 
 export const badge = (text, tone = '') => h(`span.badge.${tone}`, text);
 
 export const none = (text = '–') => h('span.muted', text);
+
+// onNode says where in a cluster a client or subscription is.
+export const onNode = ({Node, Spans}) => (Spans ? badge('all nodes') : Node && badge(['on ', name(Node, 40)]));
+
+// gaps warns that an answer lacks some nodes' share.
+export const gaps = missing => missing && h('div.notice.warn', h('strong', 'Incomplete: '), 'no answer from ', missing.map((node, i) => [i > 0 && ', ', name(node)]), '.');
 
 export const heading = (title, ...controls) => h('div.heading', h('h1', title), h('div.controls', controls));
 

@@ -6,7 +6,7 @@ import {h, name} from '../lib/dom.js';
 import {count, moment} from '../lib/format.js';
 import {listing} from '../lib/listing.js';
 import {linkTo} from '../lib/route.js';
-import {badge, heading, none} from '../lib/widgets.js';
+import {badge, heading, none, onNode} from '../lib/widgets.js';
 
 const optional = text => (text ? name(text) : none());
 
@@ -29,7 +29,7 @@ const deleteSession = c => ask({
 function identity(c) {
   return [
     h('strong', name(c.ClientID)),
-    h('div.detail', h(`span.state.${c.Connected ? 'good' : ''}`, c.Connected ? 'Connected' : 'Offline'), c.Persistent && badge('persistent')),
+    h('div.detail', h(`span.state.${c.Connected ? 'good' : ''}`, c.Connected ? 'Connected' : 'Offline'), c.Persistent && badge('persistent'), onNode(c)),
   ];
 }
 
@@ -57,11 +57,11 @@ function render(params, signal) {
     defaults: {Sort: 'ClientID', Order: 'asc'},
     columns,
     // AMQP connections need not have IDs of their own.
-    key: c => JSON.stringify([c.ClientID, c.Protocol, c.Address]),
+    key: c => JSON.stringify([c.ClientID, c.Protocol, c.Address, c.Node]),
     actions: c => [c.Connected ? {label: 'Disconnect', act: disconnect} : {label: 'Delete session', act: deleteSession}],
     async load(query, dropped) {
-      const {Total, Clients} = await read('api/v1/clients', query, dropped);
-      return {total: Total, rows: Clients};
+      const {Total, Clients, Missing} = await read('api/v1/clients', query, dropped);
+      return {total: Total, rows: Clients, missing: Missing};
     },
   });
   return [heading('Clients'), list.element];

@@ -2,10 +2,10 @@
 
 import {read} from '../lib/api.js';
 import {h, name, refresh, replace} from '../lib/dom.js';
-import {count} from '../lib/format.js';
+import {count, plural} from '../lib/format.js';
 import {poll} from '../lib/poll.js';
 import {linkTo} from '../lib/route.js';
-import {card, facts, heading, none} from '../lib/widgets.js';
+import {card, facts, gaps, heading, none} from '../lib/widgets.js';
 import {purge, remove} from './subscription/actions.js';
 import {growthMeter, members, oldest, owner, pathOf, traits, trend} from './subscription/describe.js';
 import {editOptions, optionFacts} from './subscription/options.js';
@@ -45,6 +45,10 @@ function dropList({Drops}) {
   return h('dl.facts', reasons.map(([reason, n]) => h('div', h('dt', reason), h('dd', count(n)))));
 }
 
+function partList({Parts}) {
+  return h('dl.facts', Parts.map(part => h('div', h('dt', name(part.Node)), h('dd', `${plural(part.Consumers, 'member')}, backlog ${count(part.Backlog)}`))));
+}
+
 function render(params, signal) {
   let current;
   const measure = growthMeter();
@@ -68,6 +72,8 @@ function render(params, signal) {
   const options = facts('facts', optionFacts);
   const messages = peekCard(() => current, signal);
   const [title, memberArea, dropArea] = [h('span', name(params.Name ?? '')), h('div'), h('div')];
+  const [incomplete, partArea] = [h('div.warnings'), h('div')];
+  const parts = card('Nodes', partArea);
   const status = h('div.empty', {role: 'status'}, 'Loading…');
 
   const action = (label, style, act, then) => h(`button.${style}`, {onclick: async () => (await act(current)) && !signal.aborted && then()}, label);
@@ -76,9 +82,10 @@ function render(params, signal) {
     action('Purge', '', purge, () => (messages.reset(), reload())),
     action('Delete', 'danger', remove, () => location.replace(linkTo('subscriptions'))));
   const content = h('div.stack', {hidden: true},
+    incomplete,
     figures.element,
     h('div.columns', card('About', identity.element), card('Options', options.element, edit),
-      h('div.stack', card('Members', memberArea), card('Dropped', dropArea))),
+      h('div.stack', card('Members', memberArea), parts, card('Dropped', dropArea))),
     messages.element);
 
   function show(found) {
@@ -91,6 +98,9 @@ function render(params, signal) {
     refresh(title, name(current.Name));
     for (const part of [figures, identity, options]) part.show(current);
     refresh(memberArea, memberList(current));
+    refresh(incomplete, gaps(current.Missing));
+    parts.hidden = !current.Parts;
+    refresh(partArea, current.Parts && partList(current));
     refresh(dropArea, dropList(current));
   }
 

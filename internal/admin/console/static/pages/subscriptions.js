@@ -19,8 +19,8 @@ function render(params, signal) {
     key: s => s.ID,
     actions: () => [{label: 'Purge', act: purge}, {label: 'Delete', act: remove}],
     async load(query, dropped) {
-      const {Total, Subscriptions} = await read('api/v1/subscriptions', query, dropped);
-      return {total: Total, rows: measure(Subscriptions)};
+      const {Total, Subscriptions, Missing} = await read('api/v1/subscriptions', query, dropped);
+      return {total: Total, rows: measure(Subscriptions), missing: Missing};
     },
   });
   list.element.classList.add('subscriptions');

@@ -3,7 +3,7 @@
 import {h, name} from '../../lib/dom.js';
 import {compact, count, duration} from '../../lib/format.js';
 import {linkTo} from '../../lib/route.js';
-import {badge, none} from '../../lib/widgets.js';
+import {badge, none, onNode} from '../../lib/widgets.js';
 
 // A message older than this, in seconds, is pointed out.
 const lateAge = 60;
@@ -24,8 +24,8 @@ export const linkOf = ({ID, Owner, Name, Durable}) => linkTo('subscription', {Ow
 export const owner = s => (sharedOwners.has(s.Owner) ? h('em', sharedOwners.get(s.Owner)) : name(s.Owner));
 
 export function traits(s) {
-  return [s.Durable && 'durable', s.Shared && !sharedOwners.has(s.Owner) && 'shared', s.Exclusive && 'exclusive', s.Administrative && 'administrative']
-    .filter(Boolean).map(trait => badge(trait));
+  const words = [s.Durable && 'durable', s.Shared && !sharedOwners.has(s.Owner) && 'shared', s.Exclusive && 'exclusive', s.Administrative && 'administrative'];
+  return [words.filter(Boolean).map(trait => badge(trait)), onNode(s)];
 }
 
 export const members = s => (s.Consumers === 0 && s.Backlog > 0 ? badge('none', 'bad') : count(s.Consumers));
