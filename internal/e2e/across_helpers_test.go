@@ -69,6 +69,11 @@ func (x *tenant) pump(node int, topic string, count, size int) *pump {
 	return startPump(x.raw(node, "to "+topic), numberedOn(x.own(topic), 1, size), count, 50)
 }
 
+// received counts the messages that have come to a node over its links.
+func (x *tenant) received(node int) int {
+	return int(x.node(node).Metric("rota_cluster_link_messages_total", `direction="received"`))
+}
+
 func (m *pahoMember) send(topic, payloads string, properties ...string) {
 	m.t.Helper()
 	for payload := range strings.FieldsSeq(payloads) {

@@ -16,6 +16,7 @@ import (
 func TestAcrossNodes(t *testing.T) {
 	t.Parallel()
 	c := rig.StartCluster(t, 3)
+	t.Run("one-copy", func(t *testing.T) { messageCrossesOnceAndOnlyIfWanted(t, newTenant(t, c)) }) // while the links are idle
 	runTenants(t, c, map[string]func(*testing.T, *tenant){
 		"pairs":        everyPairOfNodesKeepsOrder,
 		"suback":       subackMeansInForceEverywhere,
@@ -28,6 +29,7 @@ func TestAcrossNodes(t *testing.T) {
 		"any-handover": anyPassesToAnotherNode,
 		"all":          allReachesEveryMemberInTheCluster,
 		"notices":      noticesCrossNodes,
+		"bench":        benchSpreadsItsLoad,
 	})
 	t.Run("late", func(t *testing.T) { lateNodeLearnsEverySubscription(t, newTenant(t, c)) })
 }
@@ -62,6 +64,26 @@ func everyPairOfNodesKeepsOrder(t *testing.T, x *tenant) {
 		}
 		wantEqual(t, "a property from JMS", listener.ExpectMessage("0").Properties.User.Get("unit"), "kelvin")
 	}
+}
+
+func messageCrossesOnceAndOnlyIfWanted(t *testing.T, x *tenant) {
+	const count, subscribers, groups = 20, 100, 4
+	crew, filters := x.crew(), []string{x.own("a/b"), x.own("+/b"), x.own("#"), "$glob/" + x.own("?/*")}
+	for n := range subscribers {
+		filter := filters[n%4]
+		if n%5 == 0 { // twenty members, in a group for each filter
+			filter = fmt.Sprint("$share/g", n%groups, "/", filter)
+		}
+		crew.addMQTT(1, fmt.Sprint("s", n), filter, 1)
+	}
+	x.mqtt(2, "other").subscribe(x.name+"-not/#", 1)
+	publisher := x.raw(0, "publisher")
+	wantEqual(t, "the reason for an unwanted message", publisher.Offer(rig.Message("unwanted", 1, "")), codeNoSubscribers)
+	for qos := range byte(2) {
+		publisher.Publish(numberedOn(x.own("a/b"), qos, 1000).span(0, count)...)
+		crew.await(count * (subscribers*4/5 + groups))
+	}
+	wantEqual(t, "the messages that came to each node", [3]int{x.received(0), x.received(1), x.received(2)}, [3]int{0, 2 * count, 0})
 }
 
 func subackMeansInForceEverywhere(t *testing.T, x *tenant) {
@@ -155,6 +177,17 @@ func lateNodeLearnsEverySubscription(t *testing.T, x *tenant) {
 	crew.addMQTT(3, "newcomer", x.own("t"), 1)
 	x.raw(0, "publisher").Publish(messages.span(0, 20)...)
 	crew.awaitCopies(4, 20)
+}
+
+func benchSpreadsItsLoad(t *testing.T, x *tenant) {
+	addrs, pids := x.Nodes[0].Addr, strconv.Itoa(x.Nodes[0].PID())
+	for _, n := range x.Nodes[1:] {
+		addrs, pids = addrs+","+n.Addr, fmt.Sprint(pids, ",", n.PID())
+	}
+	before := x.received(1) + x.received(2)
+	checkBench(t, outputOf(t, rig.Command(t, rig.Binary(t), "bench", "pairs", "--json", "--timeout", "30s",
+		"--qos", "1", "--messages", "4096", "--addr", addrs, "--pid", pids, "--across", "25")))
+	wantEqual(t, "the number of messages that crossed", x.received(1)+x.received(2)-before, 1024)
 }
 
 func TestBenchStartsACluster(t *testing.T) {
