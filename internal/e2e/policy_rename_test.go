@@ -9,7 +9,7 @@ import (
 
 func TestSubscriptionFollowsARenamedPolicy(t *testing.T) {
 	policy := func(name string, limit int) string {
-		return fmt.Sprintf("[TopicPolicy.%s]\nClientID = \"*\"\nTopic = \"*\"\nActionList = \"Publish,Subscribe\"\nMaxMessages = %d\n", name, limit)
+		return fmt.Sprintf("[[TopicPolicy]]\nName = %q\nClientID = \"*\"\nTopic = \"*\"\nActionList = \"Publish,Subscribe\"\nMaxMessages = %d\n", name, limit)
 	}
 	b := rig.StartConfig(t, policy("old", 2))
 	b.Raw("worker").Subscribe("t", 1)
