@@ -22,17 +22,20 @@ func TestMessagePathDoesNotAllocate(t *testing.T) {
 	for _, l := range loads() {
 		for _, layout := range layouts {
 			t.Run(l.name+"/"+layout.name, func(t *testing.T) {
-				gate(t, l.connect(newRig(t, layout.loops, l.policies)), allocationsMax)
+				gate(t, l.connect(newRig(t, layout.loops, l.policies)), allocationsMax, 0)
 			})
 		}
 	}
 }
 
-func gate(t *testing.T, round func(), limit float64) {
+// gate leaves out idleRate, which is what the process allocates in a second without any load.
+func gate(t *testing.T, round func(), limit, idleRate float64) {
 	mallocs(warmRounds, round)
+	began := time.Now()
 	count, messages := mallocs(gateRounds, round), gateRounds*roundSize
-	t.Logf("%d allocations in %d messages", count, messages)
-	if each := float64(count) / float64(messages); each >= limit {
+	idle := idleRate * time.Since(began).Seconds()
+	t.Logf("%d allocations in %d messages, of which %.0f would be made at rest", count, messages, idle)
+	if each := (float64(count) - idle) / float64(messages); each >= limit {
 		t.Errorf("%.4f allocations per message, want under %v", each, limit)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/rotamq/rota/internal/freeport"
 )
 
-// linkAllocationsMax is per message, in both nodes together, with their gossip and heartbeats.
+// linkAllocationsMax is per message, in both nodes together.
 const linkAllocationsMax = 0.05
 
 var linkLoads = []string{"mqtt/qos0", "mqtt/qos1", "mqtt/shared-qos0", "mqtt/shared-qos1", "mqtt/by-key-qos1", "amqp/selector"}
@@ -25,12 +25,15 @@ func TestLinkDoesNotAllocate(t *testing.T) {
 		t.Skip("the race detector allocates, and empties pools at random")
 	}
 	near := newLinkedRig(t, 3)
+	// Gossip and Raft allocate by the clock, so a slow machine would charge more to each message.
+	began := time.Now()
+	idleRate := float64(mallocs(1, func() { time.Sleep(time.Second) })) / time.Since(began).Seconds()
 	for _, name := range linkLoads {
 		l := loads()[slices.IndexFunc(loads(), func(l load) bool { return l.name == name })]
 		t.Run(name, func(t *testing.T) {
 			r, far := *near, *near.far
 			r.TB, far.TB, r.far = t, t, &far
-			gate(t, l.connect(&r), linkAllocationsMax)
+			gate(t, l.connect(&r), linkAllocationsMax, idleRate)
 		})
 		near.await("the subscriptions to end", func() bool { return near.far.metric("rota_subscriptions") == 0 })
 	}

@@ -191,13 +191,14 @@ func holdWorkOnNode2(t *testing.T, x *tenant) (finish func()) {
 	return func() {
 		t.Helper()
 		began := time.Now()
-		startPump(publisher, numberedOn(x.own("load"), 1, size), count, 10).finish(t)
+		load := startPump(publisher, numberedOn(x.own("load"), 1, size), count, 10)
+		x.AwaitLinks(x.Nodes[0], x.Nodes[1])
+		if stall := time.Since(began); stall >= linkGivesUp {
+			t.Errorf("the others gave the node up only after %v", stall)
+		}
+		load.finish(t)
 		copies.awaitCopies(1, count)
 		members.awaitCopies(1, held)
-		if stall := time.Since(began); stall >= linkGivesUp {
-			t.Errorf("the others went on only after %v", stall)
-		}
-		x.AwaitLinks(x.Nodes[0], x.Nodes[1])
 		wantEqual(t, "counting the messages that never reached the node", x.node(0).Metric(metricDropped) > 0, true)
 	}
 }

@@ -62,7 +62,7 @@ func TestAcrossSmallMemoryUnderLoadBothWays(t *testing.T) {
 		publishers[own], publishers[shared] = x.raw(1-node, "to "+own), x.raw(1-node, "to "+shared)
 	}
 	var pumps []*pump
-	crew.pace.Store(int64(50 * time.Millisecond)) // slow, but a stalled consumer would be disconnected
+	crew.pace.Store(int64(200 * time.Millisecond)) // slow, but a stalled consumer would be disconnected
 	for topic, publisher := range publishers {
 		pumps = append(pumps, startPump(publisher, numberedOn(x.own(topic), 1, size), count, 8))
 	}
