@@ -3,12 +3,10 @@ package e2e
 import (
 	"net"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/eclipse/paho.golang/packets"
+	"time"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
@@ -48,16 +46,15 @@ func TestClusterJoinsByName(t *testing.T) {
 
 func TestClusterNodeHasTheSubscriptionsBeforeItServes(t *testing.T) {
 	t.Parallel()
-	c := rig.StartCluster(t, 1)
-	subscriber := c.Nodes[0].Raw("subscriber")
-	// Enough that they take a while to arrive.
-	filters := make([]string, 5000)
-	for i := range filters {
-		filters[i] = "filter/" + strconv.Itoa(i)
-	}
-	subscriber.TrySubscribe(packets.Properties{}, 1, filters...)
-	subscriber.Subscribe("last", 1)
-	c.Add().Raw("publisher").Publish(rig.Message("last", 1, "at once"))
+	c := rig.StartCluster(t, 3)
+	slow := c.Nodes[2]
+	subscriber := slow.Raw("subscriber")
+	subscriber.Subscribe("t", 1)
+	// It stalls for longer than a start takes, but is not taken for dead.
+	slow.Signal(syscall.SIGSTOP)
+	pid := slow.PID()
+	time.AfterFunc(time.Second, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
+	c.Add().Raw("publisher").Publish(rig.Message("t", 1, "at once"))
 	subscriber.ExpectMessage("at once")
 }
 
@@ -104,6 +101,7 @@ func TestClusterNodeDrainsToItsPeersBeforeItLeaves(t *testing.T) {
 	c.Sever() // what the relay held is now only in the leaver's memory
 	leaver.Signal(syscall.SIGTERM)
 	publisher.Rest()
+	time.Sleep(time.Second) // a node that did not wait would be gone
 	c.Heal()
 	subscriber.ExpectMessage("accepted")
 	if status := leaver.Wait(); status != 0 {

@@ -28,8 +28,8 @@ func FreePair(t testing.TB) netip.AddrPort {
 			return control
 		}
 	}
-	t.Fatal("found no two free ports in a row")
-	panic("unreachable")
+	t.Error("found no two free ports in a row")
+	return netip.AddrPort{}
 }
 
 func nextUp(address netip.AddrPort) netip.AddrPort {
