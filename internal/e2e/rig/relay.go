@@ -165,6 +165,9 @@ func (n *network) pump(ctx context.Context, source, sink net.Conn, from, to neti
 		for !n.passes(from, to) && ctx.Err() == nil {
 			time.Sleep(10 * time.Millisecond)
 		}
+		if ctx.Err() != nil {
+			return
+		}
 		if _, err := sink.Write(buffer[:size]); err != nil {
 			_ = source.Close()
 			return
