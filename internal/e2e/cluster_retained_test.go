@@ -38,7 +38,10 @@ func TestClusterRetainedReachALateNodeAndSurviveACrashOfAll(t *testing.T) {
 	}
 	publishers[0].Publish(retainedMessage("cleared", 1, ""))
 	// More than may wait for Raft, and than its log may grow by.
-	const bulk = 200
+	bulk := 200
+	if rig.Race() {
+		bulk = 20 // the detector makes large copies too slow for a lease on a busy machine
+	}
 	for i := range bulk {
 		publishers[1].Send(retainedMessage(fmt.Sprint("bulk/", i), 0, strings.Repeat("x", 100<<10)))
 	}

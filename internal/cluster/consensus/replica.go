@@ -4,9 +4,11 @@
 package consensus
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -29,6 +31,8 @@ const entryOverhead = 128
 // A Machine is the state that a group replicates. An error stops the replica.
 type Machine interface {
 	Apply(entry []byte) error
+	// Has reports that an entry has been applied.
+	Has(entry []byte) bool
 	// Snapshot fixes the state quickly, for any goroutine to encode later.
 	Snapshot() (encode func() []byte)
 	// Restore replaces the state. A new group's snapshot is empty.
@@ -154,12 +158,27 @@ func (r *Replica) Step(from uint64, message []byte) error {
 	if last, _ := r.memory.LastIndex(); m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > last {
 		return ErrForgotten
 	}
+	if m.GetType() == raftpb.MsgProp && (len(m.Entries) != 1 || r.repeats(m.Entries[0].GetData())) {
+		return nil
+	}
 	_ = r.node.Step(m) // it refuses strangers, and proposals while there is no leader
 	return nil
 }
 
 // Propose may be lost without a word, so the caller repeats it until it is applied.
-func (r *Replica) Propose(entry []byte) { _ = r.node.Propose(entry) }
+func (r *Replica) Propose(entry []byte) {
+	if !r.repeats(entry) {
+		_ = r.node.Propose(entry)
+	}
+}
+
+// repeats reports an entry that is applied or in the log already. It would
+// only add to the work of a group that is slow.
+func (r *Replica) repeats(entry []byte) bool {
+	last, _ := r.memory.LastIndex()
+	unapplied, _ := r.memory.Entries(r.applied+1, last+1, math.MaxUint64) // it fails on an empty log
+	return r.options.Machine.Has(entry) || slices.ContainsFunc(unapplied, func(e *raftpb.Entry) bool { return bytes.Equal(e.Data, entry) })
+}
 
 // AddLearner proposes a member that does not vote. It too may be lost.
 func (r *Replica) AddLearner(id uint64) {

@@ -10,8 +10,11 @@ const (
 	leaseMargin = 250 * time.Millisecond
 	renewTime   = time.Second
 
-	batchBytes = 1 << 20 // and one more command
-	// A batch is proposed again after retryTime, and as much again for each batchBytes.
+	// A batch's retained messages, and its claims, each stop at a size between these.
+	// It shrinks when a batch takes slowTime, since the lease rides on the batches.
+	batchBytesMin, batchBytesMax = 64 << 10, 1 << 20
+	slowTime                     = 400 * time.Millisecond
+	// A batch is proposed again after retryTime, and as much again for each batchBytesMax.
 	retryTime = 300 * time.Millisecond
 )
 
@@ -42,6 +45,11 @@ func (g *Group) finishBatch() {
 	b, self := &g.batch, g.state.nodes[g.self.ID]
 	if b.entry == nil || self.position != (position{g.self.Born, b.number}) {
 		return
+	}
+	if g.now()-b.madeAt >= slowTime {
+		g.batchBytes = max(g.batchBytes/2, batchBytesMin)
+	} else if len(b.entry) >= g.batchBytes {
+		g.batchBytes = min(g.batchBytes*2, batchBytesMax)
 	}
 	if b.entry = nil; self.leased && !g.leaving {
 		g.leaseEnd.Store(int64(b.madeAt + LeaseTime - leaseMargin))
@@ -77,7 +85,7 @@ func (g *Group) propose(now time.Duration) {
 	if b.entry == nil {
 		g.makeBatch(now)
 	}
-	b.leader, b.retryAt = g.replica.Status().Leader, now+retryTime*time.Duration(1+len(b.entry)/batchBytes)
+	b.leader, b.retryAt = g.replica.Status().Leader, now+retryTime*time.Duration(1+len(b.entry)/batchBytesMax)
 	g.replica.Propose(b.entry)
 }
 
@@ -87,9 +95,9 @@ func (g *Group) makeBatch(now time.Duration) {
 	b.entry.numbers(g.self.ID, g.self.Born, b.number, g.clock.stamp())
 	b.entry.text(g.self.Name)
 	// A retained will is ahead of the release that follows it, unless Raft is behind.
-	b.ticket = g.outbox.take(&b.entry, batchBytes)
+	b.ticket = g.outbox.take(&b.entry, g.batchBytes)
 	b.entry, g.commands = append(b.entry, g.commands...), nil
-	limit := len(b.entry) + batchBytes
+	limit := len(b.entry) + g.batchBytes
 	for c := range g.claims.unsent {
 		if len(b.entry) >= limit {
 			break

@@ -89,11 +89,12 @@ type Group struct {
 	charter charter
 	attempt attempt
 
-	claims   claims
-	commands encoder // for the next batch
-	batch    batch
-	hurry    int // batches to send even if they are empty
-	leaving  bool
+	claims     claims
+	commands   encoder // for the next batch
+	batch      batch
+	batchBytes int
+	hurry      int // batches to send even if they are empty
+	leaving    bool
 
 	leased      bool
 	leasedSince time.Duration
@@ -105,11 +106,12 @@ type Group struct {
 func newGroup(options Options, dir disk.Dir, now func() time.Duration) (_ *Group, err error) {
 	g := &Group{
 		self: options.Self, expect: options.Expect, dir: dir, now: now, log: options.Log, quiet: quietlog.New(options.Log),
-		runner:    newRunner(),
-		clock:     clock{node: options.Self.ID},
-		outbox:    outbox{values: map[string]engine.Retained{}, doubtful: map[string]doubt{}},
-		claims:    claims{byID: map[clientID][]*Claim{}, unsent: map[*Claim]bool{}, doubtful: map[*Claim]bool{}},
-		renewedAt: map[uint64]time.Duration{},
+		runner:     newRunner(),
+		clock:      clock{node: options.Self.ID},
+		outbox:     outbox{values: map[string]engine.Retained{}, doubtful: map[string]doubt{}},
+		claims:     claims{byID: map[clientID][]*Claim{}, unsent: map[*Claim]bool{}, doubtful: map[*Claim]bool{}},
+		renewedAt:  map[uint64]time.Duration{},
+		batchBytes: batchBytesMin,
 	}
 	g.state = newState(g)
 	g.status.Store(new(Status))

@@ -253,10 +253,27 @@ func TestRepeatedBatchAppliesOnce(t *testing.T) {
 	s.await("the claim", c.poll)
 	c.close()
 	s.run(time.Second)
-	n.replica.Propose(claiming)
-	s.run(time.Second)
+	n.must(n.state.Apply(claiming))
 	if !c.granted || len(n.state.holders) > 0 {
 		t.Errorf("granted: %t; after the release and a repeat the holders are %v", c.granted, n.state.holders)
+	}
+}
+
+func TestSlowGroupIsNotGivenRepeats(t *testing.T) {
+	t.Parallel()
+	s := newSim(t, 0, 3, 3)
+	s.awaitLeases()
+	s.delay = 400 * time.Millisecond
+	batches := func() (sum uint64) {
+		for _, node := range s.nodes[0].state.nodes {
+			sum += node.batch
+		}
+		return sum
+	}
+	before := s.nodes[0].replica.Status().Applied - batches()
+	s.run(time.Minute)
+	if others := s.nodes[0].replica.Status().Applied - batches() - before; others > batches()/4 {
+		t.Errorf("%d batches came with %d other entries", batches(), others)
 	}
 }
 

@@ -66,13 +66,20 @@ func newState(o observer) state {
 	}
 }
 
-// Apply implements consensus.Machine. A node has one batch under way at a time,
+// Has implements consensus.Machine. A node has one batch under way at a time,
 // so any that is not after its last is a repeat.
+func (s *state) Has(entry []byte) bool {
+	d := decoder{rest: entry}
+	last := s.nodes[d.number()].position
+	return !(position{d.number(), d.number()}).after(last)
+}
+
+// Apply implements consensus.Machine.
 func (s *state) Apply(entry []byte) error {
 	d := &decoder{rest: entry}
 	id, at, stamp, name := d.number(), position{d.number(), d.number()}, d.number(), d.text()
 	before := s.nodes[id]
-	if d.err != nil || !at.after(before.position) {
+	if d.err != nil || s.Has(entry) {
 		return d.err
 	}
 	if at.born != before.born {
