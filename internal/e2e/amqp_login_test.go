@@ -20,13 +20,13 @@ import (
 // amqpUsers returns the setting for a password file, in which each user's password is secret-USER.
 func amqpUsers(t *testing.T, users ...string) string {
 	t.Helper()
-	text := ""
+	var text strings.Builder
 	for _, user := range users {
 		hash, err := bcrypt.GenerateFromPassword([]byte("secret-"+user), bcrypt.MinCost)
 		amqpMust(t, err)
-		text += fmt.Sprintf("%s:%s\n", user, hash)
+		fmt.Fprintf(&text, "%s:%s\n", user, hash)
 	}
-	path := rig.WriteFile(t, filepath.Join(t.TempDir(), "passwords"), text)
+	path := rig.WriteFile(t, filepath.Join(t.TempDir(), "passwords"), text.String())
 	return fmt.Sprintf("password_file = %q\n", path)
 }
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/Azure/go-amqp"
@@ -114,8 +115,5 @@ func amqpPolicy(user, subject, actions string, more ...string) string {
 		criterion = `ClientID = "*"`
 	}
 	table := fmt.Sprintf("[[%sPolicy]]\nName = %q\n%s\n%[1]s = %[4]q\nActionList = %q\n", kind, fmt.Sprint("p", user, subject, actions), criterion, subject, actions)
-	for _, line := range more {
-		table += line + "\n"
-	}
-	return table
+	return table + strings.Join(more, "\n") + "\n"
 }

@@ -62,10 +62,9 @@ func TestCommandLineClients(t *testing.T) {
 					t.Fatal(err)
 				}
 				b.WaitMetric(1, "rota_subscriptions")
-				want := ""
+				const want = "live/0,0,hello\nlive/1,1,hello\nlive/2,2,hello\n"
 				for qos := range 3 {
 					outputOf(t, command("pub", fmt.Sprintf("-t live/%d -q %[1]d -m hello", qos)))
-					want += fmt.Sprintf("live/%d,%[1]d,hello\n", qos)
 					b.WaitMetric(qos+1, "rota_messages_delivered_total")
 				}
 				if err := sub.Wait(); err != nil || live.String() != want {
