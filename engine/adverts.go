@@ -27,9 +27,9 @@ type advert struct {
 	withdrawn bool
 	queued    [peersMax/64 + 1]uint64 // a bit for each peer that has it in its queue
 
-	member            *Member
-	reliable, refuses int
-	full              []*subscription
+	member                   *Member
+	reliable, refuses, stuck int
+	full                     []*subscription
 }
 
 type advertWaiter struct {
@@ -68,7 +68,37 @@ func (c *cluster) update(a *advert, change func()) {
 func (c *cluster) withdraw(a *advert) { c.update(a, func() { a.withdrawn = true }) }
 
 // A stance is what other nodes have been told of one subscription.
-type stance struct{ present, reliable, full, refuses bool }
+type stance struct{ present, reliable, full, refuses, stuck bool }
+
+func (s *subscription) stanceNow() stance {
+	full := s.full.Load()
+	now := stance{true, standing(s.presence.Load())&keepsQoS != 0, full, s.refuses.Load(), full && s.stuck.Load()}
+	switch {
+	case s.closed.Load() || s.spans() && !s.homed() && !now.stuck:
+		return stance{}
+	case s.homed() && s.loop.draining && s.loop.cluster.home.Load() == nil:
+		// A home that is stopping pauses the other nodes' publishers until it has
+		// left, so that none of its messages is lost or overtaken.
+		now.full, now.stuck = true, true
+	}
+	return now
+}
+
+// announceStop has Drained wait until the other nodes have heard.
+func (l *Loop) announceStop() {
+	for _, s := range l.all {
+		if s != nil && s.homed() {
+			s.readvertise()
+			l.announcing = true
+		}
+	}
+	if t := &l.cluster.adverts; l.announcing {
+		t.mu.Lock()
+		version := t.version
+		t.mu.Unlock()
+		l.whenConfirmed(version, func() { l.announcing = false })
+	}
+}
 
 func count(set bool) int {
 	if set {
@@ -83,11 +113,7 @@ func (s *subscription) readvertise() {
 	if p == nil || p.peer != nil || p.inbox != nil {
 		return
 	}
-	var now stance
-	if full := s.full.Load(); !s.closed.Load() && (!p.spans || full && p.dispatch > RoundRobin) {
-		now = stance{true, standing(s.presence.Load())&keepsQoS != 0, full, s.refuses.Load()}
-	}
-	was := p.stance
+	now, was := s.stanceNow(), p.stance
 	if p.stance = now; now == was {
 		return
 	}
@@ -105,7 +131,8 @@ func (s *subscription) readvertise() {
 	a.Count += uint32(count(now.present) - count(was.present))
 	a.reliable += count(now.reliable) - count(was.reliable)
 	a.refuses += count(now.refuses) - count(was.refuses)
-	if now.full && !was.full {
+	a.stuck += count(now.stuck) - count(was.stuck)
+	if a.Stuck = a.stuck > 0; now.full && !was.full {
 		a.full = append(a.full, s)
 	} else if was.full && !now.full {
 		a.full = slices.DeleteFunc(a.full, func(other *subscription) bool { return other == s })
@@ -121,7 +148,7 @@ func (s *subscription) readvertise() {
 
 func (c *cluster) advertFor(s *subscription, key interestKey) *advert {
 	if s.part.spans {
-		return &advert{Advert: Advert{Kind: AdvertFullGroup, Key: s.key}}
+		return &advert{Advert: Advert{Kind: AdvertReplica, Key: s.key}}
 	}
 	a := c.adverts.interests[key]
 	if a == nil {

@@ -83,8 +83,8 @@ const (
 	AdvertInterest AdvertKind = iota
 	// AdvertMember is a connected member of a group that spans the cluster.
 	AdvertMember
-	// AdvertFullGroup is a keyed group that is full at its home.
-	AdvertFullGroup
+	// AdvertReplica is a node's part of a group, if that is keyed or stuck.
+	AdvertReplica
 	// AdvertName is from Proclaim, and has only Key.Name.
 	AdvertName
 )
@@ -107,10 +107,19 @@ type Advert struct {
 	// back unread, it wants only those of its new Epoch.
 	Window, Epoch uint32
 	Full, Refuses bool
+	// Stuck lets a publisher pass Full if it may be waiting for itself.
+	Stuck bool
 }
 
 // peersMax is what a lending's key has room for.
 const peersMax = 255
+
+// A slotSet is a set of peers that any loop may use.
+type slotSet [peersMax/64 + 1]atomic.Uint64
+
+func (set *slotSet) has(slot uint8) bool { return set[slot/64].Load()&(1<<(slot%64)) != 0 }
+func (set *slotSet) add(slot uint8)      { set[slot/64].Or(1 << (slot % 64)) }
+func (set *slotSet) remove(slot uint8)   { set[slot/64].And(^(1 << (slot % 64))) }
 
 // A cluster is the state that all loops share about other nodes.
 type cluster struct {
@@ -153,7 +162,10 @@ type part struct {
 	spans    bool
 	dispatch Dispatch // for good, since the nodes must agree on it
 	proxies  atomic.Int32
-	homeFull atomic.Pointer[subscription] // a stub
+	// fullElsewhere is the stub of a replica that is full: of a keyed group, its home's.
+	fullElsewhere atomic.Pointer[subscription]
+	// lacking has the peers that may have no replica, and would drop its messages.
+	lacking *slotSet // nil unless it is keyed
 
 	// A stub stands for an advert of that peer, and holds no message.
 	peer  *Peer
@@ -165,6 +177,9 @@ type part struct {
 }
 
 func (s *subscription) spans() bool { return s.part != nil && s.part.spans }
+
+// homed reports a group whose messages go by way of its home.
+func (s *subscription) homed() bool { return s.spans() && s.part.dispatch > RoundRobin }
 
 func (s *subscription) stub() bool { return s.part != nil && s.part.peer != nil }
 
@@ -179,6 +194,9 @@ func (s *subscription) joinCluster(d definition) {
 		s.part.dispatch = max(d.Terms.Or(d.Policy.Terms).Dispatch, RoundRobin)
 		s.group.localFirst = s.part.dispatch == RoundRobin && s.loop.cluster.Routing == LocalFirst
 	}
+	if s.homed() {
+		s.part.lacking = new(slotSet)
+	}
 }
 
 // within reports whether a message that came with that reach is for s.
@@ -187,7 +205,7 @@ func (s *subscription) within(reach Reach) bool {
 	case reach == everywhere:
 		return true
 	case s.spans():
-		return reach&ReachKeyed != 0 && s.part.dispatch > RoundRobin
+		return reach&ReachKeyed != 0 && s.homed()
 	}
 	return reach&ReachOwn != 0 && !s.stub()
 }
@@ -197,7 +215,7 @@ func (s *subscription) within(reach Reach) bool {
 // that it is home to. A stub that is full stays, for the publisher to wait on.
 func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 	clear(l.addressed)
-	out, home, lendings, relays := l.addressed[:0], l.cluster.home.Load(), 0, 0
+	out, home, lendings, relays := l.addressed[:0], l.cluster.homeFor(matches), 0, 0
 	m.unaddress()
 	relayTo := func(p *Peer) {
 		if !slices.Contains(out, p.relay) {
@@ -212,9 +230,9 @@ func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 				m.target = s.part.peer.slot
 				s.takeTurn()
 			}
-		case s.spans() && s.part.dispatch > RoundRobin && home != nil:
+		case home != nil && s.homed():
 			relayTo(home)
-			stub, m.target, m.forHome = s.part.homeFull.Load(), home.slot, true
+			stub, m.target, m.forHome = s.part.fullElsewhere.Load(), home.slot, true
 			if m.Delivery == Any {
 				s.chosenAt.Store(l.engine.choices.Add(1))
 			}
@@ -240,6 +258,21 @@ func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 	}
 	l.addressed = out
 	return out
+}
+
+// homeFor returns nil if this node must dispatch a message to its keyed groups.
+// It does so for all or none of them, since a home gives it to all that it has.
+func (c *cluster) homeFor(matches []*subscription) *Peer {
+	home := c.home.Load()
+	if home == nil {
+		return nil
+	}
+	for _, s := range matches {
+		if s.homed() && s.part.lacking.has(home.slot) {
+			return nil
+		}
+	}
+	return home
 }
 
 func (l *Loop) newSerial() uint64 {

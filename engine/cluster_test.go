@@ -59,8 +59,12 @@ func (m *mesh) connect(a, b int) {
 
 // isolate ends a node's sessions.
 func (m *mesh) isolate(node int) {
+	m.cut(func(w *wire) bool { return w.from == node || w.to == node })
+}
+
+func (m *mesh) cut(picks func(*wire) bool) {
 	m.wires = slices.DeleteFunc(m.wires, func(w *wire) bool {
-		ends := w.from == node || w.to == node
+		ends := picks(w)
 		if ends {
 			w.host.Wake()
 			w.peer.Close(0)

@@ -294,7 +294,10 @@ func (c *Consumer) dropReplay(s *subscription) {
 // this consumer's acknowledgements.
 func (c *Consumer) drainsFullSubscription() bool {
 	return c.unsettledBytes() > 0 &&
-		slices.ContainsFunc(c.members, func(member *Member) bool { return member.sub.full.Load() })
+		slices.ContainsFunc(c.members, func(member *Member) bool {
+			s := member.sub
+			return s.full.Load() || s.spans() && s.part.fullElsewhere.Load() != nil
+		})
 }
 
 type rank struct {

@@ -72,6 +72,8 @@ func (in *inbox) capacity() uint32 {
 	switch in.stalled = in.stalled && (c.blocked.Load() || takesCredit && credit <= 0); {
 	case in.stalled:
 		return 0
+	case c.loop.draining && in.of.sub.part.proxies.Load() > 0:
+		return 0 // what is in flight when it is disconnected cannot all go to the others
 	case !takesCredit:
 		return unlimitedWindow
 	}

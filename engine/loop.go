@@ -43,6 +43,7 @@ type Loop struct {
 	memoryTight bool // caches should stay small
 	awaitsStore bool // a publisher was paused because the journal was busy
 	draining    bool
+	announcing  bool            // other nodes have yet to hear that it is draining
 	clogged     []*Consumer     // those that may have output waiting for a full socket
 	backed      []*subscription // those whose backlog holds memory
 
@@ -160,7 +161,11 @@ func (l *Loop) Tick() {
 }
 
 // Drain pauses every publisher for good, ahead of a shutdown.
-func (l *Loop) Drain() { l.draining, l.throttled = true, true }
+func (l *Loop) Drain() {
+	if l.draining, l.throttled = true, true; l.cluster != nil {
+		l.announceStop()
+	}
+}
 
 func (l *Loop) nowMilli() int64 { return l.host.Now().UnixMilli() }
 

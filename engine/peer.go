@@ -41,6 +41,7 @@ type Peer struct {
 
 	stubs    map[uint64]*subscription
 	full     map[uint64]*subscription // of the stubs
+	replicas map[Key]int              // likewise; a group's next can come before its last has gone
 	proxies  map[uint64]*proxy
 	names    map[uint64]string
 	lendings lendings
@@ -50,7 +51,7 @@ type Peer struct {
 func (l *Loop) AddPeer(name string, born uint64, remote Remote) (*Peer, error) {
 	p := &Peer{
 		loop: l, remote: remote, name: name, born: born, members: map[uint64]*Member{}, stubs: map[uint64]*subscription{},
-		full: map[uint64]*subscription{}, proxies: map[uint64]*proxy{}, names: map[uint64]string{},
+		full: map[uint64]*subscription{}, replicas: map[Key]int{}, proxies: map[uint64]*proxy{}, names: map[uint64]string{},
 	}
 	l.InitConsumer(&p.room, name, (*relaySink)(p))
 	p.room.Grant(math.MaxUint16)
@@ -58,6 +59,8 @@ func (l *Loop) AddPeer(name string, born uint64, remote Remote) (*Peer, error) {
 	p.relay = p.room.openHidden(Key{OwnerNodes, name}, MemberOptions{MaxQoS: 2}, 0)
 
 	c := l.cluster
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
 	c.adverts.mu.Lock()
 	defer c.adverts.mu.Unlock()
 	for p.slot = 1; c.slots[p.slot].Load() != nil; p.slot++ {
@@ -66,6 +69,13 @@ func (l *Loop) AddPeer(name string, born uint64, remote Remote) (*Peer, error) {
 		}
 	}
 	c.slots[p.slot].Store(p)
+	// It may not yet be linked to their members' nodes. A group that is made
+	// later is in force there before its first member is answered.
+	for _, s := range l.engine.shared {
+		if s.homed() {
+			s.part.lacking.add(p.slot)
+		}
+	}
 	c.setPeers(append(slices.Clone(*c.peers.Load()), p))
 	for _, a := range slices.SortedFunc(maps.Values(c.adverts.byID), func(a, b *advert) int { return cmp.Compare(a.ID, b.ID) }) {
 		p.enqueue(a)
@@ -175,6 +185,7 @@ func (p *Peer) sendAdverts() {
 // tick tells the node which of its full subscriptions hold publishers up here.
 func (p *Peer) tick() {
 	for id, s := range p.full {
+		p.tellReplica(s) // which may be new, or have had another node's stub
 		if s.waiting.And(wantsRetry)&wasHeld != 0 {
 			p.remote.Waiting(id)
 		}
@@ -215,11 +226,15 @@ func (p *Peer) Forward(m *Message, reach Reach) {
 		m.serial = l.newSerial()
 	}
 	matches := l.narrow("", m, nil, reach&(ReachOwn|ReachKeyed))
+	if reach&ReachKeyed != 0 && m.Delivery != Any && !slices.ContainsFunc(matches, (*subscription).homed) {
+		l.lose(nil, m, DropDeleted) // the other node still had the group
+	}
 	if len(matches) == 0 && m.Delivery == Any && reach != 0 {
 		// Its taker has left since the other node chose.
 		m.Retain = false
 		matches = l.match("", m)
 	} else if len(matches) == 0 {
+		l.endRouting()
 		return
 	}
 	l.route("", m, matches, admissionOf(m))

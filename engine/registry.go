@@ -112,7 +112,8 @@ func (s *subscription) spec() Spec {
 // differsFrom needs the lock.
 func (s *subscription) differsFrom(spec Spec) error {
 	own := s.spec()
-	inherits := spec.Selector == nil && (spec.AnySelector || s.declared() || s.sieve != nil && s.sieve.fromPolicy)
+	inherits := spec.Selector == nil && (spec.AnySelector || s.declared() || s.sieve != nil && s.sieve.fromPolicy ||
+		s.spans() && spec.Policy.Selector == selectorText(own.Selector)) // a replica does not know where its selector came from
 	switch {
 	case own.Filter != spec.Filter || own.NoLocal != spec.NoLocal:
 		return ErrFilterMismatch

@@ -86,6 +86,7 @@ func (s *subscription) tick(elapsed time.Duration) bool {
 	}
 	s.updateFull()
 	s.stuck.Store(s.full.Load() && still > stuckTime)
+	s.readvertise()
 	if still > shrinkTime {
 		s.backlog.Shrink()
 	}

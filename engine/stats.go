@@ -70,7 +70,7 @@ func (l *Loop) Drained() bool {
 			return false
 		}
 	}
-	return true
+	return !l.announcing
 }
 
 // Usage is what all loops share.

@@ -4,7 +4,7 @@ package engine
 func (p *Peer) Advertise(a Advert) {
 	var err error
 	switch a.Kind {
-	case AdvertInterest, AdvertFullGroup:
+	case AdvertInterest, AdvertReplica:
 		err = p.updateStub(a)
 	case AdvertMember:
 		err = p.updateProxy(a)
@@ -63,6 +63,7 @@ func (p *Peer) updateStub(a Advert) (err error) {
 		presence |= keepsQoS
 	}
 	s.presence.Store(uint32(presence))
+	s.stuck.Store(a.Stuck)
 	if s.refuses.Store(a.Refuses); a.Full {
 		s.full.Store(true)
 		p.full[a.ID] = s
@@ -70,6 +71,7 @@ func (p *Peer) updateStub(a Advert) (err error) {
 		delete(p.full, a.ID)
 		s.admitAgain()
 	}
+	p.tellReplica(s)
 	return nil
 }
 
@@ -82,9 +84,9 @@ func (p *Peer) addStub(a Advert) (*subscription, error) {
 	s := &subscription{loop: p.loop, key: p.relay.key, filter: a.Filter, slot: -1, part: &part{peer: p}}
 	s.sieve = newSieve(definition{Spec: Spec{Filter: a.Filter, Selector: selector, QoSFilter: a.QoSFilter}})
 	p.stubs[a.ID] = s
-	if a.Kind == AdvertFullGroup {
+	if a.Kind == AdvertReplica {
 		s.key = a.Key
-		p.withReplica(a.Key, func(replica *subscription) { replica.part.homeFull.Store(s) })
+		p.replicas[a.Key]++
 	} else {
 		s.presence.Store(uint32(hasConsumer))
 		e.routes.Insert(s.filter, s)
@@ -100,19 +102,37 @@ func (p *Peer) removeStub(id uint64, s *subscription) {
 	e := p.loop.engine
 	e.stateBytes.Add(-s.cost())
 	if !e.routes.Remove(s.filter, s) {
-		p.withReplica(s.key, func(replica *subscription) { replica.part.homeFull.CompareAndSwap(s, nil) })
+		if p.replicas[s.key]--; p.replicas[s.key] <= 0 {
+			delete(p.replicas, s.key)
+		}
 	}
 	s.refuses.Store(false)
 	s.admitAgain()
 	s.closed.Store(true)
+	p.tellReplica(s)
 	e.dropping.Delete(s)
 }
 
-func (p *Peer) withReplica(key Key, f func(*subscription)) {
+// tellReplica passes the state of a stub, if that is a replica's, to this node's replica.
+func (p *Peer) tellReplica(stub *subscription) {
+	if !spansCluster(stub.key) {
+		return
+	}
 	e := p.loop.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if s := e.shared[sharedKey{Key: key}]; s != nil && s.spans() {
-		f(s)
+	s := e.shared[sharedKey{Key: stub.key}]
+	if s == nil || !s.spans() {
+		return
+	}
+	if !stub.full.Load() {
+		s.part.fullElsewhere.CompareAndSwap(stub, nil)
+	} else if p == e.cluster.home.Load() || s.part.fullElsewhere.Load() == nil {
+		s.part.fullElsewhere.Store(stub)
+	}
+	if s.homed() && p.replicas[stub.key] == 0 {
+		s.part.lacking.add(p.slot)
+	} else if s.homed() {
+		s.part.lacking.remove(p.slot)
 	}
 }

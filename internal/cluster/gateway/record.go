@@ -50,7 +50,7 @@ func appendRecord(dst []byte, k kind, numbers ...uint64) []byte {
 func appendAdvert(dst []byte, a engine.Advert) []byte {
 	t := a.Terms
 	dst = appendRecord(dst, kindAdvertise, a.ID, uint64(a.Kind), uint64(a.QoSFilter),
-		uint64(a.Count), uint64(a.MaxQoS), uint64(a.Window), uint64(a.Epoch), number(a.Full), number(a.Refuses),
+		uint64(a.Count), uint64(a.MaxQoS), uint64(a.Window), uint64(a.Epoch), number(a.Full), number(a.Refuses), number(a.Stuck),
 		uint64(t.IdleExpiry+1), uint64(t.MaxDeliveries+1), uint64(t.MaxMessages+1), uint64(t.Overflow), uint64(t.Dispatch), uint64(t.QoS))
 	for _, text := range [...]string{a.Key.Owner, a.Key.Name, a.Filter, a.Selector, a.ClientID} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
@@ -98,7 +98,8 @@ func (r *reader) bytes(size uint64) []byte {
 func (r *reader) advert() engine.Advert {
 	a := engine.Advert{
 		ID: r.uint64(), Kind: engine.AdvertKind(r.upTo(uint64(engine.AdvertName))), QoSFilter: engine.QoSFilter(r.upTo(uint64(engine.AboveQoS0))),
-		Count: r.uint32(), MaxQoS: uint8(r.upTo(2)), Window: r.uint32(), Epoch: r.uint32(), Full: r.upTo(1) == 1, Refuses: r.upTo(1) == 1,
+		Count: r.uint32(), MaxQoS: uint8(r.upTo(2)), Window: r.uint32(), Epoch: r.uint32(),
+		Full: r.upTo(1) == 1, Refuses: r.upTo(1) == 1, Stuck: r.upTo(1) == 1,
 		Terms: engine.Terms{
 			IdleExpiry: r.limit(), MaxDeliveries: r.limit(), MaxMessages: r.limit(), Overflow: engine.Overflow(r.upTo(uint64(engine.DiscardOld))),
 			Dispatch: engine.Dispatch(r.upTo(uint64(engine.ByKey))), QoS: engine.QoSLimit(r.upTo(uint64(engine.AtMostQoS2))),

@@ -87,7 +87,7 @@ func everyCall(r engine.Remote) {
 	r.Advertise(engine.Advert{
 		ID: 9, Kind: engine.AdvertMember, Key: engine.Key{Owner: "o", Name: "n"}, Filter: "f", Selector: "s", QoSFilter: engine.AboveQoS0,
 		Terms:    engine.Terms{IdleExpiry: engine.Unlimited, MaxDeliveries: 4, MaxMessages: 5, Overflow: engine.DiscardOld, Dispatch: engine.ByKey, QoS: engine.AtMostQoS1},
-		ClientID: "c", Count: 6, MaxQoS: 2, Window: 7, Epoch: 8, Full: true, Refuses: true,
+		ClientID: "c", Count: 6, MaxQoS: 2, Window: 7, Epoch: 8, Full: true, Refuses: true, Stuck: true,
 	})
 	r.Withdraw(1)
 	r.Mark(2)
