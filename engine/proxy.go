@@ -137,11 +137,16 @@ func (p *Peer) Settle(token uint32, outcome Outcome) {
 // recallLendings follows the end of the session. The node may live on and
 // deliver what it has, so what must not come twice is not sent again.
 func (p *Peer) recallLendings() {
+	abandoned := 0
 	for token, l := range p.lendings.table {
 		if l.once {
+			abandoned++
 			p.Settle(uint32(token), Abandoned)
 		} else {
 			p.Settle(uint32(token), Failed)
 		}
+	}
+	if abandoned > 0 {
+		p.loop.engine.log.Warn("dropped QoS 2 messages that a node's group members may not have had", "node", p.name, "messages", abandoned)
 	}
 }

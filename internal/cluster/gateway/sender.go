@@ -70,6 +70,7 @@ func (s *sender) checkRoom() {
 func (s *sender) Forward(m *engine.Message, reach engine.Reach) {
 	b := s.open(&s.data)
 	b.B = append(b.B, byte(kindForward), byte(reach))
+	b.Spared-- // a loss even if it is a repeat
 	s.message(b, m)
 }
 
@@ -80,6 +81,7 @@ func (s *sender) Lend(l engine.Lending, m *engine.Message) {
 	s.message(b, m)
 }
 
+// message counts as spared, as a lending is: the engine takes those back if the session ends.
 func (s *sender) message(b *link.Batch, m *engine.Message) {
 	form := uint64(formPlain)
 	if serial := m.Serial(); serial != 0 {
@@ -98,7 +100,8 @@ func (s *sender) message(b *link.Batch, m *engine.Message) {
 	if cap(s.head) > batchBytes {
 		s.head = nil
 	}
-	if b.Messages++; len(b.B) >= batchBytes {
+	b.Messages++
+	if b.Spared++; len(b.B) >= batchBytes {
 		s.flushData()
 	}
 }

@@ -15,6 +15,7 @@ import (
 type tape struct {
 	batches  map[link.Channel][][]byte
 	messages int
+	atRisk   int
 	full     bool
 }
 
@@ -24,6 +25,7 @@ func (t *tape) Full(link.Channel) bool { return t.full }
 func (t *tape) Send(channel link.Channel, b *link.Batch) {
 	t.batches[channel] = append(t.batches[channel], b.B)
 	t.messages += b.Messages
+	t.atRisk += b.Messages - b.Spared
 }
 
 func newSender() (*sender, *tape) {
@@ -105,6 +107,19 @@ func TestEveryCallArrives(t *testing.T) {
 	s.flush()
 	if got := play(t, tape); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOnlyForwardedMessagesAreLostWithASession(t *testing.T) {
+	s, tape := newSender()
+	for serial := range uint16(3) {
+		s.Lend(engine.Lending{}, serialled(t, serial, 1))
+	}
+	s.flush()
+	s.Forward(serialled(t, 0, 1), engine.ReachOwn)
+	s.Forward(serialled(t, 3, 1), engine.ReachOwn)
+	if s.flush(); tape.messages != 4 || tape.atRisk != 2 {
+		t.Errorf("%d messages crossed, and %d could be lost", tape.messages, tape.atRisk)
 	}
 }
 

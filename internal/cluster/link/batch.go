@@ -19,10 +19,13 @@ const (
 	batchOverhead = 1 << smallestClass
 )
 
-// A Batch is what a session carries. It arrives whole, with both fields as sent.
+// A Batch is what a session carries. It arrives whole, with B and Messages as sent.
 type Batch struct {
 	B        []byte
 	Messages int
+	// Spared is taken off Messages for Lost: the sender can still send those
+	// elsewhere. It is negative if the batch ends that for some of an earlier one.
+	Spared int
 
 	whole []byte // B as it was queued, since a receiver may reslice B
 }
@@ -54,7 +57,7 @@ func (b *Batch) release() {
 // resized releases b, and returns a copy with room for size bytes.
 func (b *Batch) resized(size int) *Batch {
 	moved := newBatch(size)
-	moved.B, moved.Messages = append(moved.B, b.B...), b.Messages
+	moved.B, moved.Messages, moved.Spared = append(moved.B, b.B...), b.Messages, b.Spared
 	b.release()
 	return moved
 }

@@ -156,7 +156,7 @@ func (s *Session) acknowledge(channel Channel, done uint64) (unblocked, relieved
 		out.flying -= b.weight()
 		out.weight -= b.weight()
 		if channel == Data {
-			s.lost -= b.Messages
+			s.lost -= b.Messages - b.Spared
 		}
 		s.hold(-cap(b.B))
 		b.release()

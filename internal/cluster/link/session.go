@@ -134,7 +134,7 @@ func (s *Session) Send(channel Channel, b *Batch) {
 		excess = fmt.Errorf("over %d bytes wait to be sent", maxQueued)
 	}
 	if channel == Data {
-		s.lost += b.Messages
+		s.lost += b.Messages - b.Spared
 		s.stats.Sent.Messages += uint64(b.Messages)
 	}
 	ended := excess != nil && s.endLocked(excess)
@@ -197,7 +197,7 @@ func (s *Session) Buffered() int {
 	return s.stats.Buffered
 }
 
-// Lost returns the Messages of the Data batches that are not acknowledged.
+// Lost returns the Messages, less the Spared, of the Data batches that are not acknowledged.
 // After Down they never will be, though some may have arrived.
 func (s *Session) Lost() int {
 	s.mu.Lock()
