@@ -17,8 +17,9 @@ func TestAcrossTightQueues(t *testing.T) {
 		"group":    func(t *testing.T, x *tenant) { fullSubscriptionPausesItsPublishers(t, x, 0, x.group("t")) },
 		"keyed":    func(t *testing.T, x *tenant) { fullSubscriptionPausesItsPublishers(t, x, 0, x.group("t"), byTopic) },
 		"keyed-to": func(t *testing.T, x *tenant) { fullSubscriptionPausesItsPublishers(t, x, 1, x.group("t"), byTopic) },
-		"cycle":    clientsInACycleOverNodesDoNotDeadlock,
 	})
+	// Its clients stay until drops are counted, since the last may not have acknowledged yet.
+	clientsInACycleOverNodesDoNotDeadlock(t, newTenant(t, c))
 	for _, n := range c.Nodes {
 		wantEqual(t, "drops on "+n.Name, n.Metric(metricDropped), 0)
 	}
