@@ -4,22 +4,31 @@ LINT_VERSION := 2.12.2
 LINT_DIR     := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 LINTER       ?= $(LINT_DIR)/bin/golangci-lint
 
-.PHONY: build test lint fuzz bench compare profile
+.PHONY: build test race lint fuzz bench compare profile
 
 build:
 	$(GO) build -o bin/rota ./cmd/rota
 
 # The poison tag makes the engine spoil released buffers, so that a use after
-# release shows. The allocation gates in perf need a run without the race detector.
+# release shows. The race detector makes the real binary several times slower, so
+# of the end-to-end tests it gets those that cross loops the most, and make race
+# the rest. The allocation gates in perf need a run without it.
+RACE_E2E := ComeAndGo|BecomesDurable|PubSubEachKey|PubSubKeyMoves|MQTTRevokedRight|AMQPTransactions$$|FullSubscriptionPauses|AcrossRoundRobin
 test:
 	@set -e; race=-race; \
 	if [ "$$($(GO) env CGO_ENABLED)" != 1 ] || ! command -v $$($(GO) env CC | cut -d' ' -f1) >/dev/null; then \
 		echo "No C compiler, or cgo is off: testing without the race detector."; \
 		race=; export CGO_ENABLED=0; \
 	fi; \
-	set -x; $(GO) test $$race -tags poison ./...; \
+	units=$$($(GO) list ./... | grep -v -e /internal/e2e -e /perf); \
+	set -x; $(GO) test $$race -tags poison $$units; \
+	$(GO) test -tags poison ./internal/e2e/...; \
+	[ -z "$$race" ] || $(GO) test -race -tags poison -run '$(RACE_E2E)' ./internal/e2e; \
 	$(GO) test ./perf/...
-	@$(GO) test -v -run '^TestTools$$' ./internal/e2e/jms ./internal/e2e/console | grep -o 'Skipped.*' || true
+	@$(GO) test -tags poison -v -run '^TestTools$$' ./internal/e2e/jms ./internal/e2e/console | grep -o 'Skipped.*' || true
+
+race:
+	$(GO) test -race -tags poison -timeout 30m ./internal/e2e/...
 
 lint: $(LINTER)
 	$(GO) vet ./...

@@ -67,9 +67,10 @@ func TestAcrossSmallMemoryUnderLoadBothWays(t *testing.T) {
 	for topic, publisher := range publishers {
 		pumps = append(pumps, startPump(publisher, numberedOn(x.own(topic), 1, size), count, 8))
 	}
-	for _, n := range x.Nodes {
-		rig.Eventually(t, n.Name+" to pause a publisher", func() bool { return n.Metric(metricPaused) > 0 })
-	}
+	// Not each: the first to reach its budget may evict the consumers that the other's backlog is for.
+	rig.Eventually(t, "a node to pause a publisher", func() bool {
+		return slices.ContainsFunc(x.Nodes, func(n *rig.Node) bool { return n.Metric("rota_publisher_pauses_total") > 0 })
+	})
 	crew.pace.Store(int64(time.Millisecond))
 	for _, p := range pumps {
 		p.finish(t)
