@@ -15,20 +15,16 @@ import (
 // stays in the backlog, and goes to another lane if the member leaves.
 type lanes struct {
 	mode    Dispatch
-	holders map[uint32]holding  // by key
+	holders holders
+	// The members and their weights, side by side for the cache, unless stale.
+	owners  []*Member
+	weights []uint64
 	moving  map[uint32][]uint64 // the positions that wait for a key's holder to settle
 
 	stale     bool // the members or the mode have changed
 	queued    int  // places in the lanes and in moving
 	dead      int  // of those, the ones whose entries have gone
 	originals int
-}
-
-// A holding is the member that has messages of one key in flight.
-type holding struct {
-	member   *Member
-	epoch    uint32 // what was sent to an earlier attachment is on its way back
-	inFlight int
 }
 
 // A lane is a heap of what one member is due. Places are added by append and
@@ -55,7 +51,8 @@ func (g *group) keyed() bool { return g.lanes != nil && g.lanes.mode > RoundRobi
 
 func (g *group) openLanes() {
 	if g.lanes == nil {
-		g.lanes = &lanes{holders: make(map[uint32]holding), moving: make(map[uint32][]uint64)}
+		g.lanes = &lanes{moving: make(map[uint32][]uint64)}
+		g.lanes.holders.shrink()
 		g.picky++
 		g.giveTastes()
 	}
@@ -63,7 +60,10 @@ func (g *group) openLanes() {
 
 func (s *subscription) closeIdleLanes() {
 	g := s.group
-	if ls := g.lanes; ls != nil && !g.keyed() && !ls.stale && ls.originals+ls.queued+len(ls.holders) == 0 {
+	if g.lanes != nil && s.loop.clock-s.movedAt > shrinkTime {
+		g.lanes.holders.shrink()
+	}
+	if ls := g.lanes; ls != nil && !g.keyed() && !ls.stale && ls.originals+ls.queued+ls.holders.count == 0 {
 		g.lanes = nil
 		g.lessPicky()
 	}
@@ -135,19 +135,42 @@ func (s *subscription) keyFor(m *Message) uint32 {
 
 // ownerOf gives a key to the member that scores highest with it, so that a
 // member that comes or goes moves no keys but its own.
-func (s *subscription) ownerOf(e *entry, m *Message) (owner *Member) {
-	if e.key == 0 {
+func (s *subscription) ownerOf(e *entry, m *Message) *Member {
+	g, ls := s.group, s.group.lanes
+	if e.key == 0 || ls.stale {
 		return nil
 	}
+	// The winner's place rides in the low bits, since a branch on the score cannot be predicted.
+	const placeMask = 1<<24 - 1
 	var best uint64
-	for _, member := range s.group.members {
-		t := member.seat.taste
-		score := scramble(t.weight + uint64(e.key))
-		if score >= best && (!t.picky() || s.suits(t, e, m)) {
-			owner, best = member, score
+	for i, weight := range ls.weights {
+		if g.picky == 1 || s.suits(ls.owners[i].seat.taste, e, m) {
+			best = max(best, scramble(weight+uint64(e.key))&^placeMask|uint64(i+1))
 		}
 	}
-	return owner
+	if best == 0 {
+		return nil
+	}
+	return ls.owners[best&placeMask-1]
+}
+
+// sendKeyed sends a new entry at once if nothing is ahead of it, and its key's owner may have it.
+func (s *subscription) sendKeyed(m *Message, e *entry) (sent bool) {
+	g, ls := s.group, s.group.lanes
+	if !g.keyed() || m.Delivery == All || len(ls.moving)+s.backlog.ReadyLen() > 0 || g.picky > 1 ||
+		s.replay != nil || s.loop.expired(m) {
+		return false
+	}
+	e.key = s.keyFor(m)
+	owner, h := s.ownerOf(e, m), ls.holders.slot(e.key)
+	if owner == nil || len(owner.seat.taste.lane) > 0 || !g.isOpen(owner) || !h.allows(owner) ||
+		!owner.consumer.reserve(s.loop, m, owner.seat.qos(m)) {
+		return false
+	}
+	ls.holders.add(h, e.key, owner)
+	e.marks |= markHoldsKey
+	s.send(owner, s.push(*e, ring.InFlight), *e, m)
+	return true
 }
 
 func (s *subscription) suits(t *taste, e *entry, m *Message) bool {
@@ -161,7 +184,8 @@ func scramble(x uint64) uint64 {
 
 // weighMembers goes by client ID, so that a worker gets its keys back.
 func (g *group) weighMembers() {
-	taken := make(map[uint64]bool, len(g.members))
+	ls, taken := g.lanes, make(map[uint64]bool, len(g.members))
+	ls.owners, ls.weights = slices.Clone(g.members), ls.weights[:0]
 	for _, member := range g.members {
 		taken[member.seat.taste.weight] = true
 	}
@@ -173,6 +197,7 @@ func (g *group) weighMembers() {
 			}
 			taken[t.weight] = true
 		}
+		ls.weights = append(ls.weights, member.seat.taste.weight)
 	}
 }
 
@@ -215,7 +240,7 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 			continue
 		}
 		m := e.open(&l.opened)
-		h := g.lanes.holders[e.key]
+		h := g.lanes.holders.slot(e.key)
 		switch {
 		case l.expired(m):
 			if s.leaveLane(q); forAll {
@@ -224,7 +249,7 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 			}
 			s.backlog.Set(p.position, ring.InFlight)
 			s.discard(p.position, DropExpired)
-		case !forAll && h.inFlight > 0 && (h.member != member || h.epoch != member.seat.epoch):
+		case !forAll && !h.allows(member):
 			heap.Pop(q)
 			g.lanes.moving[e.key] = append(g.lanes.moving[e.key], p.position)
 		case !s.reserveOrPark(member, m):
@@ -233,7 +258,7 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 			s.sendCopy(member, p, m)
 		default:
 			s.leaveLane(q)
-			g.lanes.holders[e.key] = holding{member, member.seat.epoch, h.inFlight + 1}
+			g.lanes.holders.add(h, e.key, member)
 			e.marks |= markHoldsKey
 			sent := *e
 			s.backlog.Set(p.position, ring.InFlight)
@@ -248,12 +273,7 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 func (s *subscription) releaseKey(e *entry) {
 	ls := s.group.lanes
 	e.marks &^= markHoldsKey
-	if h := ls.holders[e.key]; h.inFlight > 1 {
-		ls.holders[e.key] = holding{h.member, h.epoch, h.inFlight - 1}
-		return
-	}
-	delete(ls.holders, e.key)
-	if len(ls.moving) == 0 {
+	if !ls.holders.release(e.key) || len(ls.moving) == 0 {
 		return
 	}
 	positions := ls.moving[e.key]

@@ -5,6 +5,9 @@ import "math"
 // settle ends an entry's flight.
 func (s *subscription) settle(member *Member, position uint64, outcome Outcome) {
 	e, _ := s.backlog.At(position)
+	if e.marks&markHoldsKey != 0 {
+		s.releaseKey(e)
+	}
 	if outcome == Accepted && e.marks == 0 && e.kind == inMemory && s.feed == nil {
 		s.remove(position, e.ref) // the usual case, which has no more to it
 		return
@@ -12,9 +15,6 @@ func (s *subscription) settle(member *Member, position uint64, outcome Outcome) 
 	if e.kind == lent {
 		s.giveBack(position, outcome)
 		return
-	}
-	if e.marks&markHoldsKey != 0 {
-		s.releaseKey(e)
 	}
 	if outcome == Unwanted && s.loop.expired(e.open(new(Message))) {
 		outcome = Expired // which is why JMS clients turn a message down

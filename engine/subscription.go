@@ -118,8 +118,9 @@ func (s *subscription) accept(m *Message, e entry) {
 		return
 	}
 	if g := s.group; g != nil && (g.lanes != nil || m.Delivery == All) {
-		e.ref = s.loop.share(m)
-		s.line(s.push(e, ring.Assigned), m)
+		if e.ref = s.loop.share(m); !s.sendKeyed(m, &e) {
+			s.line(s.push(e, ring.Assigned), m)
+		}
 		return
 	}
 	var member *Member
