@@ -47,12 +47,12 @@ func (s *subscription) sendCopy(member *Member, p place, m *Message) {
 	if sent.marks&markCopy == 0 {
 		sent.ref, sent.marks = s.loop.share(m), sent.marks&markNotify|markCopy
 		sent.key, sent.failures = uint32(s.backlog.Tail()-position), 0
-		position = s.push(sent, ring.InFlight)
+		position = s.push(&sent, ring.InFlight)
 	}
 	if original, _ := s.backlog.At(p.order); original.key == 1 && original.marks&(markDeserted|markCancelled) == 0 {
 		sent.marks |= markLast
 	}
-	s.send(member, position, sent, m)
+	s.send(member, position, &sent, m)
 }
 
 func (s *subscription) settleCopy(member *Member, position uint64, outcome Outcome) {

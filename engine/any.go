@@ -172,7 +172,7 @@ func (s *subscription) adopt(l *Loop, m *Message, stored bool) {
 	}
 	if s.closed.Load() {
 		s.orphan(m, e)
-	} else if s.accept(m, e); s.discards.Load() {
+	} else if s.accept(m, &e); s.discards.Load() {
 		s.discardOldest()
 	}
 }

@@ -49,7 +49,7 @@ func (s *subscription) delay(m *Message, e entry) {
 	e.ref = s.loop.share(m)
 	d.count++
 	d.bytes += int(e.size)
-	heap.Push(&d.due, delayed{m.NotBefore, s.push(e, ring.Delayed)})
+	heap.Push(&d.due, delayed{m.NotBefore, s.push(&e, ring.Delayed)})
 }
 
 func (s *subscription) rereadBy(due int64) {

@@ -87,7 +87,7 @@ func (s *subscription) step() step {
 	}
 	first := *e
 	s.backlog.Set(position, ring.InFlight)
-	s.send(member, position, first, m)
+	s.send(member, position, &first, m)
 	return stepped
 }
 
@@ -141,12 +141,12 @@ func (s *subscription) reserveOrPark(member *Member, m *Message) bool {
 
 // send delivers an entry in flight, whose message is m, to a member whose room
 // has been reserved.
-func (s *subscription) send(member *Member, position uint64, e entry, m *Message) {
+func (s *subscription) send(member *Member, position uint64, e *entry, m *Message) {
 	qos := member.seat.qos(m)
 	if c := member.consumer; c.loop != s.loop {
-		s.loop.post(c.loop, op{kind: opDeliver, member: member, epoch: member.seat.epoch, qos: qos, position: position, entry: e})
+		s.loop.post(c.loop, op{kind: opDeliver, member: member, epoch: member.seat.epoch, qos: qos, position: position, entry: *e})
 	} else {
-		c.handOver(member, position, &e, m, qos)
+		c.handOver(member, position, e, m, qos)
 	}
 }
 

@@ -254,5 +254,5 @@ func (s *subscription) fed(m *Message, id uint64) {
 		e.failures = f.failures[id]
 		delete(f.failures, id)
 	}
-	s.accept(m, e)
+	s.accept(m, &e)
 }

@@ -165,7 +165,7 @@ func (l *Loop) borrow(o *op) {
 	}
 	l.arrivals++
 	e.id = l.arrivals
-	if s.push(e, ring.Ready); s.backlog.ReadyLen() == 1 {
+	if s.push(&e, ring.Ready); s.backlog.ReadyLen() == 1 {
 		s.reschedule()
 	}
 }

@@ -169,7 +169,7 @@ func (s *subscription) sendKeyed(m *Message, e *entry) (sent bool) {
 	}
 	ls.holders.add(h, e.key, owner)
 	e.marks |= markHoldsKey
-	s.send(owner, s.push(*e, ring.InFlight), *e, m)
+	s.send(owner, s.push(e, ring.InFlight), e, m)
 	return true
 }
 
@@ -262,7 +262,7 @@ func (s *subscription) serveLane(member *Member, before uint64) (served bool) {
 			e.marks |= markHoldsKey
 			sent := *e
 			s.backlog.Set(p.position, ring.InFlight)
-			s.send(member, p.position, sent, m)
+			s.send(member, p.position, &sent, m)
 		}
 	}
 	return served

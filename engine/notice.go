@@ -78,7 +78,7 @@ func (s *subscription) dropEntry(position uint64, reason DropReason) {
 // orphan takes a message that came after the subscription ended.
 func (s *subscription) orphan(m *Message, e entry) {
 	e.ref, e.marks = s.loop.share(m), m.marks()
-	s.bequeath(s.push(e, ring.InFlight))
+	s.bequeath(s.push(&e, ring.InFlight))
 }
 
 // lose drops a message that is in no backlog, and is pooled or being routed. s

@@ -111,11 +111,11 @@ func (s *subscription) dispatchPicky() {
 		sent, t := *e, member.seat.taste
 		if t.scan = position + 1; t.browses {
 			t.seen, sent.ref, sent.kind, sent.marks = e.id, s.loop.share(m), browsed, 0
-			position = s.push(sent, ring.InFlight)
+			position = s.push(&sent, ring.InFlight)
 		} else {
 			s.backlog.Set(position, ring.InFlight)
 		}
-		s.send(member, position, sent, m)
+		s.send(member, position, &sent, m)
 	}
 }
 

@@ -153,7 +153,7 @@ func (r *Restorer) Finish() {
 	for s, entries := range r.held {
 		slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.id, b.id) })
 		for _, e := range entries {
-			s.push(e, ring.Ready)
+			s.push(&e, ring.Ready)
 			s.feed.holds = uint32(e.id)
 		}
 	}

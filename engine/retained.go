@@ -215,7 +215,7 @@ func (s *subscription) stepReplay() step {
 	}
 	e := entry{ref: r.next, kind: replayed}
 	r.next = ref{}
-	s.send(member, s.push(e, ring.InFlight), e, m)
+	s.send(member, s.push(&e, ring.InFlight), &e, m)
 	return stepped
 }
 

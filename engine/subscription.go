@@ -79,10 +79,10 @@ func (s *subscription) offer(m *Message) {
 		l.lose(s, m, DropQueueFull)
 	case s.queue.Load() != 0:
 		s.becomeDurable()
-		s.accept(m, entry{id: s.hold(m), kind: inHold})
+		s.accept(m, &entry{id: s.hold(m), kind: inHold})
 	default:
 		l.arrivals++
-		if s.accept(m, entry{id: l.arrivals}); s.discards.Load() {
+		if s.accept(m, &entry{id: l.arrivals}); s.discards.Load() {
 			s.discardOldest()
 		}
 	}
@@ -110,15 +110,15 @@ func (s *subscription) turnsAway() bool {
 }
 
 // accept delivers m at once if nothing is ahead of it, and else queues it.
-func (s *subscription) accept(m *Message, e entry) {
+func (s *subscription) accept(m *Message, e *entry) {
 	s.expiring = s.expiring || m.ExpiresAt != 0
 	e.marks = m.marks()
 	if m.NotBefore != 0 && m.NotBefore > s.loop.nowMilli() {
-		s.delay(m, e)
+		s.delay(m, *e)
 		return
 	}
 	if g := s.group; g != nil && (g.lanes != nil || m.Delivery == All) {
-		if e.ref = s.loop.share(m); !s.sendKeyed(m, &e) {
+		if e.ref = s.loop.share(m); !s.sendKeyed(m, e) {
 			s.line(s.push(e, ring.Assigned), m)
 		}
 		return
@@ -145,8 +145,8 @@ func (s *subscription) nothingAhead() bool {
 	return s.backlog.ReadyLen() == 0 && s.replay == nil && s.group.picky == 0
 }
 
-func (s *subscription) push(e entry, state ring.State) uint64 {
-	position := s.backlog.Push(e, state)
+func (s *subscription) push(e *entry, state ring.State) uint64 {
+	position := s.backlog.Push(*e, state)
 	s.bytes += int(e.size)
 	s.loop.stats.Queued++
 	s.loop.messageBytes += entryOverhead

@@ -57,6 +57,9 @@ func (s *session) decline(d *engine.Delivery, why engine.Outcome) engine.Outcome
 	return why
 }
 
+// publishOverheadMax is more than a PUBLISH takes beyond its topic, payload and passing properties.
+const publishOverheadMax = 32
+
 // compose fills p in, and reports whether the client accepts its size.
 func (c *conn) compose(p *packet.Publish, m *engine.Message, qos uint8, t tag) bool {
 	if m.Format != engine.FormatMQTT {
@@ -67,7 +70,8 @@ func (c *conn) compose(p *packet.Publish, m *engine.Message, qos uint8, t tag) b
 	if m.ExpiresAt != 0 {
 		p.Expires, p.Expiry = true, uint32(max(m.ExpiresAt-c.hub.nowMilli()+500, 0)/1000)
 	}
-	return p.Size(c.peer.Version) <= int(c.peer.MaxPacketSize)
+	limit := int(c.peer.MaxPacketSize)
+	return len(p.Topic)+len(p.Properties)+len(p.Payload)+publishOverheadMax <= limit || p.Size(c.peer.Version) <= limit
 }
 
 func (c *conn) sendPublish(p *packet.Publish, m *engine.Message) {
