@@ -30,7 +30,7 @@ func classFor(size int) int {
 
 // put is for any goroutine; the other methods are the loop's.
 func (p *batchPool) put(b *batch, limit int64) {
-	if size := b.footprint(); p.bytes.Load()+size <= limit {
+	if size := b.Footprint(); p.bytes.Load()+size <= limit {
 		p.bytes.Add(size)
 		p.classes[classOf(cap(b.data))].push(b)
 	}
@@ -39,7 +39,7 @@ func (p *batchPool) put(b *batch, limit int64) {
 func (p *batchPool) pop(class int) *batch {
 	b := p.classes[class].pop()
 	if b != nil {
-		p.bytes.Add(-b.footprint())
+		p.bytes.Add(-b.Footprint())
 	}
 	return b
 }

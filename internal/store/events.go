@@ -77,9 +77,9 @@ type eventBlock struct {
 	weight int64
 }
 
-func (b *eventBlock) link() **eventBlock { return &b.next }
+func (b *eventBlock) Link() **eventBlock { return &b.next }
 
-func (b *eventBlock) footprint() int64 {
+func (b *eventBlock) Footprint() int64 {
 	return int64(batchOverhead + cap(b.events)*24 + cap(b.queues)*8 + cap(b.data))
 }
 

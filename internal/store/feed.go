@@ -151,7 +151,7 @@ func (r *recentBatches) keep(b *batch) {
 		b.offsets = append(b.offsets, b.offsets[i]+b.size(i))
 	}
 	r.batches = append(r.batches, b)
-	r.bytes += b.footprint()
+	r.bytes += b.Footprint()
 }
 
 func (r *recentBatches) blob(id uint64) ([]byte, bool) {
@@ -175,7 +175,7 @@ func (r *recentBatches) trim(limit int64) {
 	}
 	n := 0
 	for ; r.bytes > limit-limit/8; n++ {
-		r.bytes -= r.batches[n].footprint()
+		r.bytes -= r.batches[n].Footprint()
 		r.batches[n].recycle()
 	}
 	r.batches = slices.Delete(r.batches, 0, n)

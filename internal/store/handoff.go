@@ -5,8 +5,8 @@ import "sync/atomic"
 // linked is a pointer to a buffer that can be on one list at a time.
 type linked[T any] interface {
 	*T
-	link() **T
-	footprint() int64
+	Link() **T
+	Footprint() int64
 }
 
 // handoff is an unbounded lock-free queue from any goroutines to one. A ring
@@ -19,7 +19,7 @@ type handoff[T any, P linked[T]] struct {
 func (h *handoff[T, P]) push(item *T) {
 	for {
 		top := h.newest.Load()
-		*P(item).link() = top
+		*P(item).Link() = top
 		if h.newest.CompareAndSwap(top, item) {
 			return
 		}
@@ -30,7 +30,7 @@ func (h *handoff[T, P]) push(item *T) {
 func (h *handoff[T, P]) peek() *T {
 	if h.oldest == nil && h.newest.Load() != nil {
 		for item := h.newest.Swap(nil); item != nil; {
-			link := P(item).link()
+			link := P(item).Link()
 			*link, h.oldest, item = h.oldest, item, *link
 		}
 	}
@@ -40,7 +40,7 @@ func (h *handoff[T, P]) peek() *T {
 func (h *handoff[T, P]) pop() *T {
 	item := h.peek()
 	if item != nil {
-		link := P(item).link()
+		link := P(item).Link()
 		h.oldest, *link = *link, nil
 	}
 	return item
@@ -53,7 +53,7 @@ type pool[T any, P linked[T]] struct {
 }
 
 func (p *pool[T, P]) put(item *T, limit int64) {
-	if size := P(item).footprint(); p.bytes.Load()+size <= limit {
+	if size := P(item).Footprint(); p.bytes.Load()+size <= limit {
 		p.bytes.Add(size)
 		p.idle.push(item)
 	}
@@ -64,6 +64,6 @@ func (p *pool[T, P]) get() *T {
 	if item == nil {
 		return new(T)
 	}
-	p.bytes.Add(-P(item).footprint())
+	p.bytes.Add(-P(item).Footprint())
 	return item
 }

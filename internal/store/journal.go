@@ -53,13 +53,13 @@ func (j *Journal) addControl(c control) {
 	j.open.controls = append(j.open.controls, c)
 }
 
-func (b *batch) link() **batch { return &b.next }
+func (b *batch) Link() **batch { return &b.next }
 
 func (b *batch) weight() int64 {
 	return int64(batchOverhead + b.len() + len(b.controls)*controlSize)
 }
 
-func (b *batch) footprint() int64 {
+func (b *batch) Footprint() int64 {
 	return int64(batchOverhead + cap(b.records) + cap(b.sizes) + cap(b.data) +
 		cap(b.controls)*controlSize + cap(b.offsets)*8)
 }

@@ -151,7 +151,9 @@ func (v *salvage) prune() error {
 
 func (v *salvage) pruneQueue(q *queue, check func(id uint64) error) error {
 	s := v.store
-	for i := len(q.pages) - 1; i >= 0; i-- {
+	// By index, since dropping a page moves the others.
+	for left := len(q.pages); left > 0; left-- {
+		i := left - 1
 		if !s.openPage(q, i) {
 			continue
 		}
