@@ -63,7 +63,7 @@ func (e *Engine) SetTopicDefaults(list []TopicDefault) {
 // is borrowed as m is, comes back as the Sender of a notice.
 func (l *Loop) Complete(m *Message, identity []byte, maxLife time.Duration) {
 	m.notice, m.sender = false, nil
-	if identity != nil || maxLife != 0 || l.engine.defaults.Load() != nil {
+	if maxLife != 0 || l.engine.defaults.Load() != nil || identity != nil && (m.Notify == Yes || l.engine.limitsDeliveries.Load()) {
 		l.complete(m, identity, maxLife)
 	}
 }

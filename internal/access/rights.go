@@ -25,6 +25,10 @@ type Rights struct {
 	sender   []byte
 	rules    *rules
 	standing *standing // nil if there are no policies, and the login holds
+	// granted is the last topic that these rules let it publish to, as most
+	// clients repeat one, and timeToLive goes with it.
+	granted    []byte
+	timeToLive time.Duration
 }
 
 // A standing is a client's part in one set of rules.
@@ -53,7 +57,7 @@ func (r *Rights) current() *standing {
 }
 
 func (r *Rights) refresh() {
-	r.rules, r.standing = r.gate.rules.Load(), nil
+	r.rules, r.standing, r.granted = r.gate.rules.Load(), nil, nil
 	revoked, all := r.rules.logins.recheck(r.login), r.rules.policies
 	if revoked == nil && all == nil {
 		return
@@ -96,11 +100,22 @@ func (r *Rights) Revoked() error {
 // Publish reports whether the client may publish to a topic, and the longest that the message
 // may live, or 0 for no limit. It allocates nothing, and locks only for a temporary destination.
 func (r *Rights) Publish(topic []byte) (timeToLive time.Duration, ok bool) {
-	if r.standing == nil && r.rules == r.gate.rules.Load() {
+	switch {
+	case r.rules != r.gate.rules.Load():
+	case r.standing == nil:
 		return 0, true
+	case len(topic) > 0 && string(topic) == string(r.granted):
+		return r.timeToLive, true
 	}
-	return r.publish(topic)
+	// The right to a temporary destination ends with it, so no "$" topic is remembered.
+	if timeToLive, ok = r.publish(topic); ok && len(topic) > 0 && len(topic) <= grantedMax && topic[0] != '$' {
+		r.granted, r.timeToLive = append(r.granted[:0], topic...), timeToLive
+	}
+	return timeToLive, ok
 }
+
+// grantedMax bounds what a connection keeps.
+const grantedMax = 128
 
 func (r *Rights) publish(topic []byte) (timeToLive time.Duration, ok bool) {
 	s := r.current()
