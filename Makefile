@@ -12,7 +12,8 @@ build:
 # The poison tag makes the engine spoil released buffers, so that a use after
 # release shows. The race detector makes the real binary several times slower, so
 # of the end-to-end tests it gets those that cross loops the most, and make race
-# the rest. The allocation gates in perf need a run without it.
+# the rest. Their packages take turns, or Java and Chromium would starve the
+# clusters. The allocation gates in perf need a run without it.
 RACE_E2E := ComeAndGo|BecomesDurable|PubSubEachKey|PubSubKeyMoves|MQTTRevokedRight|AMQPTransactions$$|FullSubscriptionPauses|AcrossRoundRobin
 test:
 	@set -e; race=-race; \
@@ -22,7 +23,7 @@ test:
 	fi; \
 	units=$$($(GO) list ./... | grep -v -e /internal/e2e -e /perf); \
 	set -x; $(GO) test $$race -tags poison $$units; \
-	$(GO) test -tags poison ./internal/e2e/...; \
+	$(GO) test -tags poison -p 1 ./internal/e2e/...; \
 	[ -z "$$race" ] || $(GO) test -race -tags poison -run '$(RACE_E2E)' ./internal/e2e; \
 	$(GO) test ./perf/...
 	@$(GO) test -tags poison -v -run '^TestTools$$' ./internal/e2e/jms ./internal/e2e/console | grep -o 'Skipped.*' || true

@@ -52,6 +52,14 @@ func (o operator) slowMember(id, filter string) *rig.Raw {
 
 func TestAdminClusterStatus(t *testing.T) {
 	n := operateCluster(t)
+	rig.Eventually(t, "every node to report its role", func() bool {
+		for _, node := range n[1].survey().Nodes {
+			if node.Report == nil || node.Report.Role == "joining" {
+				return false
+			}
+		}
+		return true
+	})
 	subscriber := n[2].Raw("subscriber")
 	subscriber.Subscribe("t", 1)
 	n[0].publish("t", "1", "2", "3")

@@ -226,8 +226,13 @@ func TestPubSubStalledMemberThatFillsItsGroupIsDisconnected(t *testing.T) {
 	const count = 300
 	stalled, active := s.join("stalled", "$share/g/k/+", byTopic), s.join("active", "$share/g/k/+")
 	topic := topicAt(t, s.homesOfKeys(stalled, active), stalled)
+	// Filled first, since a publisher can outrun the news that a group on another loop is full.
+	s.WaitMetric(0, "rota_messages_queued")
+	startPump(s.Raw("filler"), numberedOn(topic, 1, 0), 100, 10).finish(t)
+	s.WaitMetric(100, "rota_messages_queued")
 	bulk := startPump(s.Raw("bulk"), numberedOn(topic, 1, 0), count, 10)
 	wantEqual(t, "the reason", rig.Receive(t, "a DISCONNECT", stalled.Disconnects).ReasonCode, codeQuota)
+	active.takeNumbers(0, 100)
 	active.takeNumbers(0, count)
 	bulk.finish(t)
 }
