@@ -189,7 +189,8 @@ func TestAdminClusterShowsAGroupAsOne(t *testing.T) {
 			o.expect("DELETE "+o.pathOf(name), http.StatusBadRequest, api.InUse)
 			purged := *o.change("DELETE " + o.pathOf(name) + "/messages").Purged
 			after := n[2].detail(name)
-			if purged == 0 || purged+after.Backlog != 17 || after.Backlog != after.InFlight || after.Drops["deleted"] != purged || after.Options.MaxDeliveries != 4 {
+			// Two nodes had each lent up to one to each member, and one that was not sent comes back.
+			if purged < 17-2*3 || purged+after.Backlog != 17 || after.InFlight == 0 || after.Drops["deleted"] != purged || after.Options.MaxDeliveries != 4 {
 				t.Errorf("purged %d, and left %+v", purged, after)
 			}
 		})

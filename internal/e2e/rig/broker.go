@@ -181,6 +181,9 @@ func (b *Broker) Signal(signal os.Signal) {
 	if err := b.run.cmd.Process.Signal(signal); err != nil {
 		b.t.Fatalf("sending %v to the broker: %v", signal, err)
 	}
+	if signal == syscall.SIGSTOP {
+		Eventually(b.t, "the broker to stop running", func() bool { return frozen(b.PID()) })
+	}
 }
 
 // Wait waits for the broker to exit, and returns its status: -1 if a signal ended it.
