@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -113,21 +114,25 @@ func (n *Node) Join(clients Clients) error {
 	}
 	n.followPeers()
 	n.awaitLease()
-	for deadline := time.Now().Add(syncTimeout); ; time.Sleep(2 * time.Millisecond) {
-		missing := n.unsynced()
-		if len(missing) == 0 {
-			break
-		}
-		if time.Now().After(deadline) {
-			n.options.Log.Warn("serving without the subscriptions of some nodes; check their messaging ports", "nodes", missing)
-			break
-		}
+	if missing := n.awaitSubscriptions(); len(missing) > 0 {
+		n.options.Log.Warn("serving without the subscriptions of some nodes; check their messaging ports", "nodes", missing)
 	}
 	self := n.gossip.Self()
 	n.options.Log.Info("running as a cluster node", "cluster", n.options.Settings.ClusterName, "node", self.Name,
 		"id", fmt.Sprintf("%016x", self.ID), "control", self.Control, "messaging", self.Messaging, "peers", len(n.gossip.Peers()))
 	n.joined.Store(true)
 	return nil
+}
+
+// awaitSubscriptions returns the names of the nodes that it has given up on.
+func (n *Node) awaitSubscriptions() (missing []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), syncTimeout)
+	defer cancel()
+	unmet := n.gossip.AwaitSuspects(ctx)
+	for len(n.unsynced()) > 0 && ctx.Err() == nil {
+		time.Sleep(2 * time.Millisecond)
+	}
+	return append(unmet, n.unsynced()...)
 }
 
 func (n *Node) unsynced() (names []string) {

@@ -46,32 +46,51 @@ func TestClusterJoinsByName(t *testing.T) {
 
 func TestClusterNodeHasTheSubscriptionsBeforeItServes(t *testing.T) {
 	t.Parallel()
-	c := rig.StartCluster(t, 3)
-	slow := c.Nodes[2]
-	subscriber := slow.Raw("subscriber")
-	subscriber.Subscribe("t", 1)
-	// It stalls for longer than a start takes, but is not taken for dead.
-	slow.Signal(syscall.SIGSTOP)
-	pid := slow.PID()
-	time.AfterFunc(time.Second, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
-	c.Add().Raw("publisher").Publish(rig.Message("t", 1, "at once"))
-	subscriber.ExpectMessage("at once")
+	for name, suspected := range map[string]bool{"unnoticed": false, "suspected": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := rig.StartCluster(t, 3, "--log-level", "debug")
+			seed, slow := c.Nodes[0], c.Nodes[2]
+			subscriber := slow.Raw("subscriber")
+			subscriber.Subscribe("t", 1)
+			suspicion := "Suspect " + nodeID(slow)
+			earlier := []int{len(c.Nodes[0].LogLines(suspicion)), len(c.Nodes[1].LogLines(suspicion))}
+
+			// It stalls for longer than a start takes, but is not taken for dead.
+			slow.Signal(syscall.SIGSTOP)
+			if suspected {
+				rig.Eventually(t, "a node to suspect n2", func() bool {
+					for i, count := range earlier {
+						if seed = c.Nodes[i]; len(seed.LogLines(suspicion)) > count {
+							return true
+						}
+					}
+					return false
+				})
+			}
+			pid := slow.PID()
+			time.AfterFunc(700*time.Millisecond, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
+			c.Add("--join", seed.Control).Raw("publisher").Publish(rig.Message("t", 1, "at once"))
+			subscriber.ExpectMessage("at once")
+		})
+	}
+}
+
+func nodeID(n *rig.Node) string {
+	_, rest, _ := strings.Cut(n.WaitLog("running as a cluster node"), " id=")
+	return rest[:16]
 }
 
 func TestClusterTakesAKilledNodeBackAtANewAddress(t *testing.T) {
 	t.Parallel()
 	c := rig.StartCluster(t, 3)
 	moved := c.Nodes[2]
-	id := func() string {
-		_, rest, _ := strings.Cut(moved.WaitLog("running as a cluster node"), " id=")
-		return rest[:16]
-	}
-	before := id()
+	before := nodeID(moved)
 	moved.Kill()
 	moved.Move()
 	moved.Join() // it has only its memory to go by
 	moved.Restart()
-	if after := id(); after != before {
+	if after := nodeID(moved); after != before {
 		t.Errorf("its ID was %s, and is %s", before, after)
 	}
 	expectCrossing(c.Nodes[0], moved)
@@ -84,7 +103,7 @@ func TestClusterTakesAKilledNodeBackAtANewAddress(t *testing.T) {
 	}
 	moved.Join(c.Nodes[1])
 	moved.Restart()
-	if id() == before {
+	if nodeID(moved) == before {
 		t.Error("it has kept its ID")
 	}
 	expectCrossing(c.Nodes[0], moved)

@@ -142,8 +142,8 @@ func (g *Gossip) open(o Options) error {
 	return writeJSON(o.Dir, identityFile, kept)
 }
 
-// Join makes this node a member. It returns once Peers has the nodes that can
-// be found. changed is called with Peers, on one goroutine, until Close.
+// Join makes this node a member. It returns once Peers has the nodes that can be found,
+// but for those under suspicion. changed is called with Peers, on one goroutine, until Close.
 func (g *Gossip) Join(changed func(peers []Member)) error {
 	list, err := memberlist.Create(g.memberlistConfig())
 	if err != nil {
