@@ -160,7 +160,8 @@ func TestAdminClusterListsAndManagesEveryNode(t *testing.T) {
 }
 
 func TestAdminClusterShowsAGroupAsOne(t *testing.T) {
-	for _, routing := range []string{"round-robin", "local"} {
+	// The members that get a message: n0's has none of its own node's.
+	for routing, holders := range map[string]int64{"round-robin": 3, "local": 2} {
 		t.Run(routing, func(t *testing.T) {
 			n := operateCluster(t, "--group-routing", routing)
 			const name = "/g/jobs/#"
@@ -170,6 +171,11 @@ func TestAdminClusterShowsAGroupAsOne(t *testing.T) {
 			n[1].publish("jobs/a", "a1", "a2", "a3", "a4", "a5", "a6", "a7", "a8")
 			n[2].publish("jobs/b", "b1", "b2", "b3", "b4", "b5", "b6", "b7", "b8", "b9")
 			o := n[0]
+			// Each node lends to each member, and a purge would miss what a full member has yet to give back.
+			rig.Eventually(t, "only what the members hold to be in flight", func() bool {
+				d := o.detail(name)
+				return d.Backlog == 17 && d.InFlight == holders
+			})
 			o.expectNames("Only=backlogged", name)
 			row, detail := o.list("").Subscriptions[0], o.detail(name)
 			o.expectText("row", []any{row.Spans, row.Consumers, row.Backlog, row.Published}, "[true 3 17 17]")
@@ -189,8 +195,7 @@ func TestAdminClusterShowsAGroupAsOne(t *testing.T) {
 			o.expect("DELETE "+o.pathOf(name), http.StatusBadRequest, api.InUse)
 			purged := *o.change("DELETE " + o.pathOf(name) + "/messages").Purged
 			after := n[2].detail(name)
-			// Two nodes had each lent up to one to each member, and one that was not sent comes back.
-			if purged < 17-2*3 || purged+after.Backlog != 17 || after.InFlight == 0 || after.Drops["deleted"] != purged || after.Options.MaxDeliveries != 4 {
+			if purged != 17-holders || after.Backlog != holders || after.InFlight != holders || after.Drops["deleted"] != purged || after.Options.MaxDeliveries != 4 {
 				t.Errorf("purged %d, and left %+v", purged, after)
 			}
 		})

@@ -65,12 +65,17 @@ func TestStalledSubscriberCostsAQoS0NeighbourNothing(t *testing.T) {
 	}, "--max-queued-bytes", "2MiB")
 }
 
-// fill pauses a publisher on a consumer that acknowledges nothing.
-func fill(t *testing.T, b *rig.Broker, filter string, size, count int) (consumer *rig.Raw, _ *pump) {
+// fill pauses a publisher of count messages on a consumer that acknowledges nothing,
+// and whose subscription has room for so many. The pump sends the rest. It starts
+// when none is in transit, as a publisher on another loop can outrun the news of a full subscription.
+func fill(t *testing.T, b *rig.Broker, filter string, size, room, count int) (consumer *rig.Raw, _ *pump) {
 	t.Helper()
 	consumer = b.Connect(withWindow(rig.Connect{ID: "consumer"}, 1))
 	consumer.Subscribe(filter, 1)
-	p := startPump(b.Raw("publisher"), numberedOn("t", 1, size), count, 1)
+	publisher, numbered := b.Raw("publisher"), numberedOn("t", 1, size)
+	publisher.Publish(numbered.span(0, room)...)
+	b.WaitMetric(room, "rota_messages_queued")
+	p := startPump(publisher, func(n int) rig.Packet { return numbered(room + n) }, count-room, 1)
 	rig.Eventually(t, "a pause", func() bool { return b.Metric("rota_publisher_pauses_total") > 0 })
 	return consumer, p
 }
@@ -82,7 +87,7 @@ func TestFullSubscriptionPausesItsPublishers(t *testing.T) {
 			t.Run(name+","+kind, func(t *testing.T) {
 				t.Parallel()
 				rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
-					consumer, p := fill(t, b, filter, 10_000, 150)
+					consumer, p := fill(t, b, filter, 10_000, 20, 150)
 					b.WaitMetric(1, metricPaused)
 
 					bystander := b.Paho5("bystander")
@@ -91,10 +96,7 @@ func TestFullSubscriptionPausesItsPublishers(t *testing.T) {
 					bystander.Pub("t", 0, "dropped")
 					bystander.ExpectMessage("not paused")
 					b.WaitMetric(1, metricDropped, `reason="queue-full"`)
-					// What is in transit may pass the limit.
-					if n := p.confirmed.Load(); n < 15 || n > 40 {
-						t.Errorf("%d messages were admitted to a subscription for 20", n)
-					}
+					wantEqual(t, "the messages admitted to a full subscription", p.confirmed.Load(), 0)
 
 					takeNumbers(t, consumer, 0, 150)
 					p.finish(t)
@@ -118,7 +120,7 @@ func TestDurableSubscriptionHasNoLimitOfItsOwn(t *testing.T) {
 func TestPausedPublisherIsStillHeard(t *testing.T) {
 	t.Parallel()
 	rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
-		consumer, _ := fill(t, b, "t", 0, 100)
+		consumer, _ := fill(t, b, "t", 0, 10, 100)
 		c := b.Connect(withWindow(rig.Connect{ID: "c"}, 1))
 		c.Subscribe("inbox", 1)
 		c.Send(rig.Message("t", 1, "held"), rig.Message("nowhere", 1, "behind it"))
@@ -136,7 +138,7 @@ func TestReadingAndKeepAliveStopPastAMebibyte(t *testing.T) {
 	t.Parallel()
 	const size, count = 64 << 10, 256 // 16 MiB
 	b := rig.Start(t, "--max-queued-messages", "4", "--stall-timeout", "1h")
-	consumer, filler := fill(t, b, "t", 0, 10)
+	consumer, filler := fill(t, b, "t", 0, 4, 10)
 	data := consumer.Encode(append([]rig.Packet{rig.Message("t", 1, "held")}, numberedOn("nowhere", 1, size).span(0, count)...)...)
 	heap := liveHeap(t, b)
 
@@ -164,7 +166,7 @@ func TestConsumerWithoutProgressIsDisconnected(t *testing.T) {
 			t.Parallel()
 			rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
 				start := time.Now()
-				consumer, p := fill(t, b, filter, 0, 100)
+				consumer, p := fill(t, b, filter, 0, 10, 100)
 				holdNumbers(t, consumer, 0, 1)
 				consumer.ExpectClose(codeQuota)
 				if elapsed := time.Since(start); elapsed < 800*time.Millisecond {
@@ -199,7 +201,7 @@ func TestSlowConsumerIsDisconnectedUnlessItShares(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			b := rig.Start(t, "--max-queued-messages", "10", "--stall-timeout", timeout.String())
-			consumer, p := fill(t, b, filter, 0, count)
+			consumer, p := fill(t, b, filter, 0, 10, count)
 			n := 0
 			for start := time.Now(); kind == "unshared" || time.Since(start) < 2*timeout; n++ {
 				m := consumer.Next()
