@@ -51,8 +51,16 @@ func (g *Group) finishBatch() {
 	} else if len(b.entry) >= g.batchBytes {
 		g.batchBytes = min(g.batchBytes*2, batchBytesMax)
 	}
+	g.Epoch() // which gives up one whose lease has run out
 	if b.entry = nil; self.leased && !g.leaving {
 		g.leaseEnd.Store(int64(b.madeAt + LeaseTime - leaseMargin))
+		if self.epoch != g.granted {
+			g.granted = self.epoch
+			g.epoch.Store(self.epoch)
+		}
+	}
+	for _, section := range g.state.sections {
+		section.Taken()
 	}
 	for _, c := range b.claims {
 		c.underWay = false
@@ -73,7 +81,8 @@ func (g *Group) batchDue(now time.Duration) bool {
 	case g.leaving:
 		return !b.resigns
 	default:
-		return b.number == 0 || now-b.madeAt >= renewTime || g.hurry+len(g.commands)+len(g.claims.unsent) > 0 || g.outbox.bytes.Load() > 0
+		return b.number == 0 || now-b.madeAt >= renewTime || g.hurry+len(g.commands)+len(g.claims.unsent) > 0 || g.outbox.bytes.Load() > 0 ||
+			g.HasLease() && g.Epoch() == 0 || g.sectionsDue()
 	}
 }
 
@@ -92,10 +101,18 @@ func (g *Group) propose(now time.Duration) {
 func (g *Group) makeBatch(now time.Duration) {
 	b := &g.batch
 	*b = batch{number: b.number + 1, madeAt: now}
-	b.entry.numbers(g.self.ID, g.self.Born, b.number, g.clock.stamp())
+	spent := g.granted * bit(g.Epoch() == 0)
+	b.entry.numbers(g.self.ID, g.self.Born, b.number, g.clock.stamp(), spent)
 	b.entry.text(g.self.Name)
 	// A retained will is ahead of the release that follows it, unless Raft is behind.
 	b.ticket = g.outbox.take(&b.entry, g.batchBytes)
+	// What a client left in the catalog is ahead of the release of its ID.
+	for id, section := range g.state.sections {
+		if commands := section.Take(g.batchBytes); len(commands) > 0 {
+			b.entry.numbers(opSection, uint64(id))
+			b.entry.field(commands)
+		}
+	}
 	b.entry, g.commands = append(b.entry, g.commands...), nil
 	limit := len(b.entry) + g.batchBytes
 	for c := range g.claims.unsent {
@@ -107,7 +124,7 @@ func (g *Group) makeBatch(now time.Duration) {
 		delete(g.claims.unsent, c)
 	}
 	g.hurry = max(g.hurry-1, 0)
-	if b.resigns = g.leaving && g.outbox.bytes.Load() == 0; b.resigns {
+	if b.resigns = g.leaving && g.outbox.bytes.Load() == 0 && !g.sectionsDue(); b.resigns {
 		b.entry.numbers(opLapse, g.self.ID, g.self.Born, b.number)
 	}
 }

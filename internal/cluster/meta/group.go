@@ -75,6 +75,8 @@ type Group struct {
 	serials  atomic.Uint64
 	founded  atomic.Uint64
 	leaseEnd atomic.Int64
+	epoch    atomic.Uint64
+	leases   atomic.Pointer[Leases]
 	status   atomic.Pointer[Status]
 	tasksMu  sync.Mutex
 	tasks    []func()
@@ -96,6 +98,7 @@ type Group struct {
 	hurry      int // batches to send even if they are empty
 	leaving    bool
 
+	granted     uint64 // the latest epoch that it has taken up
 	leased      bool
 	leasedSince time.Duration
 	renewedAt   map[uint64]time.Duration
@@ -115,6 +118,7 @@ func newGroup(options Options, dir disk.Dir, now func() time.Duration) (_ *Group
 	}
 	g.state = newState(g)
 	g.status.Store(new(Status))
+	g.leases.Store(new(Leases))
 	if g.charter, err = readCharter(dir); g.charter.founded() {
 		g.founded.Store(g.charter.Cluster)
 	}

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/rotamq/rota/engine"
 )
 
-// An entry of the log is a batch: its node's ID, Born, number, stamp and name,
-// and then commands, each led by one of these. A snapshot is a series of the
-// first three. The values are stored, and never change.
+// An entry of the log is a batch: its node's ID, Born, number, stamp, the epoch
+// that it has given up and its name, and then commands, each led by one of these.
+// A snapshot is a series of the first three and opSection. The values are stored, and never change.
 const (
 	opNode    = iota + 1 // only in a snapshot
 	opClaim              // a holder
@@ -19,6 +20,7 @@ const (
 	opWillOut            // likewise, for an orphan whose will has been published
 	opLapse              // a node's ID, Born and last batch
 	opSweep              // Unix milliseconds
+	opSection            // a SectionID, and its commands or its snapshot
 )
 
 // What each thing costs beyond its text, for the memory budget. The engine counts retained data.
@@ -38,12 +40,14 @@ type nodeState struct {
 	position // of its last batch, each of which renews the lease
 	name     string
 	leased   bool
+	epoch    uint64
 }
 
 // An observer is told what applying has changed.
 type observer interface {
 	renewed(node, stamp uint64)
 	claimsChanged(id clientID)
+	leasesChanged(leases Leases)
 	// contested follows a claim that lost to a connection of that node.
 	contested(node uint64)
 	retainedChanged(topic string, value engine.Retained, replaces uint64)
@@ -52,6 +56,8 @@ type observer interface {
 // state is what the group agrees on. It depends on the log alone.
 type state struct {
 	observer observer
+	sections map[SectionID]Section
+	epochs   uint64 // the highest given out
 	nodes    map[uint64]nodeState
 	holders  map[clientID][]holder
 	orphaned map[clientID]bool // those with an orphan among their holders
@@ -61,7 +67,7 @@ type state struct {
 
 func newState(o observer) state {
 	return state{
-		observer: o, nodes: map[uint64]nodeState{}, holders: map[clientID][]holder{},
+		observer: o, sections: map[SectionID]Section{}, nodes: map[uint64]nodeState{}, holders: map[clientID][]holder{},
 		orphaned: map[clientID]bool{}, retained: map[string]engine.Retained{},
 	}
 }
@@ -77,7 +83,7 @@ func (s *state) Has(entry []byte) bool {
 // Apply implements consensus.Machine.
 func (s *state) Apply(entry []byte) error {
 	d := &decoder{rest: entry}
-	id, at, stamp, name := d.number(), position{d.number(), d.number()}, d.number(), d.text()
+	id, at, stamp, spent, name := d.number(), position{d.number(), d.number()}, d.number(), d.number(), d.text()
 	before := s.nodes[id]
 	if d.err != nil || s.Has(entry) {
 		return d.err
@@ -85,8 +91,17 @@ func (s *state) Apply(entry []byte) error {
 	if at.born != before.born {
 		s.lapse(id, before.position)
 	}
-	s.nodes[id] = nodeState{at, name, true}
+	node := nodeState{at, name, true, before.epoch}
+	if !s.nodes[id].leased || before.epoch == spent {
+		s.epochs++
+		node.epoch = s.epochs
+	}
+	s.nodes[id] = node
 	s.observer.renewed(id, stamp)
+	origin := Origin{id, node.epoch, time.UnixMicro(int64(stamp >> nodeBits))}
+	if node.epoch != before.epoch {
+		s.announceLeases(origin)
+	}
 	for d.more() {
 		switch op := d.number(); op {
 		case opClaim:
@@ -96,7 +111,16 @@ func (s *state) Apply(entry []byte) error {
 		case opRelease, opWillOut:
 			s.release(d.clientID(), d.connection(), op == opWillOut)
 		case opLapse:
-			s.lapse(d.number(), position{d.number(), d.number()})
+			if s.lapse(d.number(), position{d.number(), d.number()}) {
+				s.announceLeases(origin)
+			}
+		case opSection:
+			section, commands := s.sections[SectionID(d.number())], d.borrow()
+			if section == nil {
+				d.fail()
+			} else if err := section.Apply(origin, commands); err != nil {
+				return err
+			}
 		case opSweep:
 			s.sweep(int64(d.number()))
 		default:
@@ -107,10 +131,10 @@ func (s *state) Apply(entry []byte) error {
 }
 
 // lapse ends a lease, unless it has been renewed since the batch at last.
-func (s *state) lapse(id uint64, last position) {
+func (s *state) lapse(id uint64, last position) (ended bool) {
 	node := s.nodes[id]
 	if !node.leased || node.position != last {
-		return
+		return false
 	}
 	node.leased = false
 	s.nodes[id] = node
@@ -124,6 +148,7 @@ func (s *state) lapse(id uint64, last position) {
 			})
 		}
 	}
+	return true
 }
 
 func (e *encoder) retained(topic string, value engine.Retained) {
@@ -167,7 +192,19 @@ func (s *state) sweep(now int64) {
 
 // Snapshot implements consensus.Machine. What the maps hold is replaced, never changed.
 func (s *state) Snapshot() (encode func() []byte) {
-	return (&state{nodes: maps.Clone(s.nodes), holders: maps.Clone(s.holders), retained: maps.Clone(s.retained), bytes: s.bytes}).encode
+	own := &state{nodes: maps.Clone(s.nodes), holders: maps.Clone(s.holders), retained: maps.Clone(s.retained), bytes: s.bytes, epochs: s.epochs}
+	sections := map[SectionID]func() []byte{}
+	for id, section := range s.sections {
+		sections[id] = section.Snapshot()
+	}
+	return func() []byte {
+		e := encoder(own.encode())
+		for id, encode := range sections {
+			e.numbers(opSection, uint64(id))
+			e.field(encode())
+		}
+		return e
+	}
 }
 
 func (s *state) encode() []byte {
@@ -177,7 +214,7 @@ func (s *state) encode() []byte {
 	}
 	e := make(encoder, 0, size)
 	for id, node := range s.nodes {
-		e.numbers(opNode, id, node.born, node.batch, bit(node.leased))
+		e.numbers(opNode, id, node.born, node.batch, bit(node.leased), node.epoch, s.epochs)
 		e.text(node.name)
 	}
 	for _, holders := range s.holders {
@@ -195,12 +232,21 @@ func (s *state) encode() []byte {
 func (s *state) Restore(snapshot []byte) error {
 	old, d := *s, &decoder{rest: snapshot}
 	*s = newState(s.observer)
+	s.sections = old.sections
+	sections := map[SectionID][]byte{}
 	for d.more() {
 		switch d.number() {
 		case opNode:
 			id := d.number()
-			s.nodes[id] = nodeState{position: position{d.number(), d.number()}, leased: d.flag(), name: d.text()}
+			node := nodeState{position: position{d.number(), d.number()}, leased: d.flag(), epoch: d.number()}
+			s.epochs, node.name = d.number(), d.text()
+			s.nodes[id] = node
 			s.observer.renewed(id, 0)
+		case opSection:
+			id := SectionID(d.number())
+			if sections[id] = d.borrow(); s.sections[id] == nil {
+				d.fail()
+			}
 		case opClaim:
 			h := d.holder()
 			s.setHolders(h.client, append(s.holders[h.client], h))
@@ -222,6 +268,13 @@ func (s *state) Restore(snapshot []byte) error {
 	}
 	for topic, value := range old.retained {
 		s.observer.retainedChanged(topic, engine.Retained{}, value.Stamp)
+	}
+	leases := s.leases()
+	s.observer.leasesChanged(leases)
+	for id, section := range s.sections {
+		if err := section.Restore(sections[id], leases); err != nil {
+			return err
+		}
 	}
 	return d.err
 }

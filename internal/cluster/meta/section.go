@@ -1,0 +1,113 @@
+package meta
+
+import (
+	"time"
+)
+
+// A SectionID names a Section in the log. The values are stored, and never change.
+type SectionID uint8
+
+// The sections.
+const (
+	Catalog SectionID = iota + 1
+	Placement
+)
+
+// A Section is further state that the group replicates, with commands that ride
+// in each node's batches. Its methods run on the group's goroutine.
+type Section interface {
+	// Due reports that it has commands to send. Group.Wake makes the group ask.
+	Due() bool
+	// Take returns about limit bytes of them, for this node's next batch. Taken
+	// follows once that has been applied here, perhaps as part of a snapshot.
+	Take(limit int) []byte
+	Taken()
+
+	// Apply runs another node's commands, or this one's. It may keep none of the
+	// bytes. Like LeasesChanged it must depend on the log alone.
+	Apply(from Origin, commands []byte) error
+	// LeasesChanged follows a lapse or a new epoch, in the batch of that origin.
+	LeasesChanged(at Origin, leases Leases)
+
+	// Snapshot and Restore are as in consensus.Machine. Restore takes the place of LeasesChanged.
+	Snapshot() (encode func() []byte)
+	Restore(snapshot []byte, leases Leases) error
+}
+
+// An Origin is the batch that is being applied.
+type Origin struct {
+	Node, Epoch uint64
+	Time        time.Time // by that node's clock
+}
+
+// A Lease is a node's standing with the majority.
+type Lease struct {
+	Name string
+	// Epoch is that of the node's latest lease. Epochs rise across the whole cluster.
+	Epoch uint64
+	// Leased is false once the majority has acted on the node's absence.
+	Leased bool
+}
+
+// Leases are those of all nodes, by ID. They are never changed.
+type Leases map[uint64]Lease
+
+// Live reports whether an epoch is that of a lease in force.
+func (leases Leases) Live(epoch uint64) bool {
+	for _, lease := range leases {
+		if lease.Epoch == epoch {
+			return lease.Leased
+		}
+	}
+	return false
+}
+
+// AddSection must come before Start. All nodes must add the same.
+func (g *Group) AddSection(id SectionID, section Section) { g.state.sections[id] = section }
+
+// Wake has the group ask its sections for commands.
+func (g *Group) Wake() { g.wake() }
+
+// Self is this node's ID.
+func (g *Group) Self() uint64 { return g.self.ID }
+
+// Epoch is that of this node's lease, or 0 without one. Once it has been 0 it
+// never has its old value again.
+func (g *Group) Epoch() uint64 {
+	epoch := g.epoch.Load()
+	if epoch != 0 && !g.HasLease() {
+		g.epoch.CompareAndSwap(epoch, 0)
+		return 0
+	}
+	return epoch
+}
+
+// Leases are as this node has applied them. The pointer changes when they do.
+func (g *Group) Leases() *Leases { return g.leases.Load() }
+
+func (g *Group) leasesChanged(leases Leases) { g.leases.Store(&leases) }
+
+func (s *state) leases() Leases {
+	leases := make(Leases, len(s.nodes))
+	for id, node := range s.nodes {
+		leases[id] = Lease{node.name, node.epoch, node.leased}
+	}
+	return leases
+}
+
+func (s *state) announceLeases(at Origin) {
+	leases := s.leases()
+	s.observer.leasesChanged(leases)
+	for _, section := range s.sections {
+		section.LeasesChanged(at, leases)
+	}
+}
+
+func (g *Group) sectionsDue() bool {
+	for _, section := range g.state.sections {
+		if section.Due() {
+			return true
+		}
+	}
+	return false
+}
