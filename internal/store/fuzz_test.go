@@ -75,7 +75,7 @@ func FuzzDecoders(f *testing.F) {
 		_, _ = r.verify(&meter{ctx: t.Context()})
 
 		now := func() time.Time { return time.UnixMilli(goldenDeadline + 100) } // amid the deadlines
-		opened, err := Open(Options{Disk: d, Now: now, manual: true})
+		opened, err := Open(Options{Disk: d, Now: now, Manual: true})
 		if err != nil {
 			return
 		}

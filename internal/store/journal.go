@@ -149,14 +149,7 @@ func (j *Journal) Append(queues []uint64, expiresAt int64, marks uint8, head, bo
 		return
 	}
 	j.lastQueues, j.lastDeadline, j.lastMarks = append(j.lastQueues[:0], queues...), expiresAt, marks
-	if expiresAt < 0 {
-		expiresAt = 1
-	}
-	records := appendNumbers(b.records, opAppend, uint64(expiresAt), uint64(marks&knownMarks), uint64(len(queues)))
-	for _, queue := range queues {
-		records = binary.AppendUvarint(records, queue)
-	}
-	b.records = records
+	b.records = appendTargets(b.records, queues, expiresAt, marks)
 }
 
 // Ack removes a message from a queue. An unknown or repeated one is a no-op.

@@ -17,7 +17,27 @@ const (
 	opDelete                 // key
 	opExpire                 // queue, after, through: drops those IDs that are due at the batch's time
 	opUsedIDs                // the highest result of NewID so far
+
+	// Only in a replicated store.
+	opGroup         // ends a group, and forgets the last opAppend and opAck
+	opTake          // queue, message, owner, slot, note
+	opFence         // node, epoch
+	opRequireHold   // 1 if it must exist or 0 if it must not, owner, slot
+	opRequireObject // the same, key
+	opRequireQueued // queue, message
 )
+
+// appendTargets appends an opAppend.
+func appendTargets(dst []byte, queues []uint64, expiresAt int64, marks uint8) []byte {
+	if expiresAt < 0 {
+		expiresAt = 1
+	}
+	dst = appendNumbers(dst, opAppend, uint64(expiresAt), uint64(marks&knownMarks), uint64(len(queues)))
+	for _, queue := range queues {
+		dst = binary.AppendUvarint(dst, queue)
+	}
+	return dst
+}
 
 func appendNumbers(dst []byte, tag byte, numbers ...uint64) []byte {
 	dst = append(dst, tag)

@@ -96,7 +96,7 @@ func simulate(seed uint64, seen map[string]int, skipSync func(name string) bool)
 	sim.markEvery = []int{1, 3, 30}[seed%3]
 	sim.options = Options{
 		Dir: "sim", Disk: sim.disk, SegmentBytes: 4096 << random.IntN(3), CompressCold: seed%2 == 0,
-		Now: func() time.Time { return sim.now }, manual: true,
+		Now: func() time.Time { return sim.now }, Manual: true,
 		tune: func(t *tuning) { t.pageWords, t.snapshotStep, t.coldAfter = pageWords, 2, 3000 },
 	}
 	for cut := range cutsPerSeed + 1 {

@@ -12,6 +12,8 @@ import (
 const (
 	// MinLimit is the smallest Options.Limit that leaves room to work.
 	MinLimit = 8 << 20
+	// MinReplicaLimit is MinLimit for a replicated store, which is one of several.
+	MinReplicaLimit = 1 << 20
 
 	largestMessage = 256 << 20
 	sparesMost     = 3

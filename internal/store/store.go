@@ -35,12 +35,28 @@ type Options struct {
 	CompressCold bool
 	Log          *slog.Logger
 
+	// Replicated makes the store one replica of a Raft group, whose log is the
+	// store's. It changes only through Save and Apply, and its journals carry no
+	// records. SyncInterval then bounds the wait of what Save was not told to sync.
+	Replicated bool
+	// ReplicaID is recorded if the store is created, and otherwise ignored.
+	ReplicaID uint64
+	// Founders, if the store is created, are its voters as of index 1 and term 1.
+	// Without any, it starts at index 0.
+	Founders []uint64
+	// KeepBytes bounds the log that Keep holds back; 0 means 256 MiB. It is at most
+	// an eighth of the store's capacity.
+	KeepBytes int64
+	// Sharers is the number of stores on this disk, which each count on that part
+	// of it for their segments and reserve. The caller divides Limit and Memory.
+	Sharers int
+
 	// For tests; zero values are the defaults.
 	SegmentBytes int64
 	Disk         disk.Dir // used instead of Dir, and closed with the store
 	Now          func() time.Time
+	Manual       bool // no goroutines: the caller runs Step, or its parts
 	tune         func(*tuning)
-	manual       bool // no goroutines: the test calls turn, fetch and runCycle
 }
 
 // tuning is sizes that suit the store's capacity and memory.
@@ -183,7 +199,7 @@ func Open(o Options) (*Store, error) {
 	s.checkSpace()
 	s.startFigures()
 	s.publishStats()
-	if o.manual {
+	if o.Manual {
 		close(s.stopped)
 	} else {
 		s.start()

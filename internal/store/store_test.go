@@ -55,7 +55,7 @@ func newScript(t *testing.T, o Options) *script {
 
 func (s *script) open(o Options) {
 	s.Helper()
-	o.Disk, o.Now, o.manual = s.disk, func() time.Time { return s.time }, true
+	o.Disk, o.Now, o.Manual = s.disk, func() time.Time { return s.time }, true
 	var err error
 	s.Store, err = Open(o)
 	must(s.T, err)
