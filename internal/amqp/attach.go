@@ -31,6 +31,9 @@ func (s *session) onAttach(frame wire.Frame) *wire.Error {
 		reply.MaxMessageSize = uint64(h.options.MaxMessageSize)
 	}
 	l, refusal := s.attach(&request, &reply)
+	if endsConnection(refusal) {
+		return refusal
+	}
 	if refusal != nil {
 		// A missing terminus tells the client to wait for the detach.
 		if l = (tombstone{}); reply.Role == wire.Sender {
@@ -77,8 +80,8 @@ func engineRefusal(key engine.Key, err error) *wire.Error {
 		return nil
 	case errors.Is(err, access.ErrDenied):
 		return unauthorized(err)
-	case errors.Is(err, engine.ErrNotReplicated):
-		condition = wire.NotImplemented
+	case retryable(err) != nil:
+		return retryable(err)
 	case errors.Is(err, engine.ErrNotFound):
 		condition = wire.NotFound
 	case errors.Is(err, engine.ErrStoreFull), errors.Is(err, engine.ErrMemoryFull):

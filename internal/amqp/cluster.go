@@ -27,12 +27,21 @@ func (h *Hub) claim(a *netpoll.Admission, p peer) *wire.Error {
 		handler := open(socket)
 		if c, _ = handler.(*conn); c == nil {
 			claim.Release()
-		} else if h.claims[c] = claim; claim.Ousted() {
+		} else if c.claim = claim; claim.Ousted() {
 			oust()
 		}
 		return handler
 	}
 	return nil
+}
+
+// releaseClaim frees a closed connection's client ID once all that it wrote is
+// committed, so that the next holder meets none of it in transit.
+func (c *conn) releaseClaim() {
+	if c.closed && c.awaited <= c.hub.loop.Committed() {
+		c.claim.Release()
+		c.claim = nil
+	}
 }
 
 // proclaim holds the connection's output until every node knows of a new temporary destination.

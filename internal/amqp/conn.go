@@ -10,6 +10,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -29,6 +30,9 @@ type conn struct {
 	blocked   bool // as its consumers were last told
 	suspended bool // no more frames are taken for now
 	unsynced  bool // it has consumed from the store since its last ticket
+
+	aborted *wire.Error // why, or nil
+	claim   *meta.Claim // to its client ID, in a cluster
 
 	sessions    map[uint16]*session
 	lastSession *session // spares a run of frames the map; nil after any has ended
@@ -100,7 +104,9 @@ func (c *conn) Receive(input []byte) (consumed int) {
 		} else if err == nil {
 			break
 		}
-		if err != nil {
+		if endsConnection(err) {
+			c.abort(err)
+		} else if err != nil {
 			c.logFault("closed a connection", err)
 			c.close(err)
 		}
@@ -162,7 +168,7 @@ func (c *conn) Congested(full bool) {
 
 // updateRoom tells the engine whether new messages can be written.
 func (c *conn) updateRoom() {
-	if blocked := c.congested || c.gateFull() || c.stalledBytes >= stalledBytesMax; blocked != c.blocked {
+	if blocked := c.congested || c.aborted != nil || c.gateFull() || c.stalledBytes >= stalledBytesMax; blocked != c.blocked {
 		c.blocked = blocked
 		for l := range c.consumers {
 			l.updateRoom()
@@ -172,7 +178,7 @@ func (c *conn) updateRoom() {
 
 // updateReading suspends input while anything that it feeds is at its limit.
 func (c *conn) updateReading() {
-	suspend := c.gateFull() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
+	suspend := c.aborted != nil || c.gateFull() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
 	if suspend == c.suspended || c.closed {
 		return
 	}
@@ -187,11 +193,19 @@ func (c *conn) updateReading() {
 // Consumers lets the engine see that a paused publisher also drains a queue.
 func (c *conn) Consumers() iter.Seq[*engine.Consumer] {
 	return func(yield func(*engine.Consumer) bool) {
-		for _, links := range []map[*consumer]bool{c.consumers, c.lingering} {
-			for l := range links {
-				if !yield(&l.room) {
-					return
-				}
+		for l := range c.allConsumers {
+			if !yield(&l.room) {
+				return
+			}
+		}
+	}
+}
+
+func (c *conn) allConsumers(yield func(*consumer) bool) {
+	for _, links := range []map[*consumer]bool{c.consumers, c.lingering} {
+		for l := range links {
+			if !yield(l) {
+				return
 			}
 		}
 	}
@@ -262,8 +276,6 @@ func (c *conn) close(err *wire.Error) {
 	c.abandonHeld()
 	h.sockets.Cancel(&c.timer)
 	h.engine.ChargeState(-connOverhead)
-	h.claims[c].Release()
-	delete(h.claims, c)
 	delete(h.conns, c)
 	if others := slices.DeleteFunc(h.containers[c.clientID], func(other *conn) bool { return other == c }); len(others) > 0 {
 		h.containers[c.clientID] = others
@@ -272,12 +284,19 @@ func (c *conn) close(err *wire.Error) {
 	}
 
 	c.catchUp()
+	c.releaseClaim()
 	c.wrote((&wire.Close{Error: err}).Append(c.output()))
 	if c.gate == nil {
-		c.socket.Close()
+		c.closeSocket()
 	} else {
+		h.closing[c] = true
 		c.socket.Pause()
 	}
+}
+
+func (c *conn) closeSocket() {
+	delete(c.hub.closing, c)
+	c.socket.Close()
 }
 
 func (c *conn) logFault(message string, err *wire.Error) {

@@ -24,6 +24,7 @@ type consumer struct {
 	member  *engine.Member
 
 	seated     bool // it is in force, on every node
+	stores     bool // its subscription or queue is durable
 	presettles bool
 	byDefault  engine.Outcome
 	sizeMax    uint64      // of a message, or 0
@@ -137,6 +138,10 @@ func (l *consumer) finish() {
 // Evict implements engine.Sink.
 func (l *consumer) Evict(cause error) {
 	c := l.session.conn
+	if err := retryable(cause); err != nil {
+		c.abort(err)
+		return
+	}
 	// Waiting for it to read would keep everybody else waiting for the memory.
 	hoards := c.hub.loop.OverBudget() && c.socket.Backlog() > gateBytesMax
 	if c.expel(wire.Errorf(wire.ResourceLimitExceeded, "slow consumer: %v", cause)); hoards {

@@ -87,6 +87,9 @@ func (c *conn) hold(t heldTransfer, m *engine.Message) {
 	c.updateReading()
 }
 
+// holdsSends reports that a message published now could overtake an earlier one.
+func (c *conn) holdsSends() bool { return c.aborted != nil }
+
 func (c *conn) heldTooMuch() bool {
 	h := c.hub
 	return c.held.len() > 0 && (c.held.size() > heldBytesMax || h.loop.OverBudget() || h.sockets.InputFull())

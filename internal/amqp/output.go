@@ -102,6 +102,7 @@ func (c *conn) catchUp() {
 // OnCommit sends what was waiting for the disk.
 func (c *conn) OnCommit() {
 	committed := c.hub.loop.Committed()
+	c.releaseClaim()
 	if c.gate != nil {
 		c.openGate(committed)
 	}
@@ -127,7 +128,7 @@ func (c *conn) openGate(committed uint64) {
 	c.updateRoom()
 	c.updateReading()
 	if c.closed && c.gate == nil {
-		c.socket.Close()
+		c.closeSocket()
 	}
 }
 

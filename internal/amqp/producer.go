@@ -15,6 +15,7 @@ const producerCredit = 2048
 var refusals = [...]*wire.Error{
 	engine.StoreFull:        wire.Errorf(wire.ResourceLimitExceeded, "the store is full"),
 	engine.SubscriptionFull: wire.Errorf(wire.ResourceLimitExceeded, "a subscription is full, and its policy or its lack of a consumer rules out waiting"),
+	engine.NoMajority:       errNoMajority,
 }
 
 // A producer is a link on which the client sends.
@@ -187,10 +188,13 @@ func (p *producer) onMessage(encoded []byte) {
 // publish reports false, having done nothing, if the publisher is paused.
 func (t transfer) publish(m *engine.Message) bool {
 	c := t.from.session.conn
+	if c.holdsSends() {
+		return false
+	}
 	switch status, ticket := c.hub.loop.Publish(&c.publisher, m); status {
 	case engine.Paused:
 		return false
-	case engine.StoreFull, engine.SubscriptionFull:
+	case engine.StoreFull, engine.SubscriptionFull, engine.NoMajority:
 		t.reject(refusals[status])
 	default:
 		t.answer(verdict{outcome: wire.KindAccepted, ticket: c.await(ticket)})
@@ -208,6 +212,10 @@ func (t transfer) answer(v verdict) {
 // reject ends the link if that is the only way to tell the client.
 func (t transfer) reject(err *wire.Error) {
 	p, c := t.from, t.from.session.conn
+	if endsConnection(err) {
+		c.abort(err)
+		return
+	}
 	v := verdict{outcome: wire.KindRejected, refusal: err}
 	if txn := c.transactions[t.txn]; txn != nil {
 		txn.doom(err)

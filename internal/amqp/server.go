@@ -62,7 +62,9 @@ type Options struct {
 	Gate            *access.Gate
 	CompileSelector func(text string) (engine.Selector, error)
 	Cluster         *meta.Group // nil for a single node
-	Log             *slog.Logger
+	// Home gives the partition of a client's messages, in a cluster.
+	Home func(clientID string) uint8
+	Log  *slog.Logger
 }
 
 // A Server is the AMQP side of a broker.
@@ -90,7 +92,7 @@ func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server
 			journal:    e.Loop(i).Journal(),
 			conns:      make(map[*conn]bool),
 			containers: make(map[string][]*conn),
-			claims:     make(map[*conn]*meta.Claim),
+			closing:    make(map[*conn]bool),
 			queues:     make(map[string]bool),
 		}
 		h.assembly.init(h)
@@ -130,9 +132,9 @@ type Hub struct {
 	loop       *engine.Loop
 	journal    engine.Journal
 	conns      map[*conn]bool
-	containers map[string][]*conn    // by client ID; all of one are the same user's
-	claims     map[*conn]*meta.Claim // in a cluster
-	queues     map[string]bool       // the engine topics of queues known to exist
+	containers map[string][]*conn // by client ID; all of one are the same user's
+	closing    map[*conn]bool     // closed, with output that waits
+	queues     map[string]bool    // the engine topics of queues known to exist
 	assembly   assembly
 	serial     uint64 // makes the names of unshared non-durable subscriptions unique
 

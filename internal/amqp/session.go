@@ -191,7 +191,9 @@ func (s *session) onDetach(frame wire.Frame) *wire.Error {
 	}
 	s.freeHandle(detach.Handle)
 	if l != (tombstone{}) {
-		detach.Error = l.release(detach.Closed)
+		if detach.Error = l.release(detach.Closed); endsConnection(detach.Error) {
+			return detach.Error
+		}
 		s.sendDetach(detach)
 	}
 	return nil

@@ -54,7 +54,7 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	}
 	c.consumers[l] = true
 	l.updateRoom()
-	if w.spec.Durable {
+	if l.stores = w.spec.Durable; l.stores {
 		c.syncFirst()
 	}
 	if !l.seated {

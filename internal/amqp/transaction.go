@@ -113,6 +113,8 @@ func (t transfer) obey(cmd command) bool {
 		t.answer(verdict{outcome: wire.KindAccepted})
 	case !txn.admit():
 		return false
+	case endsConnection(txn.doomed):
+		t.reject(txn.doomed)
 	case txn.doomed != nil:
 		err := wire.Errorf(wire.TransactionRollback, "the transaction was rolled back: %s", txn.doomed.Description)
 		if txn.conn().qpidJMS {
@@ -203,7 +205,7 @@ func (txn *transaction) admit() bool {
 		switch status := h.loop.Admit(&c.publisher, &h.incoming); status {
 		case engine.Paused:
 			return false
-		case engine.StoreFull, engine.SubscriptionFull:
+		case engine.StoreFull, engine.SubscriptionFull, engine.NoMajority:
 			txn.doom(refusals[status])
 		}
 	}

@@ -13,10 +13,10 @@ func (c *conn) unsubscribe(key engine.Key) *wire.Error {
 	if err == nil {
 		err = c.despiteLingerers(key, func() error { return c.hub.loop.Unpin(key) })
 	}
-	if err != nil {
-		c.logFault("refused to unsubscribe", err)
-	} else {
+	if err == nil {
 		c.syncFirst()
+	} else if !endsConnection(err) {
+		c.logFault("refused to unsubscribe", err)
 	}
 	return err
 }
