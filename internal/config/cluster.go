@@ -35,6 +35,34 @@ const (
 	RouteLocal      GroupRouting = "local"
 )
 
+// Replicas is how many nodes keep each partition, or AllReplicas.
+type Replicas int
+
+// AllReplicas has every node keep every partition.
+const AllReplicas Replicas = -1
+
+const maxReplicas = 63
+
+var errReplicas = fmt.Errorf("want 1 to %d, or all", maxReplicas)
+
+func (r Replicas) String() string {
+	if r == AllReplicas {
+		return "all"
+	}
+	return strconv.Itoa(int(r))
+}
+
+func parseReplicas(text string) (Replicas, error) {
+	if strings.EqualFold(text, "all") {
+		return AllReplicas, nil
+	}
+	count, err := parseCount(text)
+	if err != nil || count < 1 {
+		return 0, errReplicas
+	}
+	return Replicas(count), nil
+}
+
 // Clustered reports whether the broker is a node of a cluster.
 func (s Settings) Clustered() bool { return s.Cluster != "" }
 
@@ -148,7 +176,10 @@ func (s Settings) checkCluster() *fault {
 // checkUnclustered keeps a node that was meant for a cluster from running alone.
 func (s Settings) checkUnclustered() *fault {
 	defaults := Default()
-	for _, key := range []string{"join", "discover", "expect", "node", "group_routing", "cluster_name", "cluster_key_file", "advertise", "advertise_messaging"} {
+	for _, key := range []string{
+		"join", "discover", "expect", "replicas", "partitions", "replace_after", "node", "group_routing",
+		"cluster_name", "cluster_key_file", "advertise", "advertise_messaging",
+	} {
 		setting, _ := find(key)
 		if !reflect.DeepEqual(setting.field(&s).Interface(), setting.field(&defaults).Interface()) {
 			return settingFault(key, "it needs cluster, this node's control address, such as 10.0.0.7:9104")

@@ -25,6 +25,14 @@ func TestClusterSettingsThatAreRefused(t *testing.T) {
 		{texts{"join": "b"}, "--join: it needs cluster"},
 		{texts{"discover": "multicast"}, "--discover: it needs cluster"},
 		{texts{"expect": "3"}, "--expect: it needs cluster"},
+		{texts{"replicas": "all"}, "--replicas: it needs cluster"},
+		{texts{"partitions": "12"}, "--partitions: it needs cluster"},
+		{texts{"replace_after": "1h"}, "--replace-after: it needs cluster"},
+		{clustered(texts{"replicas": "0"}), "want 1 to 63, or all"},
+		{clustered(texts{"replicas": "-1"}), "want 1 to 63, or all"},
+		{clustered(texts{"replicas": "64"}), "want 1 to 63, or all"},
+		{clustered(texts{"replicas": "some"}), "want 1 to 63, or all"},
+		{clustered(texts{"partitions": "256"}), "want 1 to 255"},
 		{texts{"group_routing": "local"}, "--group-routing: it needs cluster"},
 		{texts{"cluster_name": "east"}, "--cluster-name: it needs cluster"},
 		{texts{"cluster_key_file": "key"}, "--cluster-key-file: it needs cluster"},
@@ -47,6 +55,14 @@ func TestClusterSettingsThatAreRefused(t *testing.T) {
 	} {
 		if _, err := load(t, "", nil, c.flags); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%v: got %v, want %q", c.flags, err, c.want)
+		}
+	}
+}
+
+func TestReplicasAreANumberOrAll(t *testing.T) {
+	for file, want := range map[string]Replicas{"": 3, "replicas = 5": 5, `replicas = " ALL "`: AllReplicas} {
+		if s, err := load(t, file, nil, clustered(nil)); err != nil || s.Replicas != want {
+			t.Errorf("%s: got %v and %v, want %v", file, s.Replicas, err, want)
 		}
 	}
 }

@@ -35,7 +35,7 @@ func TestDefault(t *testing.T) {
 		MQTT: "127.0.0.1:1883", AMQP: "127.0.0.1:5672", Admin: "127.0.0.1:9089", Data: "./rota-data", Memory: 512 << 20,
 		MaxInflight: 64, ReceiveMaximum: 1024, MaxPacketSize: 16 << 20, MaxTopicDepth: 64, MaxSubscriptions: 10000,
 		MaxTopicAliases: 64, ConnectTimeout: 10 * time.Second, MaxQueuedMessages: 65536, MaxQueuedBytes: 64 << 20,
-		Discover: DiscoverOff, GroupRouting: RouteLocalFirst, ClusterName: "rota",
+		Discover: DiscoverOff, Replicas: 3, Partitions: 6, ReplaceAfter: 5 * time.Minute, GroupRouting: RouteLocalFirst, ClusterName: "rota",
 		StallTimeout: 10 * time.Second, ShutdownTimeout: 5 * time.Second, LogLevel: slog.LevelInfo, LogFormat: LogText,
 		JWTUserClaim: "sub", JWTGroupsClaim: "groups",
 	}

@@ -105,6 +105,8 @@ func (s Setting) parse(text string) (reflect.Value, error) {
 		value, err = parseDuration(text)
 	case SyncMode:
 		value, err = parseSyncMode(text)
+	case Replicas:
+		value, err = parseReplicas(text)
 	case slog.Level:
 		value, err = parseLogLevel(text)
 	case LogFormat:
@@ -159,6 +161,10 @@ func (s Setting) check(value reflect.Value) error {
 	case GroupRouting:
 		if v != RouteLocalFirst && v != RouteRoundRobin && v != RouteLocal {
 			return errors.New("want local-first, round-robin or local")
+		}
+	case Replicas:
+		if v != AllReplicas && (v < 1 || v > maxReplicas) {
+			return errReplicas
 		}
 	case SyncMode:
 		if v < 0 {

@@ -57,16 +57,19 @@ type Settings struct {
 	StallTimeout      time.Duration `key:"stall_timeout" default:"10s" min:"1ms" help:"How long a consumer may hold publishers up, or a large packet keep others waiting for memory."`
 	ShutdownTimeout   time.Duration `key:"shutdown_timeout" default:"5s" min:"1ms" help:"Time allowed for a graceful stop."`
 
-	Node               string       `key:"node" form:"[NAME]" help:"This node's name, unique in its cluster."`
-	Cluster            string       `key:"cluster" form:"[ADDR]" help:"Control address (TCP and UDP, usually port 9104) that makes this a node of a cluster. Messages use the next port up."`
-	Join               []string     `key:"join" form:"ADDRS" help:"Control addresses of some other nodes. A DNS name stands for all its addresses, and the port defaults to this node's."`
-	Discover           Discovery    `key:"discover" default:"off" help:"How to find nodes that join does not list: off or multicast."`
-	Expect             int          `key:"expect" default:"0" zero:"joining a founded cluster" min:"1" max:"63" help:"Number of nodes that found the cluster."`
-	GroupRouting       GroupRouting `key:"group_routing" default:"local-first" help:"How a shared subscription's messages spread over nodes: local-first, round-robin or local."`
-	ClusterName        string       `key:"cluster_name" default:"rota" form:"NAME" help:"Name that all nodes of the cluster share."`
-	ClusterKeyFile     string       `key:"cluster_key_file" form:"[PATH]" help:"The cluster's secret, of at least 32 bytes, unless ROTA_CLUSTER_KEY holds it."`
-	Advertise          string       `key:"advertise" form:"[ADDR]" help:"Control address by which other nodes reach this one, if that is not cluster."`
-	AdvertiseMessaging string       `key:"advertise_messaging" form:"[ADDR]" help:"Messaging address by which other nodes reach this one, if that is not the next port up."`
+	Node               string        `key:"node" form:"[NAME]" help:"This node's name, unique in its cluster."`
+	Cluster            string        `key:"cluster" form:"[ADDR]" help:"Control address (TCP and UDP, usually port 9104) that makes this a node of a cluster. Messages use the next port up."`
+	Join               []string      `key:"join" form:"ADDRS" help:"Control addresses of some other nodes. A DNS name stands for all its addresses, and the port defaults to this node's."`
+	Discover           Discovery     `key:"discover" default:"off" help:"How to find nodes that join does not list: off or multicast."`
+	Expect             int           `key:"expect" default:"0" zero:"joining a founded cluster" min:"1" max:"63" help:"Number of nodes that found the cluster."`
+	Replicas           Replicas      `key:"replicas" default:"3" help:"Nodes that keep each durable message: 1 to 63, or all. A smaller cluster keeps it on every node."`
+	Partitions         int           `key:"partitions" default:"6" min:"1" max:"255" help:"Number of partitions that durable messages are spread over, fixed when the cluster is founded."`
+	ReplaceAfter       time.Duration `key:"replace_after" default:"5m" min:"1s" help:"How long a node may be down before others take over its replicas and its vote."`
+	GroupRouting       GroupRouting  `key:"group_routing" default:"local-first" help:"How a shared subscription's messages spread over nodes: local-first, round-robin or local."`
+	ClusterName        string        `key:"cluster_name" default:"rota" form:"NAME" help:"Name that all nodes of the cluster share."`
+	ClusterKeyFile     string        `key:"cluster_key_file" form:"[PATH]" help:"The cluster's secret, of at least 32 bytes, unless ROTA_CLUSTER_KEY holds it."`
+	Advertise          string        `key:"advertise" form:"[ADDR]" help:"Control address by which other nodes reach this one, if that is not cluster."`
+	AdvertiseMessaging string        `key:"advertise_messaging" form:"[ADDR]" help:"Messaging address by which other nodes reach this one, if that is not the next port up."`
 
 	LogLevel  slog.Level `key:"log_level" default:"info" help:"Least severe level to log: debug, info, warn or error."`
 	LogFormat LogFormat  `key:"log_format" default:"text" help:"Format of log lines: text or json."`
