@@ -83,6 +83,7 @@ type Group struct {
 
 	// The rest belongs to the group's goroutine.
 	hooks   Hooks
+	steward Steward // or nil
 	network network
 	replica *consensus.Replica
 	state   state

@@ -32,9 +32,12 @@ func (g *Group) lead(now time.Duration) bool {
 	if d.term != status.Term {
 		d.term, d.since, d.lapsing = status.Term, now, map[uint64]position{}
 	}
+	if g.steward != nil && g.leased {
+		g.steward.Review(g.presences(status, now))
+	}
 	for _, m := range g.members {
 		known := slices.Contains(status.Voters, m.ID) || slices.Contains(status.Learners, m.ID)
-		if !known && (m.Cluster == 0 || m.Cluster == g.charter.Cluster) {
+		if !known && !g.standing(m.ID).Retired() && (m.Cluster == 0 || m.Cluster == g.charter.Cluster) {
 			g.replica.AddLearner(m.ID)
 			break // Raft takes one change at a time
 		}
