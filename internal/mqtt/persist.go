@@ -11,6 +11,7 @@ import (
 const (
 	sessionPrefix      = 's' // then the session's ID
 	subscriptionPrefix = 'u' // then the session's ID and the filter
+	keyIDEnd           = 9
 
 	// A hold's slot is a packet ID: the broker's, or with this bit the client's.
 	inboundSlot = 1 << 16
@@ -36,6 +37,10 @@ func (h *Hub) subscriptionKey(id uint64, filter string) []byte {
 	h.key = append(binary.BigEndian.AppendUint64(append(h.key[:0], subscriptionPrefix), id), filter...)
 	return h.key
 }
+
+func isSessionKey(key []byte) bool { return len(key) == keyIDEnd && key[0] == sessionPrefix }
+
+func isSubscriptionKey(key []byte) bool { return len(key) > keyIDEnd && key[0] == subscriptionPrefix }
 
 func appendField[T string | []byte](dst []byte, field T) []byte {
 	return append(little.AppendUint32(dst, uint32(len(field))), field...)

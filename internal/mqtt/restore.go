@@ -35,63 +35,52 @@ func (s *Server) NewRestorer(e *engine.Restorer) *Restorer {
 
 // Object restores a session or one of its subscriptions.
 func (r *Restorer) Object(key, value []byte) error {
-	const idEnd, subscriptionSize = 9, 13
-	switch {
-	case len(key) == idEnd && key[0] == sessionPrefix:
+	if isSessionKey(key) {
 		if err := r.session(binary.BigEndian.Uint64(key[1:]), value); err != nil {
 			return fmt.Errorf("session %q: %w", key, err)
 		}
-	case len(key) > idEnd && key[0] == subscriptionPrefix && len(value) == subscriptionSize && value[0] < 2*subscriptionNoLocal:
-		r.subscriptions = append(r.subscriptions, storedSubscription{
-			session: binary.BigEndian.Uint64(key[1:]),
-			queue:   little.Uint64(value[1:]),
-			filter:  string(key[idEnd:]),
-			options: engine.MemberOptions{
-				MaxQoS:  value[0] & 3,
-				NoLocal: value[0]&subscriptionNoLocal != 0,
-				Tag:     little.Uint32(value[9:]),
-			},
-		})
-	default:
+		return nil
+	}
+	queue, options, ok := decodeShare(value)
+	if !ok || !isSubscriptionKey(key) {
 		return fmt.Errorf("object %q: %w", key, errRecord)
 	}
+	r.subscriptions = append(r.subscriptions, storedSubscription{
+		session: binary.BigEndian.Uint64(key[1:]), queue: queue, filter: string(key[keyIDEnd:]), options: options,
+	})
 	return nil
 }
 
-func (r *Restorer) session(id uint64, record []byte) error {
-	const fixedSize = 15
-	if len(record) < fixedSize || record[0]&recordUnknown != 0 {
-		return errRecord
+func (r *Restorer) session(id uint64, value []byte) error {
+	stored, err := decodeRecord(value)
+	if err != nil {
+		return err
 	}
-	idEnd := fixedSize + int(little.Uint16(record[13:]))
-	if len(record) < idEnd {
-		return errRecord
-	}
-	clientID := string(record[fixedSize:idEnd])
-	user, storedWill, ok := cutField(record[idEnd:])
-	if !ok {
-		return errRecord
-	}
-	h := r.server.hubs[r.server.engine.LoopFor(clientID)]
+	h := r.server.hubs[r.server.engine.LoopFor(stored.clientID)]
 	// Only a repair that lost a deletion leaves two; IDs rise, so the newer wins.
-	if other := h.sessions[clientID]; other != nil {
+	if other := h.sessions[stored.clientID]; other != nil {
 		h.journal.Delete(h.sessionKey(min(id, other.id)))
 		if other.id > id {
 			return nil
 		}
 		delete(r.sessions, other.id)
 	}
-	s := h.newSession(clientID)
+	s := h.newSession(stored.clientID)
 	r.sessions[id] = s
-	s.setOwner(string(user))
+	return s.restore(id, stored)
+}
+
+// restore fails only for the will.
+func (s *session) restore(id uint64, stored record) error {
+	s.setOwner(stored.user)
 	// A late answer to a packet from before the restart must not fit a new one.
 	s.flights.firstID = uint16(rand.Uint32())
-	s.id, s.persistent = id, record[0]&recordPersistent != 0
-	s.expiry, s.leftAt = h.capExpiry(little.Uint32(record[1:])), int64(little.Uint64(record[5:]))
-	if record[0]&recordWill == 0 {
+	s.id, s.persistent = id, stored.flags&recordPersistent != 0
+	s.expiry, s.leftAt = s.hub.capExpiry(stored.expiry), stored.leftAt
+	if stored.flags&recordWill == 0 {
 		return nil
 	}
-	return s.restoreWill(storedWill, record[0]&recordWillExpires != 0)
+	return s.restoreWill(stored.will, stored.flags&recordWillExpires != 0)
 }
 
 func (s *session) restoreWill(stored []byte, expires bool) error {
@@ -123,18 +112,23 @@ func (r *Restorer) Hold(owner uint64, slot uint32, note uint64, size int) {
 			s.id, r.ended[owner] = owner, s
 		}
 	}
-	switch {
-	case s == nil:
+	if s == nil {
 		r.server.hubs[0].journal.Release(owner, slot)
-	case slot&inboundSlot != 0:
-		if s.unreleased == nil {
-			s.unreleased = make(map[uint16]bool)
-		}
-		s.unreleased[uint16(slot)] = true
-	default:
+		return
+	}
+	s.restoreHold(slot, note, size)
+}
+
+func (s *session) restoreHold(slot uint32, note uint64, size int) {
+	if slot&inboundSlot == 0 {
 		s.flights.restore(flightOf(uint16(slot), note, size))
 		s.consumer.Grant(-1)
+		return
 	}
+	if s.unreleased == nil {
+		s.unreleased = make(map[uint16]bool)
+	}
+	s.unreleased[uint16(slot)] = true
 }
 
 // Finish gives the sessions their subscriptions; Hub.StartClocks must follow.

@@ -14,6 +14,7 @@ import (
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/internal/cluster/shard"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -33,8 +34,11 @@ type Options struct {
 	ConnectTimeout   time.Duration
 	Gate             *access.Gate
 	CompileSelector  func(text string) (engine.Selector, error)
-	Cluster          *meta.Group // nil for a single node
 	Log              *slog.Logger
+
+	// These are nil for a single node.
+	Cluster *meta.Group
+	Shards  *shard.Store
 }
 
 // A Server is the MQTT side of a broker.
