@@ -79,7 +79,9 @@ func TestClusterFindsItselfByMulticast(t *testing.T) {
 	start(c.Nodes[0], first, "--cluster", "192.0.2.1:9104")
 	start(c.Nodes[1], second, "--cluster", ":9104") // it works out its address
 	start(c.Nodes[2], second, "--cluster", "192.0.2.2:9114")
-	c.AwaitLinks(c.Nodes...)
+	for i, n := range c.Nodes { // by their logs, as their admin ports are out of reach
+		rig.Eventually(t, n.Name+"'s links", func() bool { return n.Linked(c.Nodes[(i+1)%3]) && n.Linked(c.Nodes[(i+2)%3]) })
+	}
 	c.Nodes[0].WaitLog("a node is up", "node=n1", "address=192.0.2.2:9104")
 
 	stranger := c.Prepare()

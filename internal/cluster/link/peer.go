@@ -79,20 +79,21 @@ func (p *peer) sawSuccessor() {
 	}
 }
 
+// sessionUp logs last, as sessionDown does: whoever acts on the line comes after the callback.
 func (p *peer) sessionUp(s *Session) {
-	p.mesh.log.Info("cluster link up", "node", s.node.Name, "version", s.version)
 	if p.mesh.up != nil {
 		p.mesh.up(s)
 	}
+	p.mesh.log.Info("cluster link up", "node", s.node.Name, "version", s.version)
 }
 
 func (p *peer) sessionDown(s *Session) {
+	if p.mesh.down != nil {
+		p.mesh.down(s)
+	}
 	log := p.mesh.log.Info
 	if errors.Is(s.Err(), errProtocol) || s.Lost() > 0 {
 		log = p.mesh.log.Warn
 	}
 	log("cluster link down", "node", s.node.Name, "cause", s.Err(), "unacknowledged", s.Lost())
-	if p.mesh.down != nil {
-		p.mesh.down(s)
-	}
 }
