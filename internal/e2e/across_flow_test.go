@@ -26,18 +26,15 @@ func TestAcrossTightQueues(t *testing.T) {
 }
 
 func fullSubscriptionPausesItsPublishers(t *testing.T, x *tenant, from int, filter string, options ...string) {
-	const count = 600
+	const more = 300
 	slow, crew := x.mqtt(1-from, "slow", roomFor(8)).subscribe(filter, 1, options...), x.crew()
 	crew.addMQTT(1-from, "healthy", x.own("other"), 1)
-	paused := startPump(x.raw(from, "paused"), numberedOn(x.own("t"), 1, 0), count, 1)
-	x.node(from).WaitMetric(1, metricPaused)
+	paused, admitted := pumpUntilPaused(x.node(from), x.raw(from, "paused"), numberedOn(x.own("t"), 1, 0), more)
 
 	x.pump(from, "other", 300, 0).finish(t)
 	crew.awaitCopies(1, 300)
-	if confirmed := paused.confirmed.Load(); confirmed == count {
-		t.Fatal("the publisher did not stay paused")
-	}
-	for n := range count {
+	wantEqual(t, "the messages admitted while it was paused", int(paused.confirmed.Load())-admitted, 0)
+	for n := range admitted + more {
 		slow.take(fmt.Sprint(n))
 	}
 	paused.finish(t)

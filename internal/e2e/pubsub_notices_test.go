@@ -247,9 +247,8 @@ func TestPubSubSlowDeadLetterSubscriberLosesNothing(t *testing.T) {
 	worker.take("live")
 
 	// A publisher whose messages fail at once waits for the notices' reader.
-	bulk := startPump(s.Raw("bulk"), numberedOn("unheard", 1, 0).withProperties(withNotice), count, 1)
-	s.WaitMetric(1, metricPaused)
-	dead.takeNumbers(0, count)
+	bulk, admitted := pumpUntilPaused(s.Broker, s.Raw("bulk"), numberedOn("unheard", 1, 0).withProperties(withNotice), count)
+	dead.takeNumbers(0, admitted+count)
 	bulk.finish(t)
 	wantEqual(t, "drops", s.Metric(metricDropped), s.Metric(metricDropped, `reason="expired"`))
 }

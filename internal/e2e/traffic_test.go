@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -135,6 +136,7 @@ func takeNumbers(t *testing.T, c *rig.Raw, from, to int) {
 
 // A pump publishes in the background, and has its client to itself.
 type pump struct {
+	count     atomic.Int64
 	confirmed atomic.Int64
 	done      chan error
 }
@@ -143,6 +145,7 @@ type pump struct {
 // be acknowledged, or at QoS 0 for a ping behind it to be answered.
 func startPump(c *rig.Raw, s sequence, count, batch int) *pump {
 	p := &pump{done: make(chan error, 1)}
+	p.count.Store(int64(count))
 	send := func(messages []rig.Packet) error {
 		answers, kind := len(messages), packets.PUBACK
 		if messages[0].QoS == 0 {
@@ -162,8 +165,8 @@ func startPump(c *rig.Raw, s sequence, count, batch int) *pump {
 	}
 	go func() {
 		var err error
-		for n := 0; n < count && err == nil; n += batch {
-			end := min(n+batch, count)
+		for n := 0; n < int(p.count.Load()) && err == nil; n += batch {
+			end := min(n+batch, int(p.count.Load()))
 			if err = send(s.span(n, end)); err == nil {
 				p.confirmed.Store(int64(end))
 			}
@@ -171,6 +174,17 @@ func startPump(c *rig.Raw, s sequence, count, batch int) *pump {
 		p.done <- err
 	}()
 	return p
+}
+
+// pumpUntilPaused publishes one at a time until b pauses it, which can take any
+// number of messages if the subscription is on another loop or node. It returns
+// how many were admitted, and leaves the pump so many more to send.
+func pumpUntilPaused(b *rig.Broker, c *rig.Raw, s sequence, more int) (_ *pump, admitted int) {
+	p := startPump(c, s, math.MaxInt32, 1)
+	b.WaitMetric(1, metricPaused)
+	admitted = int(p.confirmed.Load())
+	p.count.Store(int64(admitted + more))
+	return p, admitted
 }
 
 // finish has no time limit of its own, since each read and write has one.
