@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -19,7 +18,7 @@ type Clients interface {
 func (n *Node) openMeta() (err error) {
 	s := n.options.Settings
 	n.meta, err = meta.Open(meta.Options{
-		Dir: filepath.Join(Dir(s.Data), "meta"), Self: n.gossip.Self().Node(), Expect: s.Founders(), Log: n.options.Log,
+		Dir: metaDir(Dir(s.Data)), Self: n.gossip.Self().Node(), Expect: s.Founders(), Log: n.options.Log,
 	})
 	if err == nil {
 		n.gossip.SetFounded(n.meta.Founded())
@@ -43,6 +42,7 @@ func (n *Node) startMeta(e *engine.Engine, clients Clients) error {
 			n.gossip.SetFounded(cluster)
 			n.background.Go(n.followPeers)
 		},
+		MayFound:  n.gossip.MayFound,
 		LeaseLost: clients.LeaseLost, PublishWill: clients.PublishWill,
 		Settle: e.SettleRetained, Kept: e.WakeLoops, Charge: e.ChargeState,
 	}, n.fail)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/cespare/xxhash/v2"
 	"go.etcd.io/raft/v3/raftpb"
@@ -64,12 +65,8 @@ type logFile struct {
 // openLog passes each record to replay.
 func openLog(dir disk.Dir, replay func(record) error) (*logFile, error) {
 	l := &logFile{dir: dir}
-	mapping, err := dir.Map(logName)
+	err := l.load(replay)
 	if err != nil {
-		return nil, err
-	}
-	err = l.read(mapping.Bytes, replay)
-	if mapping.Unmap(); err != nil {
 		return nil, err
 	}
 	if l.file, err = dir.Open(logName); err != nil {
@@ -82,9 +79,25 @@ func openLog(dir disk.Dir, replay func(record) error) (*logFile, error) {
 	return l, nil
 }
 
+// load changes nothing on the disk.
+func (l *logFile) load(replay func(record) error) error {
+	mapping, err := l.dir.Map(logName)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: its file is missing", ErrDamaged)
+	} else if err != nil {
+		return err
+	}
+	defer mapping.Unmap()
+	return l.read(mapping.Bytes, replay)
+}
+
 func (l *logFile) read(data []byte, replay func(record) error) error {
-	if l.size = int64(len(logMagic) + saltSize); int64(len(data)) < l.size || string(data[:len(logMagic)]) != logMagic {
-		return fmt.Errorf("%w, or is of a newer version", ErrDamaged)
+	const version = len(logMagic) - 1
+	switch l.size = int64(len(logMagic) + saltSize); {
+	case int64(len(data)) < l.size || string(data[:version]) != logMagic[:version]:
+		return fmt.Errorf("%w at its start", ErrDamaged)
+	case data[version] != logMagic[version]:
+		return errors.New("the Raft log is of another version")
 	}
 	l.salt = little.Uint64(data[len(logMagic):])
 	for {

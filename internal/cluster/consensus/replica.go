@@ -14,6 +14,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rotamq/rota/internal/store/disk"
@@ -180,16 +181,33 @@ func (r *Replica) repeats(entry []byte) bool {
 	return r.options.Machine.Has(entry) || slices.ContainsFunc(unapplied, func(e *raftpb.Entry) bool { return bytes.Equal(e.Data, entry) })
 }
 
-// AddLearner proposes a member that does not vote. It too may be lost.
-func (r *Replica) AddLearner(id uint64) {
-	_ = r.node.ProposeConfChange(&raftpb.ConfChange{Type: raftpb.ConfChangeAddLearnerNode.Enum(), NodeId: &id})
+// AddLearner proposes a member that does not vote, or takes a member's vote
+// away. Raft takes one change of members at a time, and drops any other.
+func (r *Replica) AddLearner(id uint64) { r.changeMember(raftpb.ConfChangeAddLearnerNode, id) }
+
+// Promote proposes to give a learner a vote.
+func (r *Replica) Promote(id uint64) { r.changeMember(raftpb.ConfChangeAddNode, id) }
+
+// Remove proposes to do without a member.
+func (r *Replica) Remove(id uint64) { r.changeMember(raftpb.ConfChangeRemoveNode, id) }
+
+func (r *Replica) changeMember(change raftpb.ConfChangeType, id uint64) {
+	_ = r.node.ProposeConfChange(&raftpb.ConfChange{Type: change.Enum(), NodeId: &id})
 }
 
-// HandOver asks a leader to make way for a voter that is up to date, and reports whether there is one.
-func (r *Replica) HandOver() bool {
+// Holds reports, on a leader, that a member has the log up to an index.
+func (r *Replica) Holds(id, index uint64) (holds bool) {
+	r.node.WithProgress(func(member uint64, _ raft.ProgressType, progress tracker.Progress) {
+		holds = holds || member == id && progress.Match >= index
+	})
+	return holds
+}
+
+// HandOver asks a leader to make way for a fit voter that is up to date, and reports whether there is one.
+func (r *Replica) HandOver(fit func(id uint64) bool) bool {
 	status := r.node.Status()
 	for id, progress := range status.Progress {
-		if id != r.options.ID && !progress.IsLearner && progress.Match >= status.GetCommit() {
+		if id != r.options.ID && !progress.IsLearner && progress.Match >= status.GetCommit() && fit(id) {
 			r.node.TransferLeader(id)
 			return true
 		}

@@ -17,6 +17,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,9 @@ import (
 
 // leaveTimeout bounds the wait for the news of a stop to be sent.
 const leaveTimeout = time.Second
+
+// reportLife is longer than a search and the pause that follows it.
+const reportLife = 15 * time.Second
 
 // Options describe this node, and how it finds others.
 type Options struct {
@@ -79,6 +83,8 @@ type Gossip struct {
 	aliases   map[netip.AddrPort]string // the run that last answered at an address
 	silent    map[string]time.Time      // rival runs that did not answer
 	overheard []netip.AddrPort
+	settled   bool      // Join has returned
+	reported  time.Time // when a hello last told of a founded cluster
 }
 
 // Open takes the control port, asks the nodes that it can find whether this one
@@ -159,6 +165,9 @@ func (g *Gossip) Join(changed func(peers []Member)) error {
 		signal(g.beacons.asked)
 	}
 	<-settled
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.settled = true
 	return nil
 }
 
@@ -186,6 +195,22 @@ func (g *Gossip) SetFounded(clusterID uint64) {
 	if g.self.Founded != clusterID {
 		g.self.Founded = clusterID
 		signal(g.renewed)
+	}
+}
+
+// MayFound is false until Join has returned, and while a node that answers
+// tells of a founded cluster, even if the two have not managed to join.
+func (g *Gossip) MayFound() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.settled && time.Since(g.reported) > reportLife
+}
+
+func (g *Gossip) noteReport(h hello) {
+	if h.Self.Founded != 0 || slices.ContainsFunc(h.Peers, func(m Member) bool { return m.Founded != 0 }) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.reported = time.Now()
 	}
 }
 

@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,13 +31,28 @@ func ClusterOf(dir string) string {
 	return kept.Cluster
 }
 
+// IDOf returns the ID of the node that has used dir, or fs.ErrNotExist.
+func IDOf(dir string) (uint64, error) {
+	kept, err := readIdentity(dir)
+	return kept.ID, err
+}
+
+// ErrIdentity is a file of identity that makes no sense.
+var ErrIdentity = errors.New("the file " + identityFile + " is damaged")
+
+func readIdentity(dir string) (kept identity, _ error) {
+	err := readJSON(dir, identityFile, &kept)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable || errors.Is(err, fs.ErrNotExist) {
+		return kept, err
+	} else if err != nil || kept.ID == 0 {
+		return kept, fmt.Errorf("%w: %w", ErrIdentity, cmp.Or(err, errors.New("it has no ID")))
+	}
+	return kept, nil
+}
+
 // loadIdentity makes a new one if there is none, but stores nothing.
 func loadIdentity(dir, cluster string) (identity, error) {
-	var kept identity
-	err := readJSON(dir, identityFile, &kept)
-	if err == nil && kept.ID == 0 {
-		err = errors.New("it has no ID")
-	}
+	kept, err := readIdentity(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return identity{Cluster: cluster, ID: 1 + rand.Uint64N(1<<63-1)}, nil

@@ -37,6 +37,28 @@ func loadKnown(dir string) (known []Absentee, _ error) {
 	return known, nil
 }
 
+// HasPeers reports whether the node that has used dir remembers any other.
+func HasPeers(dir string) bool {
+	known, err := loadKnown(dir)
+	return len(known) > 0 || err != nil
+}
+
+// CopyPeers lets a new node look for the peers of an old one, as far as they can be read.
+func CopyPeers(from, to string) error {
+	known, _ := loadKnown(from)
+	return writeJSON(to, knownFile, known)
+}
+
+// Forget stops the search for absent nodes that will not come back.
+func (g *Gossip) Forget(gone func(id uint64) bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	before := len(g.absent)
+	if g.absent = slices.DeleteFunc(g.absent, func(a Absentee) bool { return gone(a.ID) }); len(g.absent) < before {
+		signal(g.altered)
+	}
+}
+
 // Absent returns the nodes that have been peers and are not now, the latest first.
 func (g *Gossip) Absent() []Absentee {
 	g.mu.Lock()

@@ -55,7 +55,9 @@ func (g *Gossip) canvass(ctx context.Context) <-chan contact {
 		}
 		greetings.Go(func() {
 			c := contact{target: target{address, seed}}
-			c.hello, c.err = g.greet(ctx, address, helloTimeout)
+			if c.hello, c.err = g.greet(ctx, address, helloTimeout); c.err == nil {
+				g.noteReport(c.hello)
+			}
 			report(c)
 		})
 	}

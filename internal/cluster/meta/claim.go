@@ -37,6 +37,7 @@ type Claim struct {
 	decided  atomic.Bool // by the group, or by the greeting if that stops waiting
 	ousted   atomic.Bool
 	willOut  atomic.Bool
+	granted  bool // set before Claim returns
 
 	// The rest belongs to the group's goroutine.
 	holder
@@ -60,6 +61,7 @@ func (g *Group) Claim(r Request) (*Claim, error) {
 			if err != nil {
 				return nil, err
 			}
+			c.granted = true
 			return c, nil
 		case <-time.After(left):
 		}
@@ -84,6 +86,10 @@ func (c *Claim) Release() {
 		c.group.do(func() { c.group.forget(c) })
 	}
 }
+
+// Granted reports that the majority gave the verdict. It is false for a nil
+// claim, and for one that was admitted without a lease or after the longest wait.
+func (c *Claim) Granted() bool { return c != nil && c.granted }
 
 // Ousted reports that Request.Ousted has been called, or is about to be.
 func (c *Claim) Ousted() bool { return c.ousted.Load() }

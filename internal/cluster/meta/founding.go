@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"slices"
 
@@ -23,29 +22,39 @@ const (
 	kindInvite
 	kindPromise
 	kindFree
+	kindRetired // with the receiver's Standing
 )
 
+// A node that waits to be let in says so every waitTicks.
+const waitTicks = 100
+
 const charterName = "charter"
+
+var errBadCharter = errors.New("the file " + charterName + " is damaged")
 
 // A charter is the cluster that a node belongs to, or has promised to found.
 type charter struct {
 	Cluster     uint64 `json:"cluster,string"`
 	Founder     uint64 `json:"founder,string,omitempty"` // set while it is only a promise
 	FounderName string `json:"founderName,omitempty"`
+
+	// Rejoins is set for a node that once had a cluster, and so must not found one.
+	Rejoins bool `json:"rejoins,omitempty"`
+	// With either of these the node must never take part under its ID again.
+	Forgotten bool     `json:"forgotten,omitempty"`
+	Retired   Standing `json:"retired,omitempty"`
 }
 
 func (c charter) founded() bool { return c.Cluster != 0 && c.Founder == 0 }
 
 func readCharter(dir disk.Dir) (c charter, _ error) {
 	mapping, err := dir.Map(charterName)
-	if errors.Is(err, fs.ErrNotExist) {
-		return c, nil
-	} else if err != nil {
+	if err != nil {
 		return c, err
 	}
 	defer mapping.Unmap()
 	if err := json.Unmarshal(mapping.Bytes, &c); err != nil {
-		return c, fmt.Errorf("file %s: %w", charterName, err)
+		return c, fmt.Errorf("%w: %w", errBadCharter, err)
 	}
 	return c, nil
 }
@@ -85,6 +94,9 @@ func (g *Group) founders() []uint64 {
 	for _, m := range g.members {
 		switch {
 		case m.Cluster != 0:
+			if g.ticks%waitTicks == waitTicks-1 {
+				g.log.Warn("another node reports a cluster, so this one waits for that cluster's majority to let it in", "node", m.Name)
+			}
 			return nil
 		case m.Expect == g.expect:
 			ids = append(ids, m.ID)
@@ -93,6 +105,9 @@ func (g *Group) founders() []uint64 {
 		}
 	}
 	if slices.Sort(ids); g.members == nil || g.expect == 0 || len(ids) < g.expect {
+		return nil
+	}
+	if g.charter.Rejoins || g.hooks.MayFound != nil && !g.hooks.MayFound() {
 		return nil
 	}
 	return ids[:g.expect]
@@ -150,8 +165,10 @@ func (g *Group) receive(from uint64, message []byte) error {
 	case cluster == 0:
 	case kind == kindRaft:
 		return g.receiveRaft(from, cluster, d.rest)
+	case kind == kindRetired && cluster == g.charter.Cluster:
+		return g.retire(Standing(d.number()))
 	case kind == kindInvite && g.charter.Cluster == 0 && a.cluster == 0 && sender >= 0 && g.founders() != nil:
-		if err := g.setCharter(charter{cluster, from, g.members[sender].Name}); err != nil {
+		if err := g.setCharter(charter{Cluster: cluster, Founder: from, FounderName: g.members[sender].Name}); err != nil {
 			return err
 		}
 		return g.found()
@@ -179,5 +196,13 @@ func (g *Group) receiveRaft(from, cluster uint64, message []byte) error {
 		g.quiet.Warn("refused a node of another cluster that has the same name and secret", "node", fmt.Sprintf("%016x", from))
 		return nil
 	}
-	return g.replica.Step(from, message)
+	if g.dismissed(from) {
+		return nil
+	}
+	err := g.replica.Step(from, message)
+	if errors.Is(err, ErrForgotten) {
+		g.charter.Forgotten = true
+		return cmp.Or(writeCharter(g.dir, g.charter), err)
+	}
+	return err
 }

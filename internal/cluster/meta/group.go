@@ -6,8 +6,10 @@
 package meta
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"slices"
 	"sync"
@@ -33,7 +35,9 @@ type Options struct {
 // Hooks are called on the group's goroutine, and must not wait for it.
 type Hooks struct {
 	// Founded tells of the cluster that this node has founded or joined.
-	Founded   func(cluster uint64)
+	Founded func(cluster uint64)
+	// MayFound, if set, is false while there may be a cluster that SetMembers has not shown.
+	MayFound  func() bool
 	LeaseLost func()
 	// PublishWill publishes a Request.Will, and then calls done from any goroutine.
 	PublishWill func(clientID string, will []byte, done func())
@@ -120,10 +124,12 @@ func newGroup(options Options, dir disk.Dir, now func() time.Duration) (_ *Group
 	g.state = newState(g)
 	g.status.Store(new(Status))
 	g.leases.Store(new(Leases))
-	if g.charter, err = readCharter(dir); g.charter.founded() {
+	if g.charter, err = readCharter(dir); errors.Is(err, fs.ErrNotExist) {
+		return g, nil
+	} else if g.charter.founded() {
 		g.founded.Store(g.charter.Cluster)
 	}
-	return g, err
+	return g, cmp.Or(err, g.charter.bar())
 }
 
 // recover reads the log. growth is consensus.Options.Growth.
@@ -174,7 +180,7 @@ func (g *Group) do(task func()) {
 // tick is due every consensus.TickInterval, and is followed by a turn.
 func (g *Group) tick() error {
 	now := g.now()
-	if !g.charter.founded() {
+	if g.ticks++; !g.charter.founded() {
 		return g.found()
 	}
 	g.replica.Tick()
@@ -183,9 +189,10 @@ func (g *Group) tick() error {
 	} else {
 		g.duties.willsOut = nil
 	}
-	if g.ticks++; g.ticks%10 == 0 {
+	if g.ticks%10 == 0 {
 		g.settleDoubts(now)
 	}
+	g.dismissRetired()
 	g.publishStatus()
 	return nil
 }

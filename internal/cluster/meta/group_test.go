@@ -169,10 +169,11 @@ func TestOneClusterIsFoundedWhateverEachNodeSees(t *testing.T) {
 		}
 		s.mend()
 		for _, n := range s.nodes {
-			if voters := n.replica.Status().Voters; n.Founded() != s.nodes[0].Founded() || len(voters) != 3 {
-				t.Fatalf("a node is in cluster %x with %d voters, and another in %x", n.Founded(), len(voters), s.nodes[0].Founded())
+			if n.Founded() != s.nodes[0].Founded() {
+				t.Fatalf("a node is in cluster %x, and another in %x", n.Founded(), s.nodes[0].Founded())
 			}
 		}
+		s.awaitVoters(s.nodes...)
 	})
 }
 
@@ -200,8 +201,8 @@ func TestFoundingNeedsEnoughNodesThatAgreeAndNoFoundedPeer(t *testing.T) {
 	s.run(10 * time.Second)
 	s.mend()
 	for _, n := range late {
-		if n.Founded() != old[0].Founded() || !slices.Contains(n.replica.Status().Learners, n.id) {
-			t.Error("a late node is no learner of the first cluster")
+		if n.Founded() != old[0].Founded() {
+			t.Error("a late node is no member of the first cluster")
 		}
 	}
 }

@@ -1,9 +1,6 @@
 package meta
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
 	// A new leader gives the others graceTime to renew leases that nobody could.
@@ -17,6 +14,7 @@ const (
 type duties struct {
 	term        uint64
 	since       time.Duration
+	applied     uint64 // at the last tick
 	sweptAt     time.Duration
 	lapsing     map[uint64]position
 	willsOut    map[connection]bool // those of orphans still in the state
@@ -32,16 +30,12 @@ func (g *Group) lead(now time.Duration) bool {
 	if d.term != status.Term {
 		d.term, d.since, d.lapsing = status.Term, now, map[uint64]position{}
 	}
+	nodes := g.presences(status, now)
 	if g.steward != nil && g.leased {
-		g.steward.Review(g.presences(status, now))
+		g.steward.Review(nodes)
 	}
-	for _, m := range g.members {
-		known := slices.Contains(status.Voters, m.ID) || slices.Contains(status.Learners, m.ID)
-		if !known && !g.standing(m.ID).Retired() && (m.Cluster == 0 || m.Cluster == g.charter.Cluster) {
-			g.replica.AddLearner(m.ID)
-			break // Raft takes one change at a time
-		}
-	}
+	g.restaff(nodes)
+	d.applied = status.Applied
 	for id, node := range g.state.nodes {
 		if node.leased && now-g.renewedAt[id] >= LeaseTime && now-d.since >= graceTime && d.lapsing[id] != node.position {
 			g.log.Warn("a node's lease has lapsed: freeing its client IDs and publishing their wills", "node", node.name)

@@ -92,8 +92,8 @@ func (g *Group) Start(mesh *link.Mesh, hooks Hooks, failed func(error)) error {
 }
 
 func explain(err error) error {
-	if errors.Is(err, consensus.ErrDamaged) || errors.Is(err, consensus.ErrForgotten) {
-		return fmt.Errorf("cluster metadata: %w; empty the data directory, and the node joins as a new one", err)
+	if errors.Is(err, ErrRetired) {
+		return err
 	}
 	return fmt.Errorf("cluster metadata: %w", err)
 }
@@ -110,7 +110,7 @@ func (g *Group) run() (err error) {
 			return nil
 		}
 		if resigned && !handingOver {
-			if handingOver = g.replica.HandOver(); !handingOver {
+			if handingOver = g.replica.HandOver(func(uint64) bool { return true }); !handingOver {
 				return nil
 			}
 			g.wake()

@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -28,7 +29,13 @@ type sim struct {
 	delay  time.Duration // at most
 	cut    map[[2]uint64]bool
 	wills  map[string]int
+	// standings are the sim's own, so all nodes learn of a change at once.
+	standings map[uint64]Standing
 }
+
+func (s *sim) Standing(node uint64) Standing { return s.standings[node] }
+
+func (*sim) Review([]Presence) {}
 
 type event struct {
 	at  time.Duration
@@ -36,19 +43,20 @@ type event struct {
 }
 
 type simNode struct {
-	*Group // nil while it is down
-	sim    *sim
-	id     uint64
-	born   uint64
-	expect int
-	disk   *simdisk.Disk
-	halted bool // its disk has failed, as at a power cut
-	work   func()
-	values map[string]engine.Retained // what its engine would have
+	*Group  // nil while it is down
+	sim     *sim
+	id      uint64
+	born    uint64
+	expect  int
+	disk    *simdisk.Disk
+	halted  bool  // its disk has failed, as at a power cut
+	stopped error // why it must not run again
+	work    func()
+	values  map[string]engine.Retained // what its engine would have
 }
 
 func newSim(t *testing.T, seed uint64, size, expect int) *sim {
-	s := &sim{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: 1, cut: map[[2]uint64]bool{}, wills: map[string]int{}}
+	s := &sim{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: 1, cut: map[[2]uint64]bool{}, wills: map[string]int{}, standings: map[uint64]Standing{}}
 	for range size {
 		s.add(expect)
 	}
@@ -78,6 +86,7 @@ func (n *simNode) tryStart() (err error) {
 		return err
 	}
 	g := n.Group
+	g.SetSteward(s)
 	return g.recover(n, Hooks{
 		Founded: func(uint64) {}, LeaseLost: func() {}, Kept: func() {}, Charge: func(int) {},
 		PublishWill: func(_ string, will []byte, done func()) {
@@ -119,7 +128,10 @@ func (n *simNode) haltSoon() {
 }
 
 func (n *simNode) must(err error) {
-	if err != nil && !n.halted {
+	if errors.Is(err, ErrRetired) || errors.Is(err, ErrForgotten) {
+		n.stopped = err
+		n.crash()
+	} else if err != nil && !n.halted {
 		n.sim.t.Fatalf("at %v: %v", n.sim.now, err)
 	} else if err != nil {
 		n.crash()

@@ -21,6 +21,7 @@ const (
 	opLapse              // a node's ID, Born and last batch
 	opSweep              // Unix milliseconds
 	opSection            // a SectionID, and its commands or its snapshot
+	opSkip               // a number of epochs never to give out
 )
 
 // What each thing costs beyond its text, for the memory budget. The engine counts retained data.
@@ -121,6 +122,8 @@ func (s *state) Apply(entry []byte) error {
 			} else if err := section.Apply(origin, commands); err != nil {
 				return err
 			}
+		case opSkip:
+			s.epochs += d.number()
 		case opSweep:
 			s.sweep(int64(d.number()))
 		default:

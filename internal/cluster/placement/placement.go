@@ -34,7 +34,6 @@ type Options struct {
 type Group interface {
 	AddSection(meta.SectionID, meta.Section)
 	SetSteward(meta.Steward)
-	Self() uint64
 	HasLease() bool
 	Leases() *meta.Leases
 	Wake()
@@ -51,6 +50,7 @@ type Placement struct {
 	changed  chan struct{} // closed and replaced when the state changes
 	unsent   commands
 	underWay bool // a batch has taken a roster
+	current  bool // the log has been applied up to a batch of this run
 	checked  bool // the settings have been compared with the cluster's
 }
 
@@ -70,7 +70,7 @@ func (p *Placement) Roster() *Roster {
 	return p.state.Roster
 }
 
-// Plan returns nil until the cluster has one. Its number of partitions never changes.
+// Plan returns nil until the cluster has one and this node has caught up. Its number of partitions never changes.
 func (p *Placement) Plan() *partition.Plan {
 	p.mu.Lock()
 	defer p.mu.Unlock()

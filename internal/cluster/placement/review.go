@@ -31,7 +31,7 @@ func (s section) Review(nodes []meta.Presence) {
 	}
 	s.markLost(draft, present)
 	s.grantWishes(draft)
-	if draft.balance(isUp); !draft.sameAs(s.state.Roster) {
+	if draft.balance(isUp); len(draft.Nodes) > 0 && !draft.sameAs(s.state.Roster) {
 		s.propose(draft)
 	}
 }

@@ -24,6 +24,8 @@ type commands struct {
 	Roster   *Roster            `json:"roster,omitempty"`
 	Founders map[uint8][]uint64 `json:"founders,omitempty"`
 	Wish     config.Replicas    `json:"wish,omitempty"`
+	// Refound lists partitions of which no replica is left.
+	Refound []int `json:"refound,omitempty"`
 }
 
 func (c *commands) empty() bool { return c.Roster == nil && c.Founders == nil && c.Wish == 0 }
@@ -35,6 +37,9 @@ func (s *state) apply(from uint64, c commands) {
 	if c.Roster != nil && c.Roster.Version == s.Roster.Version+1 {
 		s.Roster = c.Roster
 		maps.DeleteFunc(s.Wishes, func(id uint64, _ config.Replicas) bool { return s.Roster.Standing(id).Retired() })
+	}
+	for _, index := range c.Refound {
+		delete(s.Founders, uint8(index))
 	}
 	for index, founders := range c.Founders {
 		if s.Founders[index] == nil {
@@ -84,9 +89,13 @@ func (s section) Take(int) []byte {
 
 func (s section) Taken() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.underWay = false
 	s.checkSettings()
+	wasCurrent := s.current
+	s.mu.Unlock()
+	if !wasCurrent {
+		s.change(func() { s.current = true })
+	}
 }
 
 func (s section) Apply(from meta.Origin, encoded []byte) error {
@@ -122,8 +131,10 @@ func (s section) Restore(snapshot []byte, _ meta.Leases) error {
 func (s section) change(alter func()) {
 	s.mu.Lock()
 	alter()
-	plan := s.state.plan()
-	s.plan = plan
+	if s.current { // an old plan would have replicas given up
+		s.plan = s.state.plan()
+	}
+	plan := s.plan
 	close(s.changed)
 	s.changed = make(chan struct{})
 	s.mu.Unlock()
