@@ -13,6 +13,7 @@ import (
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/jms"
+	"github.com/rotamq/rota/internal/cluster/catalog"
 	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/cluster/shard"
 	"github.com/rotamq/rota/internal/mqtt/packet"
@@ -38,6 +39,7 @@ type Options struct {
 
 	// These are nil for a single node.
 	Cluster *meta.Group
+	Catalog *catalog.Catalog
 	Shards  *shard.Store
 }
 
