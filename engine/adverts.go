@@ -74,7 +74,7 @@ func (s *subscription) stanceNow() stance {
 	full := s.full.Load()
 	now := stance{true, standing(s.presence.Load())&keepsQoS != 0, full, s.refuses.Load(), full && s.stuck.Load()}
 	switch {
-	case s.closed.Load() || s.spans() && !s.homed() && !now.stuck:
+	case s.closed.Load() || s.queue.Load() != 0 || s.spans() && !s.homed() && !now.stuck:
 		return stance{}
 	case s.homed() && s.loop.draining && s.loop.cluster.home.Load() == nil:
 		// A home that is stopping pauses the other nodes' publishers until it has

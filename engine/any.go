@@ -17,17 +17,23 @@ func (s *subscription) updatePresence() {
 	if g := s.group; g != nil {
 		reliable = g.reliable > 0 || len(g.members) == 0
 	}
+	connected := s.connected()
+	if m := s.mirror(); m != nil && !s.spans() {
+		elsewhere := Attendance(m.elsewhere.Load())
+		connected = connected || elsewhere&Attached != 0
+		reliable = reliable || s.group == nil && s.sole.consumer == nil && elsewhere&Lossy == 0
+	}
 	if reliable && s.terms().QoS != AtMostQoS0 {
 		presence |= keepsQoS
 	}
-	if s.connected() {
+	if connected {
 		presence |= hasConsumer
 	}
 	before := standing(s.presence.Swap(uint32(presence)))
 	s.readvertise()
 	switch {
 	case presence == before:
-	case s.connected():
+	case connected:
 		s.loop.engine.joins.Add(1) // after the store above, for lookForTakers
 	case s.care != nil:
 		s.care.lookedAt = 0
@@ -63,7 +69,7 @@ func (l *Loop) narrow(clientID string, m *Message, except *subscription, reach R
 		e.hasMarks.Store(true)
 	}
 	if m.Delivery == All {
-		m.joins = e.joins.Load()
+		m.joins = l.joinsNow()
 	}
 	clear(l.narrowed)
 	l.narrowed = l.narrowed[:0]
@@ -88,6 +94,7 @@ func (l *Loop) noteChoice(s *subscription) {
 	s.chosenAt.Store(l.engine.choices.Add(1))
 	if s.group != nil || s.queue.Load() != 0 {
 		l.poke(s) // it may outlive its consumers
+		l.noteMovable(s)
 	}
 }
 
@@ -106,7 +113,7 @@ func (s *subscription) takerFor(m *Message) *subscription {
 	retain := m.Retain
 	m.Retain = false // or every peer would match
 	matches := s.loop.matchWithOptions("", m, s)
-	if m.Retain = retain; len(matches) == 0 || matches[0].turnsAway() {
+	if m.Retain = retain; len(matches) == 0 || matches[0].turnsAway() || matches[0].queue.Load() != 0 && !s.loop.Leased() {
 		return nil
 	}
 	st := matches[0].standingFor(m)
@@ -120,7 +127,7 @@ func (s *subscription) takerFor(m *Message) *subscription {
 // batch in which it enters again, and the caller removes any entry for it.
 func (s *subscription) passOn(m *Message, id uint64, kind entryKind, mayWait bool) passage {
 	l := s.loop
-	if l.expired(m) {
+	if l.expired(m) || !l.Leased() && kind.stored() {
 		return noTaker
 	}
 	taker := s.takerFor(m)
@@ -155,20 +162,20 @@ func (l *Loop) transfer(m *Message, taker *subscription, stored bool, forget fun
 // adopt takes a message from another subscription, on its own loop unless it
 // is durable. One that was stored stays so, as its publisher was promised.
 func (s *subscription) adopt(l *Loop, m *Message, stored bool) {
-	l.head = m.AppendHead(l.head[:0])
 	// If it has ended since it was matched, its last patrol waits for this turn.
-	if queue := s.queue.Load(); queue != 0 && (l != s.loop || !s.closed.Load()) {
-		l.journal.Append([]uint64{queue}, m.ExpiresAt, uint8(m.marks()), l.head, m.Payload)
+	if s.queue.Load() != 0 && (l != s.loop || !s.closed.Load()) {
+		s.append(l, m)
 		return
 	}
 	l.arrivals++
 	s.offered++
 	e := entry{id: l.arrivals}
 	if stored {
-		if e.kind = onLoan; l.loanOwner == 0 {
-			l.loanOwner = l.engine.options.Store.NewID()
+		if e.kind = onLoan; l.loanOwner.Load() == 0 {
+			l.loanOwner.Store(l.engine.options.Store.NewID())
 		}
-		l.journal.HoldNew(l.loanOwner, loanSlot(e.id), 0, l.head, m.Payload)
+		l.head = m.AppendHead(l.head[:0])
+		l.journal.HoldNew(l.loanOwner.Load(), loanSlot(e.id), 0, l.head, m.Payload)
 	}
 	if s.closed.Load() {
 		s.orphan(m, e)

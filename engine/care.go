@@ -68,6 +68,9 @@ func (l *Loop) tendWatched() {
 		if s.discards.Load() {
 			s.trim()
 		}
+		if s.drawnFromAfar() && s.mirror().movable.Load() {
+			c.movable, c.unseen = true, true
+		}
 		if c.movable && round.effort < effortPerTick {
 			s.lookForTakers(&round)
 			served = i + 1
@@ -78,7 +81,10 @@ func (l *Loop) tendWatched() {
 	}
 	l.watched = slices.DeleteFunc(l.watched, func(s *subscription) bool {
 		c := s.care
-		c.watched = !s.closed.Load() && (c.movable || s.poked.Load() || l.clock-c.pokedAt < pokeTime)
+		if s.drawnFromAfar() && s.mirror().movable.Load() {
+			return s.closed.Load()
+		}
+		c.watched = !s.closed.Load() && (c.movable || s.discards.Load() && s.drawnFromAfar() || s.poked.Load() || l.clock-c.pokedAt < pokeTime)
 		return !c.watched
 	})
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -29,16 +30,20 @@ type ClusterOptions struct {
 	Born uint64
 	// Keeper has the retained messages. Without one each node stores its own.
 	Keeper Keeper
+	// Catalog has the durable subscriptions, and needs a Store of ClusterJournals.
+	// Without one they are all refused, as on a node without its lease.
+	Catalog Catalog
 }
 
 // A Remote is another node's engine. What one engine calls on the Remote that
 // it gave to AddPeer must be called on the other's Peer, without loss, with
-// Forward and Lend in one order and all the rest in another. Arguments die with the call.
+// Forward, Lend and Drained in one order and all the rest in another. Arguments die with the call.
 type Remote interface {
 	// Forward passes on a published message.
 	Forward(m *Message, reach Reach)
 	// Lend sends a group's message to one of its members. Settle answers it.
 	Lend(l Lending, m *Message)
+	Drained(token uint64)
 
 	// Advertise adds an advert or changes the one with its ID.
 	Advertise(a Advert)
@@ -52,6 +57,8 @@ type Remote interface {
 	Waiting(id uint64)
 	// Evict says that the advert's member holds a full group up.
 	Evict(id uint64)
+	// Drain is Member.Drain for the advert's member, and Drained answers it.
+	Drain(id, token uint64)
 }
 
 // A Reach says which of a node's subscriptions a forwarded message is for.
@@ -73,6 +80,10 @@ type Lending struct {
 	Epoch    uint32 // as in the advert
 	Token    uint32
 	Failures uint16
+	// Stored is the message's ID if it is in the group's queue, and else 0. Copy
+	// says that it is one member's share of a message for All, and Last that no other is owed one.
+	Stored     uint64
+	Copy, Last bool
 }
 
 // An AdvertKind says what an Advert tells other nodes of.
@@ -100,6 +111,10 @@ type Advert struct {
 	QoSFilter QoSFilter
 	Terms     Terms // of a member's group
 	ClientID  string
+	// Of a member: its group's queue if that is durable, and its own options.
+	Queue          uint64
+	MemberSelector string
+	Browses        bool
 
 	Count  uint32 // of an interest's subscriptions
 	MaxQoS uint8
@@ -125,6 +140,7 @@ func (set *slotSet) remove(slot uint8)   { set[slot/64].And(^(1 << (slot % 64)))
 type cluster struct {
 	ClusterOptions
 	adverts advertTable
+	mirrors sync.Map // each durable *subscription, by its queue
 
 	// Written under adverts.mu.
 	peers atomic.Pointer[[]*Peer]
@@ -151,8 +167,11 @@ func (c *cluster) setPeers(peers []*Peer) {
 	c.home.Store(home)
 }
 
-// A part is a subscription's part in a cluster, which is one of four.
+// A part is a subscription's part in a cluster, which is one of five.
 type part struct {
+	// A durable one needs no advert, as every node routes to its queue.
+	mirror atomic.Pointer[mirror]
+
 	// One that belongs to a client here is advertised.
 	advert *advert
 	since  uint64 // the version that puts its interest in force
@@ -160,7 +179,7 @@ type part struct {
 
 	// A group that spans the cluster has a replica on every node.
 	spans    bool
-	dispatch Dispatch // for good, since the nodes must agree on it
+	dispatch Dispatch // until it is durable, since the nodes must agree on it
 	proxies  atomic.Int32
 	// fullElsewhere is the stub of a replica that is full: of a keyed group, its home's.
 	fullElsewhere atomic.Pointer[subscription]
@@ -179,7 +198,9 @@ type part struct {
 func (s *subscription) spans() bool { return s.part != nil && s.part.spans }
 
 // homed reports a group whose messages go by way of its home.
-func (s *subscription) homed() bool { return s.spans() && s.part.dispatch > RoundRobin }
+func (s *subscription) homed() bool {
+	return s.spans() && s.part.dispatch > RoundRobin && s.queue.Load() == 0
+}
 
 func (s *subscription) stub() bool { return s.part != nil && s.part.peer != nil }
 
@@ -189,7 +210,7 @@ func spansCluster(key Key) bool {
 
 // joinCluster readies a new subscription, before its terms are signed.
 func (s *subscription) joinCluster(d definition) {
-	s.part = &part{spans: d.Shared && spansCluster(d.Key)}
+	s.part = &part{spans: d.Shared && (spansCluster(d.Key) || d.Durable && !d.Exclusive)}
 	if s.part.spans {
 		s.part.dispatch = max(d.Terms.Or(d.Policy.Terms).Dispatch, RoundRobin)
 		s.group.localFirst = s.part.dispatch == RoundRobin && s.loop.cluster.Routing == LocalFirst
@@ -204,6 +225,8 @@ func (s *subscription) within(reach Reach) bool {
 	switch {
 	case reach == everywhere:
 		return true
+	case s.queue.Load() != 0:
+		return false
 	case s.spans():
 		return reach&ReachKeyed != 0 && s.homed()
 	}
@@ -237,7 +260,7 @@ func (l *Loop) address(m *Message, matches []*subscription) []*subscription {
 				s.chosenAt.Store(l.engine.choices.Add(1))
 			}
 		default:
-			if out = append(out, s); s.spans() && s.part.proxies.Load() > 0 {
+			if out = append(out, s); s.spans() && s.part.proxies.Load() > 0 && s.queue.Load() == 0 {
 				lendings++
 			}
 			continue

@@ -43,7 +43,7 @@ func TestSubscribingWaitsOnlyForNewInterest(t *testing.T) {
 	m.nodes[0].settle()
 	m.expect(third.inForce, "it waits for nodes that are gone")
 	_, err := first.consumer.Subscribe(engine.Spec{Filter: "t/a", Durable: true}, engine.MemberOptions{})
-	m.expect(errors.Is(err, engine.ErrNotReplicated), "a durable subscription: %v", err)
+	m.expect(errors.Is(err, engine.ErrNoMajority), "a durable subscription: %v", err)
 	m.end()
 }
 

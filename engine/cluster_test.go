@@ -160,6 +160,11 @@ func (w *wire) Mark(version uint64)       { w.tell(func() { w.peer.Mark(version)
 func (w *wire) Confirm(version uint64)    { w.tell(func() { w.peer.Confirm(version) }) }
 func (w *wire) Waiting(id uint64)         { w.tell(func() { w.peer.Waiting(id) }) }
 func (w *wire) Evict(id uint64)           { w.tell(func() { w.peer.Evict(id) }) }
+func (w *wire) Drain(id, token uint64)    { w.tell(func() { w.peer.Drain(id, token) }) }
+
+func (w *wire) Drained(token uint64) {
+	w.data = append(w.data, func() { w.peer.Drained(token) })
+}
 
 func (w *wire) Settle(token uint32, outcome engine.Outcome) {
 	w.tell(func() { w.peer.Settle(token, outcome) })

@@ -36,6 +36,7 @@ type Consumer struct {
 	// group on another loop could use it: an atomic write waits for all the
 	// writes before it, which costs far more than the operation itself.
 	due          bool // in loop.dueConsumers
+	remote       bool // it is a proxy's
 	clogged      bool // in loop.clogged
 	yielding     bool // a group on another loop has first refusal
 	freedCredit  int32
@@ -262,7 +263,7 @@ func (c *Consumer) serveUnshared() {
 func (c *Consumer) rank(s *subscription) {
 	_, first := s.backlog.FirstReady()
 	live := s.sole.attached
-	if starved := live && first == nil && s.feed != nil && s.feed.behind; starved != s.starved {
+	if starved := live && first == nil && s.feed != nil && s.feed.behind && s.part == nil; starved != s.starved {
 		s.starved = starved
 		if starved {
 			c.starved++
@@ -270,15 +271,23 @@ func (c *Consumer) rank(s *subscription) {
 			c.starved--
 		}
 	}
+	var id uint64
+	if first != nil {
+		if id = first.id; s.part != nil && first.kind.stored() {
+			// Partitions have no order in common, so such subscriptions take turns.
+			c.loop.arrivals++
+			id = c.loop.arrivals
+		}
+	}
 	i := int(s.place) - 1
 	switch {
 	case live && first != nil && i >= 0:
-		c.ranked[i].id = first.id
+		c.ranked[i].id = id
 		if len(c.ranked) > 1 {
 			heap.Fix(&c.ranked, i)
 		}
 	case live && first != nil:
-		c.ranked = append(c.ranked, rank{s, first.id})
+		c.ranked = append(c.ranked, rank{s, id})
 		s.place = int32(len(c.ranked))
 		heap.Fix(&c.ranked, len(c.ranked)-1)
 	case i >= 0:

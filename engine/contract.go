@@ -64,7 +64,7 @@ func (s *subscription) lock() (unlock func()) {
 func (l *Loop) sign(s *subscription, own Terms, policy Policy) {
 	policy.Selector = ""
 	c := &contract{Terms: own.Or(policy.Terms), own: own, policy: policy}
-	if s.spans() {
+	if s.spans() && s.mirror() == nil {
 		c.Dispatch = s.part.dispatch
 	}
 	if old := s.contract.Load(); old != nil {
@@ -97,6 +97,9 @@ func (s *subscription) applyTerms() {
 	if terms.MaxMessages > 0 {
 		s.limit = int32(min(terms.MaxMessages, math.MaxInt32))
 	}
+	if s.spans() && s.mirror() != nil {
+		s.group.localFirst = terms.Dispatch <= RoundRobin && s.loop.cluster.Routing != EqualShares
+	}
 	if s.contract.Load() == nil || s.closed.Load() {
 		return
 	}
@@ -127,7 +130,7 @@ func (s *subscription) watchDepth() {
 // changes are durable with the next Ticket.
 func (l *Loop) ApplyPolicies(find func(name string) (Terms, bool)) {
 	for _, s := range l.all {
-		if s == nil || s.contract.Load() == nil {
+		if s == nil || s.contract.Load() == nil || s.mirror() != nil && (!s.mirror().home || !l.Leased()) {
 			continue
 		}
 		unlock := s.lock()

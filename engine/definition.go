@@ -17,18 +17,30 @@ func (d *definition) flags() []*bool {
 	return []*bool{&d.Shared, &d.Pinned, &d.Exclusive, &d.NoLocal, &d.administrative, &d.selectorFromPolicy, &d.ended}
 }
 
-// define logs a subscription's definition, under its lock. With queue 0 there
-// is nothing to log.
-func (l *Loop) define(s *subscription, queue uint64) {
-	if queue == 0 {
-		return
-	}
+// definition needs the lock.
+func (s *subscription) definition() definition {
 	d := definition{
 		Spec: s.spec(), ended: s.ended.Load(),
 		administrative: s.group != nil && s.group.administrative, selectorFromPolicy: s.sieve != nil && s.sieve.fromPolicy,
 	}
-	if c := s.contract.Load(); c != nil {
+	if c := s.contract.Load(); c != nil && s.part == nil {
 		d.idleSince = c.idleSince.Load()
+	}
+	return d
+}
+
+// define logs a subscription's definition, under its lock. With queue 0 a single
+// node has nothing to log.
+func (l *Loop) define(s *subscription, queue uint64) {
+	m := s.mirror()
+	if queue == 0 && m == nil {
+		return
+	}
+	d := s.definition()
+	if m != nil {
+		l.commanded(m, l.catalog.Redefine(m.queue, d.entry()))
+		m.redefined = true
+		return
 	}
 	l.journal.CreateQueue(queue, d.append(nil))
 	// Before any other loop can learn of the queue, or change it again.

@@ -80,7 +80,7 @@ func (d *Delivery) Stored() bool { return d.kind.stored() }
 // get it, or a notice. A sink should take it only if its protocol demands that.
 func (d *Delivery) MustReturn() bool {
 	s := d.Member.sub
-	return s.group != nil || d.kind == lent || d.marks != 0 || s.maxDeliveries() > 0
+	return s.group != nil || d.kind.lent() || d.marks != 0 || s.maxDeliveries() > 0
 }
 
 // Replayed reports whether this is a retained message sent for a new subscription.
@@ -138,8 +138,25 @@ func (c *Consumer) Consume(claim Claim) (stored bool) {
 		return false
 	}
 	c.loop.forget(claim.Member.sub, claim.id, claim.kind)
-	c.Settle(claim.Receipt, Taken)
+	if claim.kind == lentStored {
+		// The lender writes it too, or a rewind there could overtake this node's record.
+		c.Settle(claim.Receipt, Accepted)
+	} else {
+		c.Settle(claim.Receipt, Taken)
+	}
 	return true
+}
+
+// Stored says where in a queue the message lies, for ClusterJournal.Take. The
+// caller then settles the Receipt as Taken.
+func (claim Claim) Stored() (queue, message uint64, ok bool) {
+	switch s := claim.Member.sub; claim.kind {
+	case inQueue:
+		return s.queue.Load(), claim.id, true
+	case lentStored:
+		return s.part.inbox.queue(), claim.id, true
+	}
+	return 0, 0, false
 }
 
 // Take moves a message from its subscription into a hold of the store, in one
@@ -147,6 +164,10 @@ func (c *Consumer) Consume(claim Claim) (stored bool) {
 // Unsettled and later settle as Taken or, if the consumer refuses it, Rejected.
 func (c *Consumer) Take(d *Delivery, owner uint64, slot uint32, note uint64) {
 	l := c.loop
+	if queue, id, stored := d.Claim().Stored(); stored && l.partitions != nil && d.marks&markCopy == 0 {
+		l.partitions.Take(queue, id, owner, slot, note)
+		return
+	}
 	if d.kind == inQueue && d.marks&markCopy == 0 {
 		l.journal.Hold(owner, slot, note, d.id)
 	} else {

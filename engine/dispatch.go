@@ -26,6 +26,9 @@ type group struct {
 	pinners                int // those of them that joined with Spec.Pinned
 	attached               int // those of them that are connected
 	pinned, administrative bool
+	// In a cluster: the sharers that are proxies, and the others that are connected.
+	remoteSharers int
+	local         []*Member
 
 	exclusive, volatile bool
 	user                string
@@ -209,6 +212,9 @@ func (s *seat) limitQoS(limit QoSLimit) {
 
 func (s *subscription) unseatMember(member *Member) {
 	g := s.group
+	if member.seat.place == 0 {
+		return // it left before the cluster had agreed to it
+	}
 	g.park(member)
 	last := len(g.members) - 1
 	g.swap(int(member.seat.place)-1, last)

@@ -16,6 +16,14 @@ func (f commitFunc) OnCommit() { f() }
 // call, on disk too. No delivery is on its way while done runs, so done may
 // take back the unused credit. It is called even if the member is detached.
 func (m *Member) Drain(done func()) {
+	if m.inbox != nil {
+		m.drainPeers(func() { m.drainHere(done) })
+		return
+	}
+	m.drainHere(done)
+}
+
+func (m *Member) drainHere(done func()) {
 	s, l := m.sub, m.sub.loop
 	m.consumer.publishRoom()
 	watch := func() {
@@ -71,5 +79,5 @@ func (s *subscription) drained(member *Member) bool {
 		return false
 	}
 	// A dry feed that is not due again is full of messages for other members.
-	return f == nil || !f.behind || f.dry() && !s.due && !f.settlingIn
+	return f == nil || !s.draws() || !f.behind || f.dry() && !s.due && !f.settlingIn
 }

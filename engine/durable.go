@@ -24,6 +24,10 @@ type feed struct {
 	stillOut map[uint64]bool
 	failures map[uint64]uint16
 
+	// In a cluster, as last told to the journal.
+	scope  Scope
+	tenure uint64
+
 	patrols []*patrol // the first is under way, and the feed is stopped meanwhile
 
 	// A group that became durable keeps what it had until then in holds.
@@ -86,7 +90,7 @@ func (s *subscription) openFeed() {
 // goes into holds and not the queue, where newer messages may be already. The
 // feed waits for those that other loops routed before they knew.
 func (s *subscription) becomeDurable() {
-	if s.feed != nil || s.closed.Load() || s.queue.Load() == 0 {
+	if s.feed != nil || s.closed.Load() || s.queue.Load() == 0 || s.part != nil {
 		return
 	}
 	s.openFeed()
@@ -144,16 +148,23 @@ func (l *Loop) forget(s *subscription, id uint64, kind entryKind) {
 	switch kind {
 	case inQueue:
 		l.journal.Ack(s.queue.Load(), id)
+	case lentStored:
+		l.journal.Ack(s.part.inbox.queue(), id)
 	case inHold:
 		l.journal.Release(s.queue.Load(), uint32(id))
 	case onLoan:
-		l.journal.Release(s.loop.loanOwner, loanSlot(id))
+		if owner := s.loop.loanOwner.Load(); owner != 0 { // or its epoch is over
+			l.journal.Release(owner, loanSlot(id))
+		}
 	}
 }
 
 // refill asks the store for more, or gives the cache up if nobody is there.
 func (s *subscription) refill() {
 	f, l := s.feed, s.loop
+	if !s.draws() {
+		return
+	}
 	if !f.requested && s.discards.Load() {
 		s.trim() // before a consumer can get what should have gone
 	}

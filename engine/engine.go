@@ -112,10 +112,29 @@ func New(options Options, hosts []Host) *Engine {
 	}
 	for _, l := range e.loops {
 		if l.connectMailboxes(); e.cluster != nil {
-			l.keeper = e.cluster.Keeper
+			l.keeper, l.catalog = e.cluster.Keeper, e.cluster.Catalog
+			l.partitions, _ = l.journal.(ClusterJournal)
 		}
 	}
 	return e
+}
+
+// nextJoin numbers an attachment. Nodes compare the numbers, so in a cluster they follow the clock.
+func (l *Loop) nextJoin() uint64 {
+	l.joinsNow()
+	return l.engine.joins.Add(1)
+}
+
+func (l *Loop) joinsNow() uint64 {
+	for {
+		joins := l.engine.joins.Load()
+		if l.cluster == nil {
+			return joins
+		}
+		if now := max(joins, uint64(l.host.Now().UnixNano())); l.engine.joins.CompareAndSwap(joins, now) {
+			return now
+		}
+	}
 }
 
 // Loop returns the loop of the host with that index.

@@ -17,16 +17,21 @@ type entry struct {
 type entryKind uint8
 
 const (
-	inMemory entryKind = iota
-	inQueue            // in the store's queue
-	inHold             // in a hold of the store: it arrived before the queue existed
-	onLoan             // in a hold of its loop: it came from a durable subscription to one that is not
-	lent               // in another node's backlog; its key is that peer's slot and token
-	replayed           // a retained message, in memory only
-	browsed            // a second reference, for a member that only looks
+	inMemory   entryKind = iota
+	inQueue              // in the store's queue
+	inHold               // in a hold of the store: it arrived before the queue existed
+	onLoan               // in a hold of its loop: it came from a durable subscription to one that is not
+	lent                 // in another node's backlog; its key is that peer's slot and token
+	lentStored           // likewise, and in the group's queue, from which any node can remove it
+	replayed             // a retained message, in memory only
+	browsed              // a second reference, for a member that only looks
 )
 
-func (k entryKind) stored() bool { return k == inQueue || k == inHold || k == onLoan }
+func (k entryKind) stored() bool {
+	return k == inQueue || k == inHold || k == onLoan || k == lentStored
+}
+
+func (k entryKind) lent() bool { return k == lent || k == lentStored }
 
 type entryMarks uint8
 

@@ -7,7 +7,7 @@ type feedEvents Loop
 
 func (events *feedEvents) Committed(ticket uint64) {
 	l := (*Loop)(events)
-	if l.keeper != nil {
+	if l.cluster != nil {
 		ticket = l.heldBack(ticket)
 	}
 	l.committed = ticket
@@ -19,7 +19,9 @@ func (events *feedEvents) Committed(ticket uint64) {
 }
 
 func (l *Loop) decode(data []byte) *Message {
-	mustDecode(&l.view, data)
+	if mustDecode(&l.view, data); l.view.addressed() {
+		l.view.unaddress() // by the node that stored it
+	}
 	return &l.view
 }
 
@@ -49,7 +51,11 @@ func (events *feedEvents) Behind(queue uint64, behind bool) {
 }
 
 func (events *feedEvents) Rewound(queue uint64) {
-	if s := events.feeds[queue]; s != nil {
+	if stale := events.staleRewinds; stale[queue] > 0 {
+		if stale[queue]--; stale[queue] == 0 {
+			delete(stale, queue)
+		}
+	} else if s := events.feeds[queue]; s != nil && s.feed.rewinds > 0 {
 		s.feed.rewinds--
 	}
 }
@@ -109,17 +115,20 @@ func (l *Loop) newToken(s scanner) uint64 {
 
 func (events *feedEvents) Scanned(token, id uint64, data []byte) {
 	l := (*Loop)(events)
-	if data == nil {
-		l.scans[token].scanned(id, nil)
-		return
+	switch s := l.scans[token]; {
+	case s == nil: // it ended with the lease
+	case data == nil:
+		s.scanned(id, nil)
+	default:
+		s.scanned(id, l.decode(data))
 	}
-	l.scans[token].scanned(id, l.decode(data))
 }
 
 func (events *feedEvents) ScanEnded(token, last uint64, more bool) {
-	s := events.scans[token]
-	delete(events.scans, token)
-	s.scanEnded(last, more)
+	if s := events.scans[token]; s != nil {
+		delete(events.scans, token)
+		s.scanEnded(last, more)
+	}
 }
 
 func (events *feedEvents) Deleted(queue uint64, backlog int64) {

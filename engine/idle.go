@@ -1,47 +1,50 @@
 package engine
 
+import "slices"
+
 // arrive counts a consumer in.
-func (l *Loop) arrive(s *subscription) error {
+func (l *Loop) arrive(m *Member) error {
+	s, g := m.sub, m.sub.group
 	defer s.lock()()
-	g := s.group
 	switch {
 	case s.ended.Load():
 		return ErrNotFound
-	case g != nil && g.exclusive && g.attached > 0:
+	case s.mirror() != nil && !m.remote && !l.Leased():
+		return ErrNoMajority
+	case g != nil && g.exclusive && s.attended():
 		return ErrExclusive
 	case g != nil:
-		g.attached++
+		if g.attached++; s.part != nil && !m.remote {
+			g.local = append(g.local, m)
+		}
 	}
-	if c := s.contract.Load(); c != nil && c.idleSince.Swap(0) != 0 {
+	if c := s.contract.Load(); c != nil && !m.remote && c.idleSince.Swap(0) != 0 && s.mirror() == nil {
 		l.define(s, s.queue.Load())
 	}
 	return nil
 }
 
 // depart counts a consumer out.
-func (l *Loop) depart(s *subscription) {
+func (l *Loop) depart(m *Member) {
+	s := m.sub
 	defer s.lock()()
-	if s.group != nil {
-		s.group.attached--
+	if g := s.group; g != nil {
+		g.attached--
+		g.local = slices.DeleteFunc(g.local, func(other *Member) bool { return other == m })
 	}
-	if l.runIdleClock(s) {
+	if l.tell(s); l.runIdleClock(s) {
 		l.define(s, s.queue.Load())
 	}
 }
 
 // attended needs the lock.
-func (s *subscription) attended() bool {
-	if s.group == nil {
-		return s.sole.attached
-	}
-	return s.group.attached > 0
-}
+func (s *subscription) attended() bool { return s.attendance()&Attached != 0 }
 
 // runIdleClock starts or stops the clock as the terms and the consumers ask,
 // and reports whether it did either. It needs the lock.
 func (l *Loop) runIdleClock(s *subscription) (changed bool) {
 	c := s.contract.Load()
-	if c == nil || s.ended.Load() {
+	if c == nil || s.ended.Load() || s.mirror() != nil { // whose clock is the catalog's
 		return false
 	}
 	if c.IdleExpiry <= 0 || s.attended() || s.declared() {
@@ -67,6 +70,12 @@ func (l *Loop) expireBy(deadline int64) {
 	}
 }
 
+// mayIdleOut leaves it to a cluster's home, which looks again whenever it takes up an epoch. It needs the lock.
+func (s *subscription) mayIdleOut() bool {
+	m := s.mirror()
+	return m == nil || m.home && s.loop.Leased() && !s.attended()
+}
+
 // expireIdle ends the subscriptions that have been without a consumer for too long.
 func (l *Loop) expireIdle() {
 	now := l.nowMilli()
@@ -83,7 +92,7 @@ func (l *Loop) expireIdle() {
 			continue
 		}
 		unlock := s.lock()
-		if deadline := s.contract.Load().idleDeadline(); deadline != 0 && deadline <= now && !s.ended.Load() {
+		if deadline := s.contract.Load().idleDeadline(); deadline != 0 && deadline <= now && !s.ended.Load() && s.mayIdleOut() {
 			l.engine.log.Info("subscription idled out", s.key.logArgs()...)
 			l.end(s)
 		}

@@ -8,7 +8,7 @@ import (
 
 // An inbox is the state of a hidden subscription that holds what other nodes
 // lend to one member. They each lend up to its window, so some messages may
-// have to wait here; a member that stalls gives those back.
+// have to wait here; a member that stalls gives those back, unless it only browses.
 type inbox struct {
 	of     *Member
 	advert *advert
@@ -16,6 +16,9 @@ type inbox struct {
 	window, epoch uint32
 	stalled       bool
 }
+
+// queue is 0 unless the group is durable.
+func (in *inbox) queue() uint64 { return in.of.sub.durableQueue() }
 
 const (
 	// bounceTime without movement makes a member give back what it has not been sent.
@@ -32,13 +35,14 @@ func (m *Member) advertise() (version uint64) {
 	switch {
 	case !s.spans():
 		return s.part.since
-	case m.remote || cl.Routing == LocalOnly && s.part.dispatch == RoundRobin:
+	case m.remote || cl.Routing == LocalOnly && s.part.dispatch == RoundRobin && s.mirror() == nil:
 		return 0
 	case m.inbox == nil:
 		spec := m.Spec()
 		in := &inbox{of: m, advert: &advert{member: m, Advert: Advert{
 			Kind: AdvertMember, Key: s.key, Filter: s.filter, Selector: selectorText(spec.Selector), QoSFilter: spec.QoSFilter,
 			Terms: s.terms(), ClientID: c.clientID,
+			Queue: s.durableQueue(), MemberSelector: selectorText(m.options.Selector), Browses: m.options.Browses,
 		}}}
 		m.inbox = c.openHidden(s.key, m.options, s.terms().QoS)
 		m.inbox.part = &part{inbox: in}
@@ -100,7 +104,7 @@ func (in *inbox) tell(window uint32) {
 
 // watchInbox is an inbox's tick.
 func (s *subscription) watchInbox() {
-	if in := s.part.inbox; s.backlog.ReadyLen() > 0 && s.loop.clock-s.movedAt >= bounceTime && !s.closed.Load() {
+	if in := s.part.inbox; s.backlog.ReadyLen() > 0 && s.loop.clock-s.movedAt >= bounceTime && !s.closed.Load() && !s.sole.options.Browses {
 		in.stalled = true
 		in.epoch++ // or one that is on its way could overtake those given back
 		in.tell(0)
@@ -116,6 +120,9 @@ func (s *subscription) bounce() {
 // giveBack reports an entry's outcome to the node that lent it.
 func (s *subscription) giveBack(position uint64, outcome Outcome) {
 	e, _ := s.backlog.At(position)
+	if e.kind == lentStored && outcome == Accepted && e.marks == 0 && s.loop.cluster.slots[e.key>>tokenBits].Load().gone.Load() {
+		s.loop.forget(s, e.id, e.kind) // which the lender would have done
+	}
 	s.loop.returnLent(e.key, outcome)
 	s.remove(position, e.ref)
 }
@@ -147,6 +154,10 @@ func (p *Peer) Lend(lending Lending, m *Message) {
 	o := op{kind: opLend, member: member, epoch: lending.Epoch, position: lending.Member, entry: entry{
 		ref: l.copyMessage(m), key: uint32(p.slot)<<tokenBits | lending.Token, failures: lending.Failures, kind: lent,
 	}}
+	if lending.Stored != 0 {
+		o.entry.id, o.entry.kind = lending.Stored, lentStored
+		o.entry.marks = markCopy*entryMarks(count(lending.Copy)) | markLast*entryMarks(count(lending.Last))
+	}
 	if there := member.consumer.loop; there != l {
 		o.entry.home = false
 		l.post(there, o)
@@ -158,13 +169,14 @@ func (p *Peer) Lend(lending Lending, m *Message) {
 // borrow takes a lending on its member's loop, and the reference with it.
 func (l *Loop) borrow(o *op) {
 	s, e := o.member.inbox, o.entry
-	if s == nil || s.part.inbox.advert.ID != o.position || s.part.inbox.epoch != o.epoch {
+	if s == nil || s.part.inbox.advert.ID != o.position || s.part.inbox.epoch != o.epoch || e.kind == lentStored && s.part.inbox.queue() == 0 {
 		l.release(e.ref)
 		l.returnLent(e.key, Released)
 		return
 	}
-	l.arrivals++
-	e.id = l.arrivals
+	if l.arrivals++; e.kind == lent {
+		e.id = l.arrivals
+	}
 	if s.push(&e, ring.Ready); s.backlog.ReadyLen() == 1 {
 		s.reschedule()
 	}

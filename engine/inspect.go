@@ -102,7 +102,7 @@ func (h Handle) Ended() bool { return h.sub.ended.Load() }
 func (h Handle) Info() Info {
 	s := h.sub
 	info := Info{
-		Handle: h, Serial: uint64(s.generation)<<32 | uint64(s.slot), Key: s.key, Filter: s.filter, Queue: s.queue.Load(), Terms: s.terms(),
+		Handle: h, Serial: uint64(s.generation)<<32 | uint64(s.slot), Key: s.key, Filter: s.filter, Queue: s.durableQueue(), Terms: s.terms(),
 		Sharers: 1, Published: s.offered, InFlight: s.inFlight(), Refused: s.refusals.Load(),
 	}
 	if info.Spans = s.spans(); info.Spans {

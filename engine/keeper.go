@@ -29,8 +29,24 @@ type Keeper interface {
 	HasLease() bool
 }
 
-// An unkept holds a ticket of the journal back until the keeper reaches its own.
+// An unkept holds a ticket of the journal back until the keeper, or the catalog, reaches its own.
 type unkept struct{ ticket, keeperTicket uint64 }
+
+func holdBack(held []unkept, ticket, keeperTicket uint64) []unkept {
+	if n := len(held); n > 0 && held[n-1].ticket == ticket {
+		held[n-1].keeperTicket = max(held[n-1].keeperTicket, keeperTicket)
+		return held
+	}
+	return append(held, unkept{ticket, keeperTicket})
+}
+
+// letThrough drops what is kept from held, and returns how far ticket may count.
+func letThrough(held *[]unkept, kept, ticket uint64) uint64 {
+	if *held = slices.DeleteFunc(*held, func(u unkept) bool { return u.keeperTicket <= kept }); len(*held) > 0 {
+		return min(ticket, (*held)[0].ticket-1)
+	}
+	return ticket
+}
 
 // keeperBusy pauses nobody on a node without its lease, where the wait could be for good.
 func (l *Loop) keeperBusy() bool { return l.keeper != nil && l.keeper.Behind() && l.keeper.HasLease() }
@@ -48,11 +64,7 @@ func (l *Loop) retainInCluster(clientID string, m *Message, keep, admitted bool)
 	value := l.retainedValue(clientID, m, keep)
 	l.engine.setRetained(topic, value, true)
 	if keeperTicket := l.keeper.Keep(topic, value); admitted {
-		ticket := l.journal.Ticket()
-		if n := len(l.unkept); n > 0 && l.unkept[n-1].ticket == ticket {
-			l.unkept = l.unkept[:n-1]
-		}
-		l.unkept = append(l.unkept, unkept{ticket, keeperTicket})
+		l.unkept = holdBack(l.unkept, l.journal.Ticket(), keeperTicket)
 	}
 }
 
@@ -127,10 +139,11 @@ func (e *Engine) WakeLoops() {
 
 // heldBack returns how far a ticket that the store has reached counts as committed.
 func (l *Loop) heldBack(ticket uint64) uint64 {
-	l.synced = ticket
-	kept := l.keeper.Kept()
-	if l.unkept = slices.DeleteFunc(l.unkept, func(u unkept) bool { return u.keeperTicket <= kept }); len(l.unkept) > 0 {
-		return min(ticket, l.unkept[0].ticket-1)
+	if l.synced = ticket; len(l.unkept) > 0 {
+		ticket = letThrough(&l.unkept, l.keeper.Kept(), ticket)
+	}
+	if len(l.uncatalogued) > 0 {
+		ticket = letThrough(&l.uncatalogued, l.catalog.Committed(), ticket)
 	}
 	return ticket
 }

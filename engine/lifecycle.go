@@ -7,10 +7,10 @@ import (
 	"github.com/rotamq/rota/ring"
 )
 
-func (e *Engine) roomFor(spec Spec) error {
-	switch {
-	case spec.Durable && e.cluster != nil:
-		return ErrNotReplicated
+func (l *Loop) roomFor(spec Spec) error {
+	switch e := l.engine; {
+	case spec.Durable && !l.Leased():
+		return ErrNoMajority
 	case e.StateFull():
 		return ErrMemoryFull
 	case spec.Key.Owner == OwnerQueues && spec.Durable && e.stateBytes.Load() >= e.options.Memory/8*3:
@@ -25,7 +25,7 @@ func (e *Engine) roomFor(spec Spec) error {
 // replace makes a subscription, and ends old unless that is nil or this fails.
 // It needs Engine.mu if they are shared.
 func (l *Loop) replace(old *subscription, d definition) (_ *subscription, err error) {
-	if err := l.engine.roomFor(d.Spec); err != nil {
+	if err := l.roomFor(d.Spec); err != nil {
 		return nil, err
 	}
 	if d.selectorFromPolicy = d.Selector == nil && d.Policy.Selector != ""; d.selectorFromPolicy {
@@ -38,7 +38,8 @@ func (l *Loop) replace(old *subscription, d definition) (_ *subscription, err er
 	}
 	s := l.newSubscription(d)
 	if d.Durable {
-		l.define(s, l.engine.options.Store.NewID())
+		l.makeDurable(s)
+		s.queue.Store(s.durableQueue())
 		s.openFeed()
 	}
 	s.applyTerms()
@@ -52,6 +53,15 @@ func (l *Loop) replace(old *subscription, d definition) (_ *subscription, err er
 	}
 	l.engine.enlist(s)
 	return s, nil
+}
+
+// makeDurable needs the lock. A cluster's group keeps its backlog in memory until the catalog has agreed.
+func (l *Loop) makeDurable(s *subscription) {
+	if l.cluster != nil {
+		l.create(s)
+		return
+	}
+	l.define(s, l.engine.options.Store.NewID())
 }
 
 func (l *Loop) newSubscription(d definition) *subscription {
@@ -117,7 +127,7 @@ func (e *Engine) UserOf(owner string) string {
 
 // endUnlessWanted follows a change in what keeps a shared subscription.
 func (l *Loop) endUnlessWanted(s *subscription) {
-	if !s.wanted() {
+	if !s.wanted() && s.mirror() == nil {
 		l.end(s)
 		return
 	}
@@ -129,8 +139,33 @@ func (l *Loop) endUnlessWanted(s *subscription) {
 // may hold messages that are owed something is only marked as ended, and its
 // owner deletes it after a patrol.
 func (l *Loop) end(s *subscription) (stored bool) {
-	e, queue := l.engine, s.queue.Load()
-	s.ended.Store(true)
+	l.retire(s)
+	if m := s.mirror(); m != nil {
+		name := ""
+		if s.group != nil {
+			name = s.key.text()
+		}
+		l.commanded(m, l.catalog.End(m.queue, name))
+		l.call(s.loop, func() { s.close(false) })
+		return true
+	}
+	queue := s.queue.Load()
+	lingers := queue != 0 && l.engine.hasMarks.Load()
+	if lingers {
+		l.define(s, queue)
+	} else if queue != 0 {
+		l.deleteQueue(s)
+	}
+	l.call(s.loop, func() { s.close(lingers) })
+	return queue != 0
+}
+
+// retire keeps messages and members from s. It needs the lock.
+func (l *Loop) retire(s *subscription) {
+	e := l.engine
+	if s.ended.Store(true); s.mirror() != nil {
+		l.cluster.mirrors.CompareAndDelete(s.mirror().queue, s)
+	}
 	if s.group != nil && e.shared[s.sharedKey()] == s {
 		delete(e.shared, s.sharedKey())
 	}
@@ -140,14 +175,6 @@ func (l *Loop) end(s *subscription) (stored bool) {
 	if l.stats.Subscriptions--; s.spans() {
 		l.stats.Spanning--
 	}
-	lingers := queue != 0 && e.hasMarks.Load()
-	if lingers {
-		l.define(s, queue)
-	} else if queue != 0 {
-		l.deleteQueue(s)
-	}
-	l.call(s.loop, func() { s.close(lingers) })
-	return queue != 0
 }
 
 func (l *Loop) deleteQueue(s *subscription) {
@@ -181,7 +208,7 @@ func (s *subscription) close(lingers bool) {
 		l.engine.dropping.Delete(s)
 	}
 	if !lingers {
-		delete(l.feeds, s.queue.Load())
+		s.closeFeed()
 		return
 	}
 	if s.feed == nil {
@@ -192,6 +219,23 @@ func (s *subscription) close(lingers bool) {
 		delete(l.feeds, s.queue.Load())
 		l.deleteQueue(s)
 	})
+}
+
+func (s *subscription) closeFeed() {
+	l, queue := s.loop, s.queue.Load()
+	if l.feeds[queue] != s {
+		return
+	}
+	if delete(l.feeds, queue); s.feed.scope != DrawNone {
+		// The catalog may yet keep the queue, for another mirror.
+		s.feed.scope = DrawNone
+		l.partitions.Draw(queue, DrawNone, s.feed.tenure)
+		l.journal.Rewind(queue)
+		s.feed.rewinds++
+	}
+	if s.part != nil && s.feed.rewinds > 0 {
+		l.staleRewinds[queue] += s.feed.rewinds
+	}
 }
 
 func (l *Loop) logEnded(s *subscription, backlog int64) {

@@ -22,6 +22,16 @@ type Loop struct {
 	unkept  []unkept
 	synced  uint64 // the store's newest ticket, which unkept may hold back
 
+	// Of a cluster with a Catalog.
+	catalog       Catalog
+	partitions    ClusterJournal // the journal
+	epoch, lapses uint64
+	uncatalogued  []unkept
+	forceWaiters  []forceWaiter
+	refusers      map[uint64]func() // by owner
+	staleRewinds  map[uint64]int    // by queue, those of closed feeds that are yet to be answered
+	nextTick      []func()
+
 	outboxes []outbox   // by the receiver's index
 	inboxes  []*mailbox // by the sender's index
 
@@ -55,8 +65,8 @@ type Loop struct {
 
 	scans     map[uint64]scanner // by token
 	lastToken uint64
-	halted    []*patrol // to go on at the next tick
-	loanOwner uint64    // of the holds behind its entries on loan; set before the first
+	halted    []*patrol     // to go on at the next tick
+	loanOwner atomic.Uint64 // of the holds behind its entries on loan; set before the first
 
 	feeds           map[uint64]*subscription // durable subscriptions, by queue
 	deleting        map[uint64]*subscription // waiting for Feed.Deleted
@@ -86,25 +96,29 @@ type Loop struct {
 
 func newLoop(e *Engine, index int, host Host) *Loop {
 	return &Loop{
-		engine:   e,
-		cluster:  e.cluster,
-		index:    index,
-		host:     host,
-		matcher:  e.routes.NewMatcher(),
-		journal:  e.options.Store.NewJournal(host.Wake),
-		feeds:    make(map[uint64]*subscription),
-		deleting: make(map[uint64]*subscription),
-		recalls:  make(map[uint64]Recaller),
-		scans:    make(map[uint64]scanner),
-		lastTick: host.Now(),
+		engine:       e,
+		cluster:      e.cluster,
+		index:        index,
+		host:         host,
+		matcher:      e.routes.NewMatcher(),
+		journal:      e.options.Store.NewJournal(host.Wake),
+		feeds:        make(map[uint64]*subscription),
+		deleting:     make(map[uint64]*subscription),
+		recalls:      make(map[uint64]Recaller),
+		staleRewinds: make(map[uint64]int),
+		refusers:     make(map[uint64]func()),
+		scans:        make(map[uint64]scanner),
+		lastTick:     host.Now(),
 	}
 }
 
 // Turn does the work that events have left, and passes on what other loops
 // and the store must hear. The host calls it after a round of events.
 func (l *Loop) Turn() {
-	l.receiveMail()
-	if l.journal.Poll((*feedEvents)(l)); len(l.unkept) > 0 {
+	if l.receiveMail(); l.catalog != nil {
+		l.mindCatalog()
+	}
+	if l.journal.Poll((*feedEvents)(l)); len(l.unkept)+len(l.uncatalogued) > 0 {
 		(*feedEvents)(l).Committed(l.synced)
 	}
 	drain(&l.dueConsumers, (*Consumer).serve)
@@ -146,6 +160,7 @@ func (l *Loop) Tick() {
 	})
 	l.casualties.retry()
 	drain(&l.halted, (*patrol).step)
+	drain(&l.nextTick, func(f func()) { f() })
 	for _, p := range l.peers {
 		p.tick()
 	}

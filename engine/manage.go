@@ -17,6 +17,9 @@ func (l *Loop) Declare(spec Spec) error {
 	defer l.engine.mu.Unlock()
 	spec.Shared = true
 	s := l.engine.shared[sharedKey{spec.Key, spec.Volatile}]
+	if err := l.needsLease(spec.Durable || s != nil && s.mirror() != nil); err != nil {
+		return err
+	}
 	if s == nil {
 		_, err := l.replace(nil, definition{Spec: spec, administrative: true})
 		return err
@@ -43,7 +46,7 @@ func (l *Loop) CheckDeclaration(spec Spec) error {
 	if s := l.engine.shared[sharedKey{spec.Key, spec.Volatile}]; s != nil {
 		return s.suitsDeclaration(spec)
 	}
-	return l.engine.roomFor(spec)
+	return l.roomFor(spec)
 }
 
 func (s *subscription) suitsDeclaration(spec Spec) error {
@@ -67,9 +70,11 @@ func (l *Loop) Retract(key Key, discardSharers bool) error {
 	switch {
 	case s == nil || !s.group.administrative:
 		return ErrNotFound
-	case discardSharers && (s.attended() || s.group.pinners > 0):
+	case s.mirror() != nil && !l.Leased():
+		return ErrNoMajority
+	case discardSharers && s.attendance()&(Attached|Pinning) != 0:
 		return ErrInUse
-	case discardSharers || s.named() && s.group.sharers == 0:
+	case discardSharers || s.named() && s.attendance()&Sharing == 0:
 		l.end(s)
 	default:
 		l.setAdministrative(s, false)
@@ -101,7 +106,9 @@ func (h Handle) Delete() error {
 		return ErrNotFound
 	case g != nil && g.administrative:
 		return ErrAdministrative
-	case s.attended() || g != nil && g.pinners > 0 || s.inFlight() > 0:
+	case s.mirror() != nil && !s.loop.Leased():
+		return ErrNoMajority
+	case s.attendance()&(Attached|Pinning) != 0 || s.inFlight() > 0:
 		return ErrInUse
 	case s.declared():
 		return ErrQueue
@@ -117,20 +124,26 @@ func (h Handle) Configure(terms Terms) error {
 	if s.ended.Load() {
 		return ErrNotFound
 	}
+	if err := s.loop.needsLease(s.mirror() != nil); err != nil {
+		return err
+	}
 	_, policy := s.sources()
-	if s.spans() && terms.Dispatch != 0 && terms.Dispatch != s.part.dispatch {
-		return fmt.Errorf("%w: in a cluster a group keeps its rota_dispatch", ErrTermsMismatch)
+	if s.spans() && s.mirror() == nil && terms.Dispatch != 0 && terms.Dispatch != s.part.dispatch {
+		return fmt.Errorf("%w: in a cluster a group that is not durable keeps its rota_dispatch", ErrTermsMismatch)
 	}
 	s.loop.amend(s, terms, policy)
 	return nil
 }
 
 // Purge drops the messages that are not in flight. It calls done with their
-// number, perhaps before it returns, once that is durable.
+// number, perhaps before it returns, once that is durable. A cluster's node drops those that it draws.
 func (h Handle) Purge(done func(purged int64)) error {
 	s, l := h.sub, h.sub.loop
 	if s.ended.Load() {
 		return ErrNotFound
+	}
+	if err := l.needsLease(s.mirror() != nil); err != nil {
+		return err
 	}
 	s.becomeDurable()
 	purged := int64(s.cancelCopies(func(*entry) bool { return true }))
@@ -141,7 +154,7 @@ func (h Handle) Purge(done func(purged int64)) error {
 		}
 	})
 	s.endReplay()
-	if s.reschedule(); s.feed == nil {
+	if s.reschedule(); s.feed == nil || !s.draws() {
 		done(purged)
 		return nil
 	}
@@ -163,6 +176,9 @@ func (h Handle) Peek(count int, done func([]Message)) error {
 	s := h.sub
 	if s.ended.Load() {
 		return ErrNotFound
+	}
+	if err := s.loop.needsLease(s.mirror() != nil); err != nil {
+		return err
 	}
 	p := &peek{sub: s, count: count, done: done}
 	for position, e, _ := s.backlog.Next(0); e != nil && !p.full(); position, e, _ = s.backlog.Next(position + 1) {

@@ -54,7 +54,7 @@ func (m *Member) Is(subscribed *Member) bool {
 }
 
 // Queue identifies a durable subscription for Restore, and is 0 for any other.
-func (m *Member) Queue() uint64 { return m.sub.queue.Load() }
+func (m *Member) Queue() uint64 { return m.sub.durableQueue() }
 
 // Ended reports that the subscription was deleted or idled out while the
 // member was detached. All that is left to do is Unsubscribe.
@@ -75,12 +75,12 @@ func (m *Member) Admits(spec Spec) error {
 // Attach starts deliveries, or gives an attached member new options. It calls
 // inForce, perhaps before it returns, once the subscription's owner knows
 // and, in a cluster, every other node.
-// Or it fails, with ErrNotFound if Ended or with ErrExclusive, and the member
+// Or it fails, with ErrNotFound if Ended, ErrExclusive or ErrNoMajority, and the member
 // stays as it was. What it writes to the store is durable with the next Ticket.
 func (m *Member) Attach(options MemberOptions, inForce func()) error {
 	s, c := m.sub, m.consumer
 	if !m.attached {
-		if err := c.loop.arrive(s); err != nil {
+		if err := c.loop.arrive(m); err != nil {
 			return err
 		}
 	}
@@ -97,6 +97,32 @@ func (m *Member) Attach(options MemberOptions, inForce func()) error {
 			c.replays = append(c.replays, s)
 		}
 	}
+	mirror := s.mirror()
+	if mirror == nil || m.remote {
+		m.takeSeat(inForce)
+		return nil
+	}
+	unlock := s.lock()
+	c.loop.tell(s)
+	ticket, epoch := mirror.ticket, m.epoch
+	unlock()
+	if s.group == nil { // which no other node can have taken
+		m.takeSeat(func() { c.loop.whenInForce(ticket, inForce) })
+		return nil
+	}
+	c.loop.whenInForce(ticket, func() {
+		if m.attached && m.epoch == epoch {
+			m.takeSeat(inForce)
+		} else {
+			inForce()
+		}
+	})
+	return nil
+}
+
+// takeSeat starts the deliveries to a member that is attached.
+func (m *Member) takeSeat(inForce func()) {
+	s, c, options := m.sub, m.consumer, m.options
 	if s.part != nil {
 		version, here := m.advertise(), inForce
 		inForce = func() { c.loop.whenConfirmed(version, here) }
@@ -109,14 +135,13 @@ func (m *Member) Attach(options MemberOptions, inForce func()) error {
 			s.markDue()
 		}
 		inForce()
-		return nil
+		return
 	}
-	epoch, joined := m.epoch, c.loop.engine.joins.Add(1)
+	epoch, joined := m.epoch, c.loop.nextJoin()
 	c.loop.call(s.loop, func() {
 		s.seatMember(m, options, epoch, joined)
 		s.whenSettledIn(func() { s.loop.call(c.loop, inForce) })
 	})
-	return nil
 }
 
 // Detach stops deliveries. Those in flight must still be settled.
@@ -127,7 +152,7 @@ func (m *Member) Detach() {
 	}
 	m.attached = false
 	m.epoch++
-	if c.loop.depart(s); m.inbox != nil {
+	if c.loop.depart(m); m.inbox != nil {
 		m.closeInbox()
 	}
 	if s.loop != c.loop {

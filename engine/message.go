@@ -76,6 +76,9 @@ func (m *Message) marks() (marks entryMarks) {
 	return marks
 }
 
+// Marks are what Journal.Append takes for m.
+func (m *Message) Marks() uint8 { return uint8(m.marks()) }
+
 func (m *Message) size() int { return len(m.Topic) + len(m.Properties) + len(m.Payload) }
 
 // The first byte of a stored message.

@@ -39,7 +39,7 @@ type casualty struct {
 
 // discard drops an entry, in whatever state it is.
 func (s *subscription) discard(position uint64, reason DropReason) {
-	if e, _ := s.backlog.At(position); e.kind == lent {
+	if e, _ := s.backlog.At(position); e.kind.lent() {
 		s.giveBack(position, Expired) // an inbox discards for no other reason
 		return
 	}

@@ -1,5 +1,7 @@
 package engine
 
+import "slices"
+
 // A message for Any that passes from a durable subscription to one in memory is
 // on loan: a hold keeps it in the store until it is settled.
 
@@ -13,6 +15,12 @@ type lostLoan struct {
 	loop  *Loop
 	owner uint64
 	slots []uint32
+}
+
+func (loan *lostLoan) start() {
+	slices.Sort(loan.slots)
+	loan.loop.SetRecaller(loan.owner, loan)
+	loan.next()
 }
 
 // next recalls one at a time, since their sizes are not known.

@@ -35,6 +35,7 @@ type patrol struct {
 	errand errand
 	done   func(removed int64) // may be nil
 
+	epoch   uint64          // it ends with the loop's
 	out     map[uint64]bool // in flight when it began
 	after   uint64
 	quota   int64
@@ -45,13 +46,13 @@ type patrol struct {
 
 // patrolOnce adds a patrol, unless one like it is to come or under way.
 func (s *subscription) patrolOnce(e errand) {
-	if !s.closed.Load() && !slices.ContainsFunc(s.feed.patrols, func(p *patrol) bool { return p.errand == e }) {
+	if !s.closed.Load() && s.draws() && !slices.ContainsFunc(s.feed.patrols, func(p *patrol) bool { return p.errand == e }) {
 		s.patrol(e, nil)
 	}
 }
 
 func (s *subscription) patrol(e errand, done func(removed int64)) {
-	p := &patrol{sub: s, errand: e, done: done}
+	p := &patrol{sub: s, errand: e, done: done, epoch: s.loop.epoch}
 	if s.feed.patrols = append(s.feed.patrols, p); len(s.feed.patrols) == 1 {
 		p.begin()
 	}
@@ -66,7 +67,9 @@ func (p *patrol) begin() {
 		case errandTrim:
 			p.quota = s.contract.Load().excess()
 		case errandPurge:
-			p.quota = s.contract.Load().depth.Load() - s.cachedFromQueue()
+			if s.part == nil { // a cluster's depth is that of all nodes' parts
+				p.quota = s.contract.Load().depth.Load() - s.cachedFromQueue()
+			}
 		}
 		p.step()
 	})
@@ -101,7 +104,8 @@ func (p *patrol) step() {
 
 func (p *patrol) over() bool {
 	s := p.sub
-	return p.removed >= p.quota || p.errand != errandDelete && s.closed.Load() || p.errand == errandMove && s.connected()
+	return p.removed >= p.quota || p.epoch != s.loop.epoch || p.errand != errandDelete && !s.draws() ||
+		p.errand != errandDelete && s.closed.Load() || p.errand == errandMove && s.connected()
 }
 
 func (p *patrol) scanned(id uint64, m *Message) {

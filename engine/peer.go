@@ -33,6 +33,7 @@ type Peer struct {
 	queue     []*advert
 	confirmed uint64
 	unsent    atomic.Bool
+	gone      atomic.Bool // closed, for other loops
 
 	members  map[uint64]*Member // this node's, as far as the peer has been told
 	borrowed int                // of its lendings, those not yet settled
@@ -45,6 +46,11 @@ type Peer struct {
 	proxies  map[uint64]*proxy
 	names    map[uint64]string
 	lendings lendings
+	// early has the members of durable groups that this node has yet to hear of.
+	early map[uint64]Advert
+
+	drains    map[uint64]func() // by token
+	lastDrain uint64
 }
 
 // AddPeer starts to route to and from a node. born is its ClusterOptions.Born.
@@ -52,6 +58,7 @@ func (l *Loop) AddPeer(name string, born uint64, remote Remote) (*Peer, error) {
 	p := &Peer{
 		loop: l, remote: remote, name: name, born: born, members: map[uint64]*Member{}, stubs: map[uint64]*subscription{},
 		full: map[uint64]*subscription{}, replicas: map[Key]int{}, proxies: map[uint64]*proxy{}, names: map[uint64]string{},
+		early: map[uint64]Advert{}, drains: map[uint64]func(){},
 	}
 	l.InitConsumer(&p.room, name, (*relaySink)(p))
 	p.room.Grant(math.MaxUint16)
@@ -107,6 +114,8 @@ func (s *subscription) closeHidden() {
 func (p *Peer) Close(lost int) {
 	l, c := p.loop, p.loop.cluster
 	p.closed = true
+	p.gone.Store(true)
+	clear(p.early)
 	c.adverts.mu.Lock()
 	c.setPeers(slices.DeleteFunc(slices.Clone(*c.peers.Load()), func(other *Peer) bool { return other == p }))
 	for _, a := range p.queue {
@@ -120,6 +129,7 @@ func (p *Peer) Close(lost int) {
 		p.Withdraw(id)
 	}
 	p.recallLendings()
+	p.endDrains()
 	l.stats.Dropped[DropDeleted] += uint64(lost)
 	p.relay.closeHidden()
 	l.releaseWaiters()

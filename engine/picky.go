@@ -19,7 +19,7 @@ type taste struct {
 	selector Selector
 	refused  map[uint64]bool // by entry ID
 	browses  bool
-	seen     uint64 // the last ID browsed
+	seen     map[uint8]uint64 // the last ID browsed, by partition
 	lane     lane
 	weight   uint64 // for a keyed group; 0 until it is needed
 }
@@ -29,7 +29,7 @@ func (t *taste) picky() bool { return t != nil && (t.selector != nil || t.browse
 func (s *subscription) seatTaste(member *Member, options MemberOptions) {
 	g := s.group
 	if options.Selector != nil || options.Browses {
-		member.seat.taste = &taste{selector: options.Selector, browses: options.Browses}
+		member.seat.taste = &taste{selector: options.Selector, browses: options.Browses, seen: map[uint8]uint64{}}
 		g.picky++
 	}
 	if g.giveTastes(); g.lanes != nil {
@@ -110,7 +110,7 @@ func (s *subscription) dispatchPicky() {
 		}
 		sent, t := *e, member.seat.taste
 		if t.scan = position + 1; t.browses {
-			t.seen, sent.ref, sent.kind, sent.marks = e.id, s.loop.share(m), browsed, 0
+			t.seen[s.partitionOf(e)], sent.ref, sent.kind, sent.marks = e.id, s.loop.share(m), browsed, 0
 			position = s.push(&sent, ring.InFlight)
 		} else {
 			s.backlog.Set(position, ring.InFlight)
@@ -130,7 +130,7 @@ func (s *subscription) nextFor(t *taste) (position uint64, e *entry, m *Message)
 		}
 		t.scan = position
 		waits := state == ring.Ready || state == ring.Assigned && t.browses
-		if waits && !t.refused[e.id] && (!t.browses || e.id > t.seen) {
+		if waits && !t.refused[e.id] && (!t.browses || e.id > t.seen[s.partitionOf(e)]) {
 			if m := e.open(&l.opened); l.expired(m) {
 				s.discard(position, DropExpired)
 			} else if t.selector == nil || t.selector.Selects(l.index, m) {

@@ -20,27 +20,65 @@ const windowMax = 8192
 func (p *Peer) updateProxy(a Advert) (err error) {
 	a.Window = min(a.Window, windowMax)
 	x := p.proxies[a.ID]
+	if x != nil && x.member.Ended() && a.Queue != 0 {
+		p.Withdraw(a.ID) // this node ended its mirror, and the catalog kept the subscription
+		x = nil
+	}
 	if x == nil {
 		x = &proxy{peer: p}
 		p.loop.InitConsumer(&x.room, a.ClientID, x)
+		x.room.remote = true
 		x.room.SetBlocked(false)
-		if x.member, err = x.join(a); err != nil {
+		if x.member, err = x.join(a); x.member == nil {
+			if err == nil {
+				p.early[a.ID] = a
+			}
 			return err
 		}
+		delete(p.early, a.ID)
 		p.proxies[a.ID] = x
 	}
 	if !x.member.attached || a.MaxQoS != x.advert.MaxQoS {
-		err = x.member.Attach(MemberOptions{MaxQoS: min(a.MaxQoS, 2), SettlesAll: true}, func() {})
+		options := MemberOptions{MaxQoS: min(a.MaxQoS, 2), SettlesAll: true, Browses: a.Browses}
+		if options.Selector, err = p.loop.engine.compile(a.MemberSelector); err == nil {
+			err = x.member.Attach(options, func() {})
+		}
 	}
 	x.room.Grant(int(a.Window) - int(x.advert.Window))
 	x.advert = a
 	return err
 }
 
+// seatEarlyProxies follows the making of a mirror.
+func (c *cluster) seatEarlyProxies(l *Loop, queue uint64) {
+	for _, p := range *c.peers.Load() {
+		l.call(p.loop, func() {
+			for _, a := range p.early {
+				if a.Queue == queue {
+					p.Advertise(a)
+				}
+			}
+			for _, x := range p.proxies {
+				if x.advert.Queue == queue && x.member.Ended() {
+					p.Advertise(x.advert)
+				}
+			}
+		})
+	}
+}
+
 // join makes the replica if need be, whatever this node's limits: the member's
-// own node has admitted it.
+// own node has admitted it. For a durable group it returns nil until there is a mirror.
 func (x *proxy) join(a Advert) (*Member, error) {
 	l, e := x.peer.loop, x.peer.loop.engine
+	if a.Queue != 0 {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if s := l.cluster.mirrorOf(a.Queue); s != nil && s.spans() {
+			return x.enter(s), nil
+		}
+		return nil, nil
+	}
 	selector, err := e.compile(a.Selector)
 	if err != nil {
 		return nil, err
@@ -64,16 +102,18 @@ func (x *proxy) join(a Advert) (*Member, error) {
 		s.applyTerms()
 		e.enlist(s)
 	}
+	return x.enter(s), nil
+}
+
+func (x *proxy) enter(s *subscription) *Member {
 	s.part.proxies.Add(1)
-	member := x.room.join(s, MemberOptions{})
-	member.remote = true
-	return member, nil
+	return x.room.join(s, MemberOptions{})
 }
 
 func (s *subscription) replicates(spec Spec) bool {
 	own := s.spec()
 	return own.Filter == spec.Filter && selectorText(own.Selector) == selectorText(spec.Selector) &&
-		own.QoSFilter == spec.QoSFilter && s.part.dispatch == max(spec.Terms.Dispatch, RoundRobin)
+		own.QoSFilter == spec.QoSFilter && (own.Durable || s.part.dispatch == max(spec.Terms.Dispatch, RoundRobin))
 }
 
 func (x *proxy) leave() {
@@ -84,8 +124,12 @@ func (x *proxy) leave() {
 // Deliver implements Sink.
 func (x *proxy) Deliver(d *Delivery) Outcome {
 	p := x.peer
-	token := p.lendings.add(lending{x, d.Receipt(), d.QoS == 2})
-	p.remote.Lend(Lending{x.advert.ID, x.advert.Epoch, token, d.Failures}, d.Message)
+	l := Lending{Member: x.advert.ID, Epoch: x.advert.Epoch, Failures: d.Failures}
+	if d.kind == inQueue {
+		l.Stored, l.Copy, l.Last = d.id, d.marks&markCopy != 0, d.marks&markLast != 0
+	}
+	l.Token = p.lendings.add(lending{x, d.Receipt(), d.QoS == 2 && l.Stored == 0, l.Stored != 0})
+	p.remote.Lend(l, d.Message)
 	p.loop.stats.Delivered-- // the member's node counts it
 	return Unsettled
 }
@@ -99,7 +143,8 @@ func (x *proxy) Evict(error) {
 type lending struct {
 	proxy   *proxy // nil in a free place
 	receipt Receipt
-	once    bool // at QoS 2
+	once    bool // at QoS 2, and in memory only
+	stored  bool
 }
 
 // lendings are a peer's unsettled ones, by token.
@@ -137,14 +182,25 @@ func (p *Peer) Settle(token uint32, outcome Outcome) {
 // recallLendings follows the end of the session. The node may live on and
 // deliver what it has, so what must not come twice is not sent again.
 func (p *Peer) recallLendings() {
-	abandoned := 0
+	abandoned, stored := 0, map[*subscription]bool{}
 	for token, l := range p.lendings.table {
+		if l.stored {
+			stored[l.receipt.Member.sub] = true
+		}
 		if l.once {
 			abandoned++
 			p.Settle(uint32(token), Abandoned)
 		} else {
 			p.Settle(uint32(token), Failed)
 		}
+	}
+	// The partitions know which of those its members have taken.
+	for s := range stored {
+		p.loop.call(s.loop, func() {
+			if !s.closed.Load() {
+				s.rewind()
+			}
+		})
 	}
 	if abandoned > 0 {
 		p.loop.engine.log.Warn("dropped QoS 2 messages that a node's group members may not have had", "node", p.name, "messages", abandoned)

@@ -19,7 +19,7 @@ const (
 	// SubscriptionFull: likewise, as a subscription is full whose terms say so,
 	// or that no consumer could empty, so that waiting would be for good.
 	SubscriptionFull
-	// NoMajority: likewise, as it is to be retained, and the node has no lease.
+	// NoMajority: likewise, as it is to be retained or stored, and the node has no lease.
 	NoMajority
 )
 
@@ -155,6 +155,9 @@ func (l *Loop) admit(from *Publisher, m *Message, matches []*subscription) Statu
 			l.stats.Refused++
 			s.refusals.Add(1)
 			return SubscriptionFull
+		case durable && !l.Leased():
+			l.stats.Refused++
+			return NoMajority
 		case durable:
 			stores = true
 		case from.overshoot <= 0:
@@ -209,7 +212,7 @@ func (l *Loop) route(clientID string, m *Message, matches []*subscription, how a
 			s.offer(m)
 		case how != admitted && s.turnsAway():
 			l.lose(s, m, DropQueueFull)
-		case queue != 0 && how == unadmitted && l.engine.options.Store.Full():
+		case queue != 0 && (how == unadmitted && l.engine.options.Store.Full() || !l.Leased()):
 			l.lose(s, m, DropStoreFull)
 		case queue != 0:
 			l.recipients = append(l.recipients, queue)

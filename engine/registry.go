@@ -98,7 +98,7 @@ func (s *subscription) wanted() bool {
 
 // spec needs the lock.
 func (s *subscription) spec() Spec {
-	spec := Spec{Key: s.key, Filter: s.filter, Shared: s.group != nil, Durable: s.queue.Load() != 0}
+	spec := Spec{Key: s.key, Filter: s.filter, Shared: s.group != nil, Durable: s.durableQueue() != 0}
 	spec.Terms, spec.Policy = s.sources()
 	if g := s.group; g != nil {
 		spec.Volatile, spec.Pinned, spec.Exclusive, spec.User = g.volatile, g.pinned, g.exclusive, g.user
@@ -151,6 +151,7 @@ func (c *Consumer) Subscribe(spec Spec, options MemberOptions) (*Member, error) 
 	member := c.join(s, options)
 	if member.pins = spec.Pinned; member.pins {
 		s.group.pinners++
+		l.tell(s)
 	}
 	return member, nil
 }
@@ -161,7 +162,10 @@ func (l *Loop) Pin(spec Spec) error {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
 	spec.Shared, spec.Pinned = true, true
-	_, err := l.findShared(spec)
+	s, err := l.findShared(spec)
+	if err == nil && s.mirror() != nil {
+		l.AwaitCatalog(s.mirror().ticket) // another loop may have only just made it
+	}
 	return err
 }
 
@@ -192,9 +196,11 @@ func (l *Loop) Unpin(key Key) error {
 	defer l.engine.mu.Unlock()
 	s := l.engine.shared[sharedKey{Key: key}]
 	switch {
+	case !l.Leased():
+		return ErrNoMajority
 	case s == nil || !s.group.pinned:
 		return ErrNotFound
-	case s.group.pinners > 0:
+	case s.attendance()&Pinning != 0:
 		return ErrInUse
 	}
 	s.group.pinned = false
@@ -206,26 +212,30 @@ func (l *Loop) Unpin(key Key) error {
 func (l *Loop) findShared(spec Spec) (*subscription, error) {
 	e, key := l.engine, sharedKey{spec.Key, spec.Volatile}
 	s := e.shared[key]
-	if durable := s != nil && s.queue.Load() != 0; spec.Permit != nil && (durable || spec.Durable) {
+	durable := s != nil && s.durableQueue() != 0
+	if err := l.needsLease(durable || spec.Durable); err != nil {
+		return nil, err
+	}
+	if spec.Permit != nil && (durable || spec.Durable) {
 		if err := spec.Permit(!durable || spec.Pinned && s.differsFrom(spec) != nil); err != nil {
 			return nil, err
 		}
 	}
 	if s != nil {
-		g, differs := s.group, s.differsFrom(spec)
+		g, differs, members := s.group, s.differsFrom(spec), s.attendance()
 		switch {
 		case g.exclusive != spec.Exclusive:
 			return nil, ErrKindMismatch
-		case g.exclusive && s.named() && g.attached > 0:
+		case g.exclusive && s.named() && members&Attached != 0:
 			return nil, ErrExclusive
-		case g.exclusive && !s.named() && g.sharers > 0:
+		case g.exclusive && !s.named() && members&Sharing != 0:
 			return nil, ErrInUse
 		case differs == nil:
 			if err := s.terms().admits(spec.Terms); err != nil {
 				return nil, err
 			}
 			return s, l.upgrade(s, spec)
-		case !spec.Pinned || g.sharers > 0 || g.administrative:
+		case !spec.Pinned || members&Sharing != 0 || g.administrative:
 			return nil, differs
 		}
 	}
@@ -235,19 +245,14 @@ func (l *Loop) findShared(spec Spec) (*subscription, error) {
 // upgrade makes an existing subscription durable or pinned, if spec is, and
 // gives it a policy if it has none.
 func (l *Loop) upgrade(s *subscription, spec Spec) error {
-	queue := s.queue.Load()
+	queue := s.durableQueue()
 	becomesDurable, becomesPinned := spec.Durable && queue == 0, spec.Pinned && !s.group.pinned
-	if becomesDurable {
-		if l.cluster != nil {
-			return ErrNotReplicated
-		}
-		if l.engine.options.Store.Full() {
-			return ErrStoreFull
-		}
-		queue = l.engine.options.Store.NewID()
+	if becomesDurable && l.engine.options.Store.Full() {
+		return ErrStoreFull
 	}
-	if becomesDurable || becomesPinned {
-		s.group.pinned = s.group.pinned || spec.Pinned
+	if s.group.pinned = s.group.pinned || spec.Pinned; becomesDurable {
+		l.makeDurable(s)
+	} else if becomesPinned {
 		l.define(s, queue)
 	}
 	// A policy's limit for a backlog in memory is not meant for one on disk.
@@ -262,13 +267,16 @@ func (c *Consumer) join(s *subscription, options MemberOptions) *Member {
 	member := &s.sole
 	if s.group != nil {
 		member = new(Member)
+		member.remote = c.remote
 		s.group.sharers++
+		s.group.remoteSharers += count(c.remote)
 		c.loop.engine.stateBytes.Add(s.memberCost())
 	}
 	member.sub, member.consumer, member.options = s, c, options
 	if s.group == nil {
 		s.updatePresence()
 	}
+	c.loop.tell(s)
 	return member
 }
 
@@ -289,8 +297,10 @@ func (m *Member) leave(cancels bool) (stored bool) {
 		if g.sharers--; m.pins {
 			g.pinners--
 		}
-		if s.wanted() && (!cancels || g.attached > 0 || g.administrative) {
-			return false
+		g.remoteSharers -= count(m.remote)
+		// The catalog knows when a cluster's last sharer has left.
+		if (s.wanted() || s.mirror() != nil) && (!cancels || s.attended() || g.administrative || !l.Leased()) {
+			return l.tell(s)
 		}
 	}
 	return !s.ended.Load() && l.end(s)

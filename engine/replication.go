@@ -1,6 +1,9 @@
 package engine
 
-import "errors"
+import (
+	"errors"
+	"math"
+)
 
 // The reasons for which a cluster ends a connection, and that its client should retry.
 var (
@@ -48,8 +51,13 @@ type ClusterFeed interface {
 	Refused(owner uint64)
 }
 
-// partitionOfID needs a cluster.
-func partitionOfID(id uint64) uint8 { return uint8(id) }
+// partitionOf tells the entries apart whose IDs rise apart.
+func (s *subscription) partitionOf(e *entry) uint8 {
+	if s.part == nil || e.kind != inQueue {
+		return math.MaxUint8
+	}
+	return uint8(e.id)
+}
 
 // Origin is the hash of a client ID that its messages carry, and that chooses their partition.
 func Origin(clientID string) uint32 { return originOf(clientID) }

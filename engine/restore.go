@@ -36,11 +36,7 @@ func (r *Restorer) Queue(queue uint64, stored []byte, marks uint8) error {
 	if err != nil {
 		return fmt.Errorf("subscription %d: %w", queue, err)
 	}
-	home := d.Key.Owner
-	if d.Shared {
-		home = d.Key.Name
-	}
-	l := e.loops[e.LoopFor(home)]
+	l := e.ownerFor(d)
 	s := l.newSubscription(d)
 	s.queue.Store(queue)
 	s.openFeed()
@@ -165,9 +161,7 @@ func (r *Restorer) Finish() {
 	for _, l := range r.engine.loops {
 		l.expireIdle()
 	}
-	for owner, loan := range r.loans {
-		slices.Sort(loan.slots)
-		loan.loop.SetRecaller(owner, loan)
-		loan.next()
+	for _, loan := range r.loans {
+		loan.start()
 	}
 }

@@ -12,7 +12,7 @@ func (s *subscription) settle(member *Member, position uint64, outcome Outcome) 
 		s.remove(position, e.ref) // the usual case, which has no more to it
 		return
 	}
-	if e.kind == lent {
+	if e.kind.lent() {
 		s.giveBack(position, outcome)
 		return
 	}
@@ -86,11 +86,14 @@ func (s *subscription) requeue(position uint64, e *entry) {
 	if e.marks&markMovable != 0 && !s.connected() {
 		s.lookAgain()
 	}
-	if f := s.feed; f != nil && f.stillOut[e.id] && f.letGo(e) {
+	switch f := s.feed; {
+	case f != nil && (f.stillOut[e.id] || !s.draws()) && f.letGo(e):
 		// The restarted feed has yet to reach it, and will bring it in its order.
 		delete(f.stillOut, e.id)
 		s.finish(position, e)
-		return
+	case f != nil && s.part != nil && e.kind != inQueue:
+		s.store(position, e)
+	default:
+		s.makeReady(position)
 	}
-	s.makeReady(position)
 }

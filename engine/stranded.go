@@ -35,7 +35,7 @@ func (s *subscription) lookAgain() {
 // any consumer has come since it last tried.
 func (s *subscription) lookForTakers(round *lookout) {
 	l, c, joins := s.loop, s.care, round.joins
-	if s.connected() || l.clock < c.restUntil || s.feed != nil && len(s.feed.patrols) > 0 {
+	if s.connected() || l.clock < c.restUntil || s.feed != nil && (len(s.feed.patrols) > 0 || !s.draws()) {
 		return
 	}
 	// A publisher that chose s just before that consumer came is heard of a tick later.

@@ -24,6 +24,7 @@ func (p *Peer) Withdraw(id uint64) {
 	if s := p.stubs[id]; s != nil {
 		p.removeStub(id, s)
 	}
+	delete(p.early, id)
 	if x := p.proxies[id]; x != nil {
 		delete(p.proxies, id)
 		x.leave()

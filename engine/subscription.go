@@ -77,6 +77,8 @@ func (s *subscription) offer(m *Message) {
 		s.orphan(m, entry{})
 	case m.QoS == 0 && s.crowded():
 		l.lose(s, m, DropQueueFull)
+	case s.queue.Load() != 0 && s.part != nil:
+		s.append(l, m)
 	case s.queue.Load() != 0:
 		s.becomeDurable()
 		s.accept(m, &entry{id: s.hold(m), kind: inHold})

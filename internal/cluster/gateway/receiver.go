@@ -37,9 +37,15 @@ func (in *receiver) data(k kind, r *reader) {
 			in.peer.Forward(&in.message, reach)
 		}
 	case kindLend:
-		l := engine.Lending{Member: r.uint64(), Epoch: r.uint32(), Token: r.uint32(), Failures: uint16(r.upTo(math.MaxUint16))}
+		l := engine.Lending{Member: r.uint64(), Epoch: r.uint32(), Token: r.uint32(), Failures: uint16(r.upTo(math.MaxUint16)), Stored: r.uint64()}
+		share := r.upTo(3)
+		l.Copy, l.Last = share&1 != 0, share&2 != 0
 		if in.readMessage(r) {
 			in.peer.Lend(l, &in.message)
+		}
+	case kindDrained:
+		if token := r.uint64(); !r.failed {
+			in.peer.Drained(token)
 		}
 	case kindForget:
 		in.recent = recent{}
@@ -94,6 +100,10 @@ func (in *receiver) control(k kind, r *reader) {
 		in.peer.Confirm(n)
 	case k == kindWaiting:
 		in.peer.Waiting(n)
+	case k == kindDrain:
+		if token := r.uint64(); !r.failed {
+			in.peer.Drain(n, token)
+		}
 	case k == kindEvict:
 		in.peer.Evict(n)
 	default:

@@ -15,7 +15,8 @@ type kind uint8
 const (
 	// On the data channel.
 	kindForward kind = iota + 1 // reach, message
-	kindLend                    // member, epoch, token, failures, message
+	kindLend                    // member, epoch, token, failures, stored ID, copy (bit 0) and last (1), message
+	kindDrained                 // token
 	kindForget                  // no message before this one will be repeated
 
 	// On the control channel.
@@ -25,6 +26,7 @@ const (
 	kindConfirm
 	kindSettle
 	kindWaiting
+	kindDrain // member, token
 	kindEvict
 )
 
@@ -51,8 +53,9 @@ func appendAdvert(dst []byte, a engine.Advert) []byte {
 	t := a.Terms
 	dst = appendRecord(dst, kindAdvertise, a.ID, uint64(a.Kind), uint64(a.QoSFilter),
 		uint64(a.Count), uint64(a.MaxQoS), uint64(a.Window), uint64(a.Epoch), number(a.Full), number(a.Refuses), number(a.Stuck),
-		uint64(t.IdleExpiry+1), uint64(t.MaxDeliveries+1), uint64(t.MaxMessages+1), uint64(t.Overflow), uint64(t.Dispatch), uint64(t.QoS))
-	for _, text := range [...]string{a.Key.Owner, a.Key.Name, a.Filter, a.Selector, a.ClientID} {
+		uint64(t.IdleExpiry+1), uint64(t.MaxDeliveries+1), uint64(t.MaxMessages+1), uint64(t.Overflow), uint64(t.Dispatch), uint64(t.QoS),
+		a.Queue, number(a.Browses))
+	for _, text := range [...]string{a.Key.Owner, a.Key.Name, a.Filter, a.Selector, a.ClientID, a.MemberSelector} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 	}
 	return dst
@@ -104,8 +107,9 @@ func (r *reader) advert() engine.Advert {
 			IdleExpiry: r.limit(), MaxDeliveries: r.limit(), MaxMessages: r.limit(), Overflow: engine.Overflow(r.upTo(uint64(engine.DiscardOld))),
 			Dispatch: engine.Dispatch(r.upTo(uint64(engine.ByKey))), QoS: engine.QoSLimit(r.upTo(uint64(engine.AtMostQoS2))),
 		},
+		Queue: r.uint64(), Browses: r.upTo(1) == 1,
 	}
-	for _, text := range [...]*string{&a.Key.Owner, &a.Key.Name, &a.Filter, &a.Selector, &a.ClientID} {
+	for _, text := range [...]*string{&a.Key.Owner, &a.Key.Name, &a.Filter, &a.Selector, &a.ClientID, &a.MemberSelector} {
 		*text = string(r.bytes(r.uint64()))
 	}
 	return a

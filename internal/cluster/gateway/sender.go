@@ -77,7 +77,7 @@ func (s *sender) Forward(m *engine.Message, reach engine.Reach) {
 // Lend implements engine.Remote.
 func (s *sender) Lend(l engine.Lending, m *engine.Message) {
 	b := s.open(&s.data)
-	b.B = appendRecord(b.B, kindLend, l.Member, uint64(l.Epoch), uint64(l.Token), uint64(l.Failures))
+	b.B = appendRecord(b.B, kindLend, l.Member, uint64(l.Epoch), uint64(l.Token), uint64(l.Failures), l.Stored, number(l.Copy)|number(l.Last)<<1)
 	s.message(b, m)
 }
 
@@ -156,6 +156,15 @@ func (s *sender) Settle(token uint32, outcome engine.Outcome) {
 
 // Waiting implements engine.Remote.
 func (s *sender) Waiting(id uint64) { s.tell(kindWaiting, id) }
+
+// Drain implements engine.Remote.
+func (s *sender) Drain(id, token uint64) { s.tell(kindDrain, id, token) }
+
+// Drained implements engine.Remote.
+func (s *sender) Drained(token uint64) {
+	b := s.open(&s.data)
+	b.B = appendRecord(b.B, kindDrained, token)
+}
 
 // Evict implements engine.Remote.
 func (s *sender) Evict(id uint64) { s.tell(kindEvict, id) }

@@ -52,6 +52,8 @@ func (c *calls) Mark(version uint64)                         { c.note("mark", ve
 func (c *calls) Confirm(version uint64)                      { c.note("confirm", version) }
 func (c *calls) Settle(token uint32, outcome engine.Outcome) { c.note("settle", token, outcome) }
 func (c *calls) Waiting(id uint64)                           { c.note("waiting", id) }
+func (c *calls) Drain(id, token uint64)                      { c.note("drain", id, token) }
+func (c *calls) Drained(token uint64)                        { c.note("drained", token) }
 func (c *calls) Evict(id uint64)                             { c.note("evict", id) }
 
 func play(t *testing.T, tape *tape) (got calls) {
@@ -84,12 +86,15 @@ func serialled(t *testing.T, serial uint16, size int) *engine.Message {
 func everyCall(r engine.Remote) {
 	m := &engine.Message{Topic: []byte("a/b"), Properties: []byte{1, 1}, Payload: []byte("hello"), QoS: 2, ExpiresAt: 5, Delivery: engine.All}
 	r.Forward(m, engine.ReachOwn|engine.ReachKeyed)
-	r.Lend(engine.Lending{Member: 1 << 40, Epoch: 3, Token: 70000, Failures: 2}, m)
+	r.Lend(engine.Lending{Member: 1 << 40, Epoch: 3, Token: 70000, Failures: 2, Stored: 1 << 50, Copy: true}, m)
+	r.Lend(engine.Lending{Last: true}, m)
+	r.Drained(8)
 	r.Advertise(engine.Advert{})
 	r.Advertise(engine.Advert{
 		ID: 9, Kind: engine.AdvertMember, Key: engine.Key{Owner: "o", Name: "n"}, Filter: "f", Selector: "s", QoSFilter: engine.AboveQoS0,
 		Terms:    engine.Terms{IdleExpiry: engine.Unlimited, MaxDeliveries: 4, MaxMessages: 5, Overflow: engine.DiscardOld, Dispatch: engine.ByKey, QoS: engine.AtMostQoS1},
 		ClientID: "c", Count: 6, MaxQoS: 2, Window: 7, Epoch: 8, Full: true, Refuses: true, Stuck: true,
+		Queue: 1 << 60, MemberSelector: "m", Browses: true,
 	})
 	r.Withdraw(1)
 	r.Mark(2)
@@ -97,6 +102,7 @@ func everyCall(r engine.Remote) {
 	r.Settle(4, engine.Expired)
 	r.Waiting(5)
 	r.Evict(6)
+	r.Drain(7, 8)
 }
 
 func TestEveryCallArrives(t *testing.T) {

@@ -1,0 +1,117 @@
+package engine
+
+import "github.com/rotamq/rota/ring"
+
+// In a cluster each node draws part of a durable subscription's queue into its
+// cache, or all of it, or none.
+
+// steer starts or stops drawing, as the catalog and the lease say.
+func (s *subscription) steer() {
+	m, f, l := s.mirror(), s.feed, s.loop
+	if m == nil || f == nil || s.closed.Load() {
+		return
+	}
+	scope := DrawNone
+	switch {
+	case !l.Leased() || m.tenure == 0:
+	case !m.homed:
+		scope = DrawLed
+	case m.home:
+		scope = DrawAll
+	}
+	if scope != f.scope || scope != DrawNone && m.tenure != f.tenure {
+		f.scope, f.tenure = scope, m.tenure
+		l.partitions.Draw(m.queue, scope, m.tenure)
+		s.rewind()
+		s.markDue()
+	}
+	// No publisher of another node can poke it.
+	if s.draws() && m.movable.Load() {
+		s.lookAgain()
+	} else if s.draws() && s.discards.Load() {
+		s.watch()
+	}
+}
+
+// draws is for a durable subscription.
+func (s *subscription) draws() bool { return s.loop.cluster == nil || s.feed.scope != DrawNone }
+
+// drawnFromAfar reports a subscription that gets messages of which this node's publishers know nothing.
+func (s *subscription) drawnFromAfar() bool { return s.mirror() != nil && s.feed != nil && s.draws() }
+
+// storeBacklog follows a group's becoming durable in a cluster. What is in
+// flight goes into the queue if it comes back.
+func (s *subscription) storeBacklog() {
+	l, queue := s.loop, s.mirror().queue
+	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {
+		if e.kind == inMemory || e.kind == onLoan {
+			s.withdraw(position)
+			s.store(position, e)
+		}
+	})
+	l.submit() // ahead of what the other loops will route to it
+	s.queue.Store(queue)
+	s.openFeed()
+	s.unattended = false
+	s.refuses.Store(false)
+	s.admitAgain()
+	for _, m := range s.group.members {
+		if c := m.consumer; !m.remote {
+			l.call(c.loop, func() {
+				if m.attached && m.inbox == nil { // it was not advertised under LocalOnly
+					m.advertise()
+				}
+			})
+		}
+	}
+}
+
+// store moves an entry from memory to the end of the queue.
+func (s *subscription) store(position uint64, e *entry) {
+	s.append(s.loop, e.open(new(Message)))
+	s.loop.forget(s, e.id, e.kind)
+	s.remove(position, e.ref)
+}
+
+// append writes to l's open batch.
+func (s *subscription) append(l *Loop, m *Message) {
+	l.head = m.AppendHead(l.head[:0])
+	l.journal.Append([]uint64{s.durableQueue()}, m.ExpiresAt, uint8(m.marks()), l.head, m.Payload)
+}
+
+// reread rewinds the feeds that pick says, so that the partitions decide what is still to be delivered.
+func (l *Loop) reread(pick func(*subscription) bool) {
+	for _, s := range l.feeds {
+		if s.feed.requested && !s.closed.Load() && pick(s) {
+			s.rewind()
+		}
+	}
+}
+
+// Moved implements ClusterFeed.
+func (events *feedEvents) Moved() {
+	(*Loop)(events).reread(func(s *subscription) bool { return s.feed.scope == DrawLed })
+}
+
+// Refused implements ClusterFeed.
+func (events *feedEvents) Refused(owner uint64) {
+	if refused := events.refusers[owner]; refused != nil {
+		refused()
+	}
+}
+
+// SetRefuser directs ClusterFeed.Refused for an owner; nil ignores it.
+func (l *Loop) SetRefuser(owner uint64, refused func()) {
+	if refused == nil {
+		delete(l.refusers, owner)
+		return
+	}
+	l.refusers[owner] = refused
+}
+
+// Reclaim routes anew the messages that were on loan to a node whose epoch has ended.
+func (l *Loop) Reclaim(owner uint64, slots []uint32) {
+	if l.recalls[owner] == nil {
+		(&lostLoan{loop: l, owner: owner, slots: slots}).start()
+	}
+}
