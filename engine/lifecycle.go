@@ -86,7 +86,7 @@ func (l *Loop) newSubscription(d definition) *subscription {
 	}
 	l.engine.stateBytes.Add(s.cost())
 	l.engine.countUser(s, 1)
-	if l.stats.Subscriptions++; s.spans() {
+	if l.stats.Subscriptions++; s.spans() || s.part != nil && d.Durable {
 		l.stats.Spanning++
 	}
 	return s
@@ -172,7 +172,7 @@ func (l *Loop) retire(s *subscription) {
 	e.routes.Remove(s.filter, s)
 	e.stateBytes.Add(-s.cost())
 	e.countUser(s, -1)
-	if l.stats.Subscriptions--; s.spans() {
+	if l.stats.Subscriptions--; s.spans() || s.mirror() != nil {
 		l.stats.Spanning--
 	}
 }
@@ -226,10 +226,13 @@ func (s *subscription) closeFeed() {
 	if l.feeds[queue] != s {
 		return
 	}
-	if delete(l.feeds, queue); s.feed.scope != DrawNone {
+	if delete(l.feeds, queue); s.part != nil && s.contract.Load() != nil {
+		l.journal.Watch(queue, nil)
+	}
+	if s.feed.scope != DrawNone {
 		// The catalog may yet keep the queue, for another mirror.
 		s.feed.scope = DrawNone
-		l.partitions.Draw(queue, DrawNone, s.feed.tenure)
+		l.partitions.Draw(queue, DrawNone, 0)
 		l.journal.Rewind(queue)
 		s.feed.rewinds++
 	}
