@@ -18,6 +18,10 @@ type state struct {
 	timeline    timeline
 }
 
+func newState() state {
+	return state{position: position{term: 1, nextID: firstMessageID}, queues: map[uint64]*queue{}, objectSlots: map[string]int{}}
+}
+
 // position is how far a partition has come.
 type position struct {
 	term, index uint64
@@ -38,6 +42,7 @@ type application struct {
 	offset  int // of the next one
 	lastAck uint64
 	acked   *queue
+	result  *Result // nil unless replicated
 
 	// With Store.targets, of the last opAppend.
 	deadline int64
@@ -86,6 +91,12 @@ func (s *Store) control(j *Journal, c *control) {
 	switch c.kind {
 	case controlRequest, controlRewind:
 		s.steerFeed(j, c)
+	case controlForget:
+		if q := s.queues[c.queue]; q != nil && q.journal == j {
+			s.endFeed(q)
+		}
+	case controlClose:
+		s.closeJournal(j)
 	case controlRecall:
 		s.recalls = append(s.recalls, recall{journal: j, owner: c.queue, slot: c.slot})
 	case controlScan:
@@ -98,7 +109,7 @@ func (s *Store) control(j *Journal, c *control) {
 
 func (s *Store) applyRecords(a *application) {
 	for a.more() {
-		switch a.tag() {
+		switch op := a.tag(); op {
 		case opAppend:
 			s.resolveTargets(a)
 			s.applyAppend(a)
@@ -128,7 +139,10 @@ func (s *Store) applyRecords(a *application) {
 		case opCreateQueue:
 			s.createQueue(a.number(), a.bytes())
 		case opDeleteQueue:
-			s.deleteQueue(a.number(), a.batch.journal)
+			id := a.number()
+			if backlog := s.deleteQueue(id, a.batch.journal); a.result != nil {
+				a.result.Deleted = append(a.result.Deleted, Deletion{id, backlog})
+			}
 			a.acked, s.targets = nil, s.targets[:0]
 		case opExpire:
 			if q, after, through := s.queues[a.number()], a.number(), a.number(); q != nil && after < through {
@@ -137,7 +151,7 @@ func (s *Store) applyRecords(a *application) {
 		case opUsedIDs:
 			s.highestUsed = max(s.highestUsed, a.number())
 		default:
-			a.fail()
+			s.applyReplicated(a, op)
 		}
 	}
 }
@@ -150,11 +164,20 @@ func (s *Store) resolveTargets(a *application) {
 	}
 	s.targets = s.targets[:0]
 	for range a.length() {
-		if q := s.queues[a.number()]; q != nil {
+		if q := s.summon(a.number()); q != nil {
 			s.change(q)
 			s.targets = append(s.targets, q)
 		}
 	}
+}
+
+// summon finds a queue, which a replica makes if it is missing.
+func (s *Store) summon(id uint64) *queue {
+	q := s.queues[id]
+	if q == nil && s.replica != nil {
+		return s.createQueue(id, nil)
+	}
+	return q
 }
 
 func (s *Store) applyAppend(a *application) {
@@ -252,8 +275,7 @@ func (s *Store) createQueue(id uint64, definition []byte) *queue {
 	return q
 }
 
-func (s *Store) deleteQueue(id uint64, j *Journal) {
-	var backlog int64
+func (s *Store) deleteQueue(id uint64, j *Journal) (backlog int64) {
 	if q := s.queues[id]; q != nil {
 		s.save(q)
 		last := len(s.queueList) - 1
@@ -274,4 +296,5 @@ func (s *Store) deleteQueue(id uint64, j *Journal) {
 	if j != nil {
 		s.emit(j, eventDeleted, id, backlog)
 	}
+	return backlog
 }

@@ -56,6 +56,7 @@ func (f *dataFile) mark(h *frame, offset int64, always bool) {
 	marks := f.marks[streamOf(h.first)]
 	for n := len(marks); n > 0 && le.Uint64(marks[n-markSize:]) >= h.first; n = len(marks) {
 		marks = marks[: n-markSize : n-markSize] // readers may still have the old array
+		always = true                            // or a search would meet their frames first
 	}
 	if n := len(marks); always || n == 0 || offset-int64(le.Uint64(marks[n-8:])) >= markEvery {
 		marks = le.AppendUint64(le.AppendUint64(marks, h.first), uint64(offset))
@@ -65,8 +66,9 @@ func (f *dataFile) mark(h *frame, offset int64, always bool) {
 
 // catalog finds the file that has a blob. All of the store's goroutines share it.
 type catalog struct {
-	dir  disk.Dir
-	path string
+	dir     disk.Dir
+	path    string
+	replica bool
 
 	mu     sync.Mutex
 	files  []*dataFile // in ID order
@@ -75,7 +77,7 @@ type catalog struct {
 }
 
 func (c *catalog) damage(id fileID, offset int64, reason string) *DamageError {
-	return &DamageError{Dir: c.path, File: id.name(), Offset: offset, Reason: reason}
+	return &DamageError{Dir: c.path, File: id.name(), Offset: offset, Reason: reason, Replica: c.replica}
 }
 
 // lost describes a blob that the state needs and no file has.
@@ -151,12 +153,15 @@ func (c *catalog) addSegment(id fileID, size int64) *dataFile {
 // note records a frame of the last segment. If its IDs were used before, it
 // supersedes an uncommitted tail, and those now resolve to it.
 func (c *catalog) note(f *dataFile, h *frame, offset int64, alwaysMark bool) {
-	if h.count == 0 {
+	if h.count == 0 && !h.isEntry() {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stream := streamOf(h.first)
+	if h.count == 0 && f.spans[stream].end <= h.first { // it supersedes nothing
+		return
+	}
 	gapOrOverlap := f.spans[stream].end != h.first
 	for i := len(c.files) - 1; i >= 0 && c.files[i].spans[stream].end > h.first; i-- {
 		old := &c.files[i].spans[stream]
@@ -231,6 +236,16 @@ func (c *catalog) use(f *dataFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f.users++
+}
+
+// useUnlessRetired is use for a file that may have been given up for reuse.
+func (c *catalog) useUnlessRetired(f *dataFile) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !f.retired {
+		f.users++
+	}
+	return !f.retired
 }
 
 func (c *catalog) release(f *dataFile) {

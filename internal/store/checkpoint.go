@@ -20,6 +20,11 @@ const (
 	entryHold                 // owner, slot, note, message
 	entryObject               // value, key
 	entryTimes                // count, and that many of: ID and time (signed), each minus the one before
+
+	// Only in a replicated store.
+	entryMembers  // auto-leave, context, and four lists of Raft IDs
+	entryProposer // node, epoch, number, last refused, fence
+	entryReplica  // Raft ID, term, vote, and the segment and offset to which the log is synced
 )
 
 const checksumSize = 8
@@ -36,6 +41,7 @@ type snapshot struct {
 	place      logPlace
 	nextPage   uint64
 	position
+	replica  []byte // its entries
 	queues   []byte // entryQueue entries
 	holds    []hold
 	objects  []object
@@ -61,6 +67,9 @@ func (s *Store) beginSnapshot() {
 		timeline:   append(snap.timeline[:0], s.timeline...),
 		unsaved:    append(snap.unsaved[:0], s.queueList...),
 	}
+	if s.replica != nil {
+		s.snapshotReplica(snap)
+	}
 }
 
 // continueSnapshot copies up to count queues, and reports whether all are done.
@@ -85,11 +94,15 @@ func (s *Store) save(q *queue) {
 
 func (s *Store) saveQueue(q *queue) {
 	q.saved = s.upkeep.generation
+	s.upkeep.snapshot.queues = s.appendQueue(s.upkeep.snapshot.queues, q)
+}
+
+func (s *Store) appendQueue(dst []byte, q *queue) []byte {
 	pages := q.pages
 	if n := len(pages); n > 0 && pages[n-1].count == 0 {
 		pages = pages[:n-1]
 	}
-	dst := appendBytes(appendNumbers(s.upkeep.snapshot.queues, entryQueue, q.id), q.definition)
+	dst = appendBytes(appendNumbers(dst, entryQueue, q.id), q.definition)
 	dst = binary.AppendUvarint(dst, uint64(len(pages)))
 	for i := range pages {
 		p := &pages[i]
@@ -101,7 +114,7 @@ func (s *Store) saveQueue(q *queue) {
 			dst = appendBytes(dst, s.scratch)
 		}
 	}
-	s.upkeep.snapshot.queues = dst
+	return dst
 }
 
 func flag(b bool) byte {
@@ -142,14 +155,7 @@ func (snap *snapshot) encode(buffer []byte, store, nextPack uint64, files []*dat
 			head = binary.AppendUvarint(binary.AppendUvarint(head, f.spans[stream].first), f.spans[stream].end)
 		}
 	}
-	head = appendNumbers(head, entryPartition, mainPartition, snap.term, snap.index, snap.nextID, snap.highestUsed)
-	rest := snap.timeline.appendTo(buffer[:0])
-	for _, h := range snap.holds {
-		rest = appendNumbers(rest, entryHold, h.owner, h.slot, h.note, h.message)
-	}
-	for _, o := range snap.objects {
-		rest = appendBytes(appendNumbers(rest, entryObject, o.value), o.key)
-	}
+	head, rest := snap.appendPartition(head), snap.appendRest(buffer[:0])
 	length := int64(len(head) + len(snap.queues) + len(rest) + checksumSize)
 	copy(head, fileHeader{fileID{store, kindCheckpoint, snap.generation}, length}.encode())
 	sum := xxhash.New()
@@ -157,6 +163,24 @@ func (snap *snapshot) encode(buffer []byte, store, nextPack uint64, files []*dat
 		_, _ = sum.Write(part)
 	}
 	return [3][]byte{head, snap.queues, le.AppendUint64(rest, sum.Sum64())}
+}
+
+// appendPartition appends the entries that come before the queues.
+func (snap *snapshot) appendPartition(dst []byte) []byte {
+	dst = appendNumbers(dst, entryPartition, mainPartition, snap.term, snap.index, snap.nextID, snap.highestUsed)
+	return append(dst, snap.replica...)
+}
+
+// appendRest appends those that come after them.
+func (snap *snapshot) appendRest(dst []byte) []byte {
+	dst = snap.timeline.appendTo(dst)
+	for _, h := range snap.holds {
+		dst = appendNumbers(dst, entryHold, h.owner, h.slot, h.note, h.message)
+	}
+	for _, o := range snap.objects {
+		dst = appendBytes(appendNumbers(dst, entryObject, o.value), o.key)
+	}
+	return dst
 }
 
 // checkpointCopy verifies the copy at the start of data and returns its entries.
@@ -217,7 +241,7 @@ func unknownPartition(partition uint64) error {
 // restoreState reads the entries that follow the manifest.
 func (s *Store) restoreState(d *decoder) error {
 	for d.more() {
-		switch d.tag() {
+		switch tag := d.tag(); tag {
 		case entryPartition:
 			if partition := d.number(); partition != mainPartition {
 				return unknownPartition(partition)
@@ -233,7 +257,7 @@ func (s *Store) restoreState(d *decoder) error {
 		case entryTimes:
 			s.timeline = d.timeline()
 		default:
-			d.fail()
+			s.restoreReplica(d, tag)
 		}
 	}
 	if d.bad {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -34,6 +35,9 @@ type cycle struct {
 	last     bool // the store is closing: only drop what is empty
 	quiet    bool // no spare segments are needed
 
+	// A replica may need the segments from spareFrom on, for its entries from keptFrom on.
+	spareFrom, keptFrom uint64
+
 	optional     bool  // the replay is still short, so a checkpoint is only for space
 	oldBytes     int64 // of the checkpoint on disk
 	tooSoonBy    int64 // ms until a small gain is worth a checkpoint
@@ -61,8 +65,12 @@ func (c *collector) run(cy *cycle) {
 
 func (c *collector) collect(cy *cycle) error {
 	s := c.store
-	old := s.catalog.list()
-	old = old[:slices.IndexFunc(old, func(f *dataFile) bool { return f.kind == kindLog && f.number == cy.place.segment })]
+	all := s.catalog.list()
+	before := func(segment uint64) []*dataFile {
+		return all[:slices.IndexFunc(all, func(f *dataFile) bool { return f.kind == kindLog && f.number == segment })]
+	}
+	old := before(cmp.Or(cy.spareFrom, cy.place.segment))
+	spared := before(cy.place.segment)[len(old):]
 	cy.countRefs(old)
 	files := slices.DeleteFunc(slices.Clone(old), func(f *dataFile) bool { return f.usage.refs == 0 })
 	var packs []*dataFile
@@ -81,7 +89,7 @@ func (c *collector) collect(cy *cycle) error {
 			return err
 		}
 	}
-	if err := c.writeCheckpoint(cy, files); err != nil {
+	if err := c.writeCheckpoint(cy, slices.Concat(files, spared)); err != nil {
 		if passing(err) { // so the old checkpoint stands
 			for _, pack := range packs {
 				_ = s.dir.Remove(pack.name())

@@ -13,6 +13,13 @@ var (
 	ErrLocked = disk.ErrLocked
 	// ErrNewerFormat means that a later version of Rota wrote the directory.
 	ErrNewerFormat = errors.New("written by a newer version of Rota; run that version, or restore an older backup")
+	// ErrShortage means that Save or Apply lacked space or descriptors. Nothing
+	// that Save was given may be acknowledged; repeat the call later.
+	ErrShortage = errors.New("the store cannot write for now")
+	// ErrClosed means that Close was called.
+	ErrClosed = errors.New("the store is closed")
+	// ErrStaleSnapshot means that the replica's own log already has the snapshot's last entry.
+	ErrStaleSnapshot = errors.New("the replica already has all that is in the snapshot")
 
 	errMalformed = errors.New("malformed contents")
 	errAbsent    = errors.New("not stored")
@@ -23,9 +30,17 @@ type DamageError struct {
 	Dir, File string
 	Offset    int64
 	Reason    string
+	Replica   bool
 }
 
+// IsDamage reports whether err, from any call or from Failed, means that the
+// store has lost something that it had synced.
+func IsDamage(err error) bool { return errors.As(err, new(*DamageError)) }
+
 func (e *DamageError) Error() string {
+	if e.Replica {
+		return fmt.Sprintf("replica %q is damaged: %s; its node rebuilds it from the other replicas", e.Dir, e.Place())
+	}
 	return fmt.Sprintf("store %q is damaged: %s; restore a backup, or run `rota store repair --data %q`, "+
 		"which keeps the original files and reports what was lost", e.Dir, e.Place(), e.Dir)
 }

@@ -237,7 +237,10 @@ func (s *Store) send(j *Journal) {
 	if b == nil {
 		return
 	}
-	j.out.block, j.out.sent = nil, true
+	if j.out.block = nil; j.closed {
+		return
+	}
+	j.out.sent = true
 	if j.unpolled.Add(b.weight) >= s.bufferBytes.Load() && !j.out.clogged {
 		j.out.clogged = true
 		s.clogged = append(s.clogged, j)

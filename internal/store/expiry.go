@@ -34,7 +34,7 @@ func (s *Store) expireAt(q *queue, deadline int64) {
 
 // sweepAt gives the time of the next sweep, or 0.
 func (s *Store) sweepAt(now int64) int64 {
-	if s.nextDue == 0 || !s.inUse.Load() || s.firstJournal.Load() == nil {
+	if s.nextDue == 0 || s.following() || (s.replica == nil && (!s.inUse.Load() || s.firstJournal.Load() == nil)) {
 		return 0
 	}
 	s.lastSweep = min(s.lastSweep, now) // the clock may have been set back
@@ -117,16 +117,16 @@ func (s *Store) remind(q *queue, lapses, now int64) {
 	q.lapsedAt = min(q.lapsedAt, now) // the clock may have been set back
 	if lapses <= now && now >= q.lapsedAt+lapseEvery {
 		q.lapsedAt = now
-		if j := s.journalOf(q); !j.out.clogged {
+		if j := s.journalOf(q); j != nil && !j.out.clogged {
 			s.emit(j, eventLapsed, q.id, 0)
 		}
 	}
 	q.soonest = earlier(q.soonest, max(lapses, q.lapsedAt+lapseEvery))
 }
 
-// journalOf gives the journal that hears of a queue's expiry; in replay, nil.
+// journalOf gives the journal that hears of a queue's expiry; in replay and on a follower, nil.
 func (s *Store) journalOf(q *queue) *Journal {
-	if q.journal != nil {
+	if q.journal != nil || s.following() {
 		return q.journal
 	}
 	return s.firstJournal.Load()

@@ -21,10 +21,14 @@ func (q *queue) canFeed() bool { return q.messages > 0 && q.bytes > 0 && !q.jour
 
 // steerFeed applies a Request or Rewind.
 func (s *Store) steerFeed(j *Journal, c *control) {
-	q, rewind := s.queues[c.queue], c.kind == controlRewind
+	rewind := c.kind == controlRewind
 	if rewind {
 		s.emit(j, eventRewound, c.queue, 0)
 	}
+	if s.following() {
+		return
+	}
+	q := s.summon(c.queue)
 	if q == nil {
 		return
 	}
@@ -34,13 +38,24 @@ func (s *Store) steerFeed(j *Journal, c *control) {
 	if q.requested = !rewind; q.requested {
 		q.messages, q.bytes = addCredit(q.messages, c.messages), addCredit(q.bytes, c.bytes)
 	} else {
-		q.messages, q.bytes, q.cursor, q.unfed, q.live = 0, 0, 0, q.backlog, false
-		q.version++
-		for i := range q.pages {
-			s.expireAt(q, q.pages[i].firstDeadline())
-		}
+		s.resetFeed(q, min(c.after, s.nextID-1))
 	}
 	s.review(q)
+}
+
+func (s *Store) resetFeed(q *queue, after uint64) {
+	q.messages, q.bytes, q.cursor, q.live = 0, 0, after, false
+	q.unfed = s.countAfter(q, after)
+	q.version++
+	for i := range q.pages {
+		s.expireAt(q, q.pages[i].firstDeadline())
+	}
+}
+
+func (s *Store) endFeed(q *queue) {
+	q.journal, q.requested = nil, false
+	s.resetFeed(q, 0)
+	s.republish(q)
 }
 
 func addCredit(have, more int64) int64 {
@@ -94,7 +109,7 @@ func (s *Store) feedLate(q *queue, id uint64, data []byte) {
 func (s *Store) feedReady() {
 	before := len(s.clogged)
 	s.clogged = slices.DeleteFunc(s.clogged, func(j *Journal) bool {
-		j.out.clogged = j.unpolled.Load() >= s.bufferBytes.Load()
+		j.out.clogged = !j.closed && j.unpolled.Load() >= s.bufferBytes.Load()
 		return !j.out.clogged
 	})
 	if len(s.clogged) < before {

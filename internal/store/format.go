@@ -119,6 +119,12 @@ const (
 	frameSeal                          // the file's index, and its end
 	framePack                          // blobs that outlived their segment
 	framePackZstd                      // the same, with the body compressed
+
+	// Only in a replicated store. The first three are in the order of raftpb.EntryType.
+	frameEntry    // a Raft entry's data, which is a header, records and their blobs
+	frameChange   // a raftpb.ConfChange
+	frameChangeV2 // a raftpb.ConfChangeV2
+	frameVote     // nothing but a term, and in place of the index a vote
 )
 
 const (
@@ -148,6 +154,8 @@ type frame struct {
 
 func (f *frame) size() int64  { return frameHeaderSize + f.bodyLen }
 func (f *frame) packed() bool { return f.kind == framePack || f.kind == framePackZstd }
+
+func (f *frame) isEntry() bool { return f.kind >= frameEntry && f.kind <= frameChangeV2 }
 
 // end is the ID after the frame's last blob.
 func (f *frame) end() uint64 {

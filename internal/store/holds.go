@@ -22,12 +22,15 @@ type holdTable struct {
 	recent [256]*holdBlock
 	spare  []*holdBlock
 	count  int
+	owners map[uint64]*holdBlock // a list for each; nil unless replicated
 }
 
 type holdBlock struct {
 	first  holdKey
 	used   uint8 // a bit for each value
 	values [blockSlots]holdValue
+
+	previous, next *holdBlock // in holdTable.owners
 }
 
 // find gives the block for key, or nil, and the place for it among the recent.
@@ -45,6 +48,11 @@ func (t *holdTable) get(key holdKey) holdValue {
 		return b.values[key.slot%blockSlots]
 	}
 	return holdValue{}
+}
+
+func (t *holdTable) has(key holdKey) bool {
+	b, _ := t.find(key)
+	return b != nil && b.used&(1<<(key.slot%blockSlots)) != 0
 }
 
 func (t *holdTable) set(key holdKey, value holdValue) {
@@ -70,7 +78,28 @@ func (t *holdTable) add(first holdKey) (b *holdBlock) {
 		t.blocks = map[holdKey]*holdBlock{}
 	}
 	b.first, t.blocks[first] = first, b
+	if t.owners != nil {
+		if b.next = t.owners[first.owner]; b.next != nil {
+			b.next.previous = b
+		}
+		t.owners[first.owner] = b
+	}
 	return b
+}
+
+func (t *holdTable) unlist(b *holdBlock) {
+	if b.next != nil {
+		b.next.previous = b.previous
+	}
+	switch {
+	case b.previous != nil:
+		b.previous.next = b.next
+	case b.next != nil:
+		t.owners[b.first.owner] = b.next
+	default:
+		delete(t.owners, b.first.owner)
+	}
+	b.previous, b.next = nil, nil
 }
 
 func (t *holdTable) delete(key holdKey) {
@@ -82,6 +111,9 @@ func (t *holdTable) delete(key holdKey) {
 	t.count--
 	if b.used, b.values[i] = b.used&^(1<<i), (holdValue{}); b.used == 0 {
 		delete(t.blocks, b.first)
+		if t.owners != nil {
+			t.unlist(b)
+		}
 		if len(t.spare) < spareBlocksMost {
 			t.spare = append(t.spare, b)
 		}
@@ -89,11 +121,16 @@ func (t *holdTable) delete(key holdKey) {
 }
 
 func (t *holdTable) appendTo(holds []hold) []hold {
-	for first, b := range t.blocks {
-		for i, value := range b.values {
-			if b.used&(1<<i) != 0 {
-				holds = append(holds, hold{holdKey{first.owner, first.slot + uint64(i)}, value})
-			}
+	for _, b := range t.blocks {
+		holds = b.appendTo(holds)
+	}
+	return holds
+}
+
+func (b *holdBlock) appendTo(holds []hold) []hold {
+	for i, value := range b.values {
+		if b.used&(1<<i) != 0 {
+			holds = append(holds, hold{holdKey{b.first.owner, b.first.slot + uint64(i)}, value})
 		}
 	}
 	return holds

@@ -29,6 +29,8 @@ const (
 	controlRecall
 	controlScan
 	controlWatch
+	controlForget
+	controlClose
 )
 
 // control is a call that is not logged, and its place among the records.
@@ -99,7 +101,9 @@ type Journal struct {
 	paused      atomic.Bool  // Busy said yes, so the loop needs a wake
 	_           [64]byte
 
-	out outbox // the store's
+	// The store's.
+	out    outbox
+	closed bool
 }
 
 // NewJournal makes the journal for one event loop. wake may be called from any
@@ -107,12 +111,48 @@ type Journal struct {
 func (s *Store) NewJournal(wake func()) *Journal {
 	j := &Journal{store: s, wake: wake}
 	j.open = &batch{journal: j}
-	s.firstJournal.CompareAndSwap(nil, j)
-	journals := s.journals.Add(1)
-	s.allowance.Store(s.tuning.allowance(journals))
-	s.bufferBytes.Store(s.tuning.bufferBytes(journals))
+	s.journalsMu.Lock()
+	defer s.journalsMu.Unlock()
+	s.openJournals = append(s.openJournals, j)
+	s.countJournals()
 	s.ring()
 	return j
+}
+
+// countJournals needs journalsMu.
+func (s *Store) countJournals() {
+	if len(s.openJournals) > 0 {
+		s.firstJournal.CompareAndSwap(nil, s.openJournals[0])
+	}
+	journals := int64(max(len(s.openJournals), 1))
+	s.journals.Store(journals)
+	s.allowance.Store(s.tuning.allowance(journals))
+	s.bufferBytes.Store(s.tuning.bufferBytes(journals))
+}
+
+// MakeDefault has this journal, instead of the oldest, hear of the expiry in queues without a feed.
+func (j *Journal) MakeDefault() { j.store.firstJournal.Store(j) }
+
+// Close submits, and then ends the journal's feeds and frees its share of memory.
+// Its gauges stay. It must not be used again, though wake may still be called.
+func (j *Journal) Close() {
+	s := j.store
+	s.journalsMu.Lock()
+	s.openJournals = slices.DeleteFunc(s.openJournals, func(other *Journal) bool { return other == j })
+	s.firstJournal.CompareAndSwap(j, nil)
+	s.countJournals()
+	s.journalsMu.Unlock()
+	j.addControl(control{kind: controlClose})
+	j.Submit()
+}
+
+func (s *Store) closeJournal(j *Journal) {
+	j.closed = true
+	for _, q := range s.queueList {
+		if q.journal == j {
+			s.endFeed(q)
+		}
+	}
 }
 
 func (j *Journal) addBlob(head, body []byte) {
@@ -198,6 +238,15 @@ func (j *Journal) Request(queue uint64, messages, bytes int) {
 func (j *Journal) Rewind(queue uint64) {
 	j.addControl(control{kind: controlRewind, queue: queue})
 }
+
+// Resume is Rewind, but the feed goes on after that ID. In a replicated store,
+// Request, Rewind and Resume create the queue, and start no feed unless it leads.
+func (j *Journal) Resume(queue, after uint64) {
+	j.addControl(control{kind: controlRewind, queue: queue, after: after})
+}
+
+// Forget ends a queue's feed, if this journal has it, so that an empty queue can go.
+func (j *Journal) Forget(queue uint64) { j.addControl(control{kind: controlForget, queue: queue}) }
 
 // Ticket asks that the open batch, and all that any journal submitted before
 // it, be made durable. Feed.Committed answers with the number returned.

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/rotamq/rota/internal/store/disk"
 )
@@ -22,6 +23,18 @@ type segmentLog struct {
 
 	unsyncedSince int64 // monotonic ms; 0 if nothing needs a sync
 	witnessDue    int64 // monotonic ms; 0 if the last sync is on record
+
+	// Save syncs without Store.mu. Of two syncs at once, only one might hear of a failure.
+	syncMu  sync.Mutex
+	syncErr error
+}
+
+// syncOnce needs syncMu, and repeats a failure instead of the sync.
+func (l *segmentLog) syncOnce(file disk.File) error {
+	if l.syncErr == nil {
+		l.syncErr = syncFile(file)
+	}
+	return l.syncErr
 }
 
 // syncError is never a shortage to wait out: after a failed sync the kernel
@@ -101,15 +114,21 @@ func (s *Store) sync() error {
 	if l.synced == l.written {
 		return nil
 	}
-	if err := syncFile(l.file); err != nil {
-		return err
+	l.syncMu.Lock()
+	err := l.syncOnce(l.file)
+	l.syncMu.Unlock()
+	if err == nil {
+		s.noteSync(l.written)
 	}
-	l.synced = l.written
-	if l.written == l.end {
+	return err
+}
+
+func (s *Store) noteSync(through int64) {
+	l := &s.log
+	if l.synced = through; through == l.end {
 		l.unsyncedSince, l.witnessDue = 0, s.now+witnessAfter
 	}
 	s.counts.Syncs++
-	return nil
 }
 
 // witness records the last sync when no batch follows to do so. Without it,
@@ -120,8 +139,15 @@ func (s *Store) witness() error {
 	if !l.fits(-frameHeaderSize) {
 		return nil
 	}
-	if _, err := l.add(&frame{kind: frameWitness, time: s.wallTime}, &sections{}); err != nil {
+	f := frame{kind: frameWitness, time: s.wallTime}
+	if s.replica != nil {
+		f.committed = s.replica.hard.commit
+	}
+	if _, err := l.add(&f, &sections{}); err != nil {
 		return err
+	}
+	if s.replica != nil {
+		s.replica.logged.commit = f.committed
 	}
 	return l.flush()
 }

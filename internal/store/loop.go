@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"time"
@@ -50,7 +51,7 @@ func (s *Store) runCycle(cy *cycle) {
 	s.ring()
 }
 
-// run is the store's goroutine. It alone writes the log and changes the state.
+// run is the store's goroutine. Apart from Save and Apply, it alone writes the log and changes the state.
 func (s *Store) run() {
 	defer close(s.stopped)
 	timer := time.AfterFunc(time.Hour, s.ring)
@@ -103,9 +104,9 @@ func (s *Store) work() error {
 	if err != nil && !passing(err) {
 		return err
 	}
-	if starved := err != nil; starved != s.starved {
+	if starved := err != nil || (s.replica != nil && s.replica.starved); starved != s.starved {
 		if s.starved, s.spaceDue = starved, s.now; starved {
-			s.logger.Warn("store cannot write, and keeps trying", "dir", s.catalog.path, "error", err)
+			s.logger.Warn("store cannot write, and keeps trying", "dir", s.catalog.path, "error", cmp.Or(err, ErrShortage))
 		}
 	}
 	if disk.NoSpace(err) && s.log.written != s.log.end {
@@ -118,12 +119,17 @@ func (s *Store) work() error {
 	if s.now >= s.spaceDue && (s.spaceDue > s.now-spaceEvery || s.full.Load() || s.starved || s.counts.BytesWritten != before) {
 		s.checkSpace()
 	}
+	s.deliver()
+	return s.keepUp()
+}
+
+// deliver passes on what was applied.
+func (s *Store) deliver() {
 	s.feedReady()
 	s.startRead()
-	s.publishStats()
 	s.publishQueues()
+	s.publishStats()
 	s.wakeJournals()
-	return s.keepUp()
 }
 
 func (s *Store) takeResults() error {
@@ -146,7 +152,9 @@ func (s *Store) takeResults() error {
 func (s *Store) write() error {
 	// Expiry goes first, so that no feed moves between deciding and applying it.
 	if at := s.sweepAt(s.wallTime); at != 0 && at <= s.wallTime && len(s.written) == 0 {
-		if b := s.sweep(s.wallTime); b != nil {
+		if b := s.sweep(s.wallTime); b != nil && s.replica != nil {
+			s.replica.propose(AppendEntry(nil, Header{Time: s.wallTime}, &Proposal{body: b.sections}))
+		} else if b != nil {
 			if err := s.stageBatch(b); err != nil {
 				return err
 			}
@@ -177,6 +185,12 @@ func (s *Store) write() error {
 // commit takes a group of batches through one write and at most one sync, and
 // applies them. If the log runs out of space, it commits those that fit.
 func (s *Store) commit() error {
+	if s.replica != nil {
+		if err := s.takeControls(); err != nil {
+			return err
+		}
+		return s.log.flush()
+	}
 	var shortage error
 	for size := 0; size < groupBytes && shortage == nil; {
 		b := s.inbox.peek()
@@ -204,18 +218,23 @@ func (s *Store) commit() error {
 		if err := s.apply(b); err != nil {
 			return fmt.Errorf("applying batch %d: %w", s.index+1, err)
 		}
-		if j := b.journal; j != nil {
-			j.out.ticket, j.out.released = max(j.out.ticket, b.ticket), j.out.released+b.weight()
-			s.notify(j)
-		}
-		if len(b.offsets) == 0 {
-			b.recycle()
-		}
+		s.answer(b)
 	}
 	clear(s.written)
 	s.written = s.written[:0]
 	s.raiseUsedIDs()
 	return shortage
+}
+
+// answer tells an applied batch's journal.
+func (s *Store) answer(b *batch) {
+	if j := b.journal; j != nil {
+		j.out.ticket, j.out.released = max(j.out.ticket, b.ticket), j.out.released+b.weight()
+		s.notify(j)
+	}
+	if len(b.offsets) == 0 {
+		b.recycle()
+	}
 }
 
 // raiseUsedIDs keeps NewID clear of IDs that callers chose themselves.

@@ -56,6 +56,9 @@ func (l lines) add(format string, args ...any) { _, _ = fmt.Fprintf(l, format+"\
 func (r *Report) WriteContents(w io.Writer) error {
 	out := lines{bufio.NewWriter(w)}
 	out.add("format: %d, last batch: %d, %s", FormatVersion, r.Index, r.Summary())
+	if p := r.Replica; p != nil {
+		out.add("replica %x term=%d vote=%x last-entry=%d voters=%x learners=%x", p.ID, p.Term, p.Vote, p.LastIndex, p.Voters, p.Learners)
+	}
 	for _, f := range r.Files {
 		out.add("file %s bytes=%d items=%d compressed=%t", f.Name, f.Bytes, f.Items, f.Compressed)
 	}
@@ -73,6 +76,10 @@ func (r *Report) WriteDamage(w io.Writer) error {
 	out := lines{bufio.NewWriter(w)}
 	for _, damage := range r.Damage {
 		out.add("damaged: %s", damage.Place())
+	}
+	if r.Replica != nil && len(r.Damage) > 0 {
+		out.add("lost: this replica, which its node rebuilds from the others")
+		return out.Flush()
 	}
 	if r.LostCheckpoint {
 		out.add("lost: the checkpoint, and with it every queue, hold and object from before the oldest segment")

@@ -161,6 +161,38 @@ func (s *Store) remove(q *queue, id uint64) bool {
 	return true
 }
 
+// contains is remove without the change.
+func (s *Store) contains(q *queue, id uint64) bool {
+	i := q.pageFrom(id)
+	if i == len(q.pages) || id < q.pages[i].first {
+		return false
+	}
+	if q.pages[i].body == nil {
+		s.borrowPage(q, &q.pages[i])
+	}
+	if !s.openPage(q, i) {
+		return false
+	}
+	b := q.pages[i].body
+	at := b.find(id)
+	return at >= 0 && b.words[at].bits>>(id-b.words[at].base)&1 != 0
+}
+
+// countAfter counts the queue's messages above an ID.
+func (s *Store) countAfter(q *queue, after uint64) (count int64) {
+	i := q.pageFrom(after + 1)
+	if i < len(q.pages) && q.pages[i].first <= after && s.openPage(q, i) {
+		for _, w := range q.pages[i].body.words {
+			count += int64(bits.OnesCount64(w.above(after)))
+		}
+		i++
+	}
+	for ; i < len(q.pages); i++ {
+		count += int64(q.pages[i].count)
+	}
+	return count
+}
+
 // dropPage removes a page, moving the shorter side of the list.
 func (s *Store) dropPage(q *queue, i int) {
 	if b := q.pages[i].body; b != nil {

@@ -71,7 +71,7 @@ func (j *Journal) Watch(queue uint64, gauge *atomic.Int64) {
 }
 
 func (s *Store) watch(id uint64, gauge *atomic.Int64) {
-	if q := s.queues[id]; q != nil {
+	if q := s.summon(id); q != nil {
 		q.gauge = gauge
 		s.republish(q)
 	} else if gauge != nil {
@@ -116,6 +116,9 @@ func (s *Store) startFigures() {
 func (s *Store) publishQueues() {
 	if len(s.changed) == 0 && !s.timelineChanged {
 		return
+	}
+	if s.replica != nil {
+		s.dropIdleQueues()
 	}
 	p := &s.published
 	p.mu.Lock()

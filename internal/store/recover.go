@@ -19,7 +19,7 @@ func (s *Store) recover() error {
 	if !slices.Contains(names, checkpointName) && s.isBlank(names) {
 		return s.create()
 	}
-	r := &replay{Store: s, names: names}
+	r := &replay{Store: s, names: names, opening: true}
 	defer r.release()
 	if err := r.load(); err != nil {
 		return err
@@ -68,6 +68,9 @@ func (s *Store) withFile(id fileID, read func(data []byte) error) error {
 
 func (s *Store) create() error {
 	s.storeID = rand.Uint64()
+	if o := &s.options; o.Replicated {
+		s.found(o.ReplicaID, o.Founders)
+	}
 	if err := s.startSegment(1); err != nil {
 		return err
 	}

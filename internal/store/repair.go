@@ -46,6 +46,9 @@ func (r *replay) repair(m *meter) (report Report, err error) {
 	if report, err = r.verify(m); err != nil || len(report.Damage) == 0 {
 		return report, err
 	}
+	if r.replica != nil {
+		return report, errors.New("a replica is not repaired, as it would differ from the others; start its node, which rebuilds it from them")
+	}
 	r.readClock()
 	r.storeID = cmp.Or(r.storeID, rand.Uint64())
 	r.highestUsed += idsSkipped

@@ -17,6 +17,8 @@ type replay struct {
 
 	segments    []segmentEnd
 	uncommitted []loggedBatch
+	opening     bool // as opposed to a tool, which takes either kind of store
+	broken      bool // a replica's entries have broken off
 }
 
 // segmentEnd is where the sound frames of a segment stop.
@@ -40,6 +42,11 @@ type loggedBatch struct {
 func (r *replay) load() error {
 	if err := r.tolerate(r.loadCheckpoint()); err != nil {
 		return err
+	}
+	if r.opening && r.replica != nil && !r.options.Replicated {
+		return errors.New("this is one replica of a cluster's partition, and not a single node's store")
+	} else if r.opening && r.replica == nil && r.options.Replicated {
+		return errors.New("this is a single node's store, and not a replica of a cluster's partition")
 	}
 	present := make(map[string]bool, len(r.names))
 	for _, name := range r.names {
@@ -166,8 +173,8 @@ func (r *replay) replaySegment(id fileID, last uint64) (bool, error) {
 	if err := r.tolerate(r.catalog.checkHeader(id, seg.data)); err != nil {
 		return false, err
 	}
-	if id.number == r.from.segment {
-		seg.synced = max(seg.synced, r.from.offset)
+	if vouched := r.vouched(); id.number == vouched.segment {
+		seg.synced = max(seg.synced, vouched.offset)
 	}
 	for {
 		h, ok := wholeFrameAt(seg.data, id, seg.end)
@@ -216,7 +223,7 @@ func nextWholeFrame(data []byte, id fileID, offset int64) (frame, int64, bool) {
 // that the segment was durable beyond its last sound frame.
 func (r *replay) wasSynced(seg *segmentEnd, last uint64) bool {
 	id := seg.file.fileID
-	if seg.synced > seg.end || last > id.number+1 {
+	if seg.synced > seg.end || last > id.number+1 || id.number < r.vouched().segment {
 		return true
 	}
 	for h, at, ok := findFrame(seg.data, id, seg.end); ok; h, at, ok = findFrame(seg.data, id, at+frameHeaderSize) {
@@ -247,7 +254,12 @@ func (r *replay) replayFrame(seg *segmentEnd, h *frame, offset int64) error {
 		r.upkeep.logged += h.size()
 	}
 	switch h.kind {
+	case frameEntry, frameChange, frameChangeV2, frameVote:
+		return r.replayRaft(seg, h, offset, applied)
 	case frameWitness:
+		if r.replica != nil {
+			return r.replayRaft(seg, h, offset, applied)
+		}
 	case framePages:
 		r.nextPage = max(r.nextPage, h.end())
 	case frameBatch:

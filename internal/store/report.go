@@ -9,7 +9,8 @@ type Report struct {
 	Objects     []ObjectInfo // from Inspect only
 	ObjectCount int
 	Holds       int
-	Index       uint64 // of the last batch
+	Index       uint64       // of the last batch that is applied
+	Replica     *ReplicaInfo // nil for a single node's store
 
 	Damage []*DamageError
 	// What the damage takes with it.
@@ -22,6 +23,12 @@ type Report struct {
 	LostHeldMessages int64
 
 	Originals string // the directory in which Repair kept the files that it replaced
+}
+
+// ReplicaInfo describes a replica's place in its Raft group.
+type ReplicaInfo struct {
+	ID, Term, Vote, LastIndex uint64
+	Voters, Learners          []uint64
 }
 
 // FileInfo describes a segment or pack.
@@ -63,4 +70,11 @@ func (m *meter) add(bytes int64) error {
 		m.progress(m.done, m.total)
 	}
 	return m.ctx.Err()
+}
+
+// finish reports that nothing is left.
+func (m *meter) finish() {
+	if m.progress != nil {
+		m.progress(m.total, m.total)
+	}
 }

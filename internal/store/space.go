@@ -110,7 +110,7 @@ func (s *Store) checkSpace() {
 	// The next segment, a pack, a checkpoint and the batches in transit.
 	journals := max(s.journals.Load(), 1)
 	headroom := 2*t.segmentBytes + checkpoint + journals*t.allowance(journals)
-	reserve := min(max(used/4, min(1<<20, t.segmentBytes)), 2*t.segmentBytes) + checkpoint
+	reserve := min(max(used/4, min(1<<20/t.sharers, t.segmentBytes)), 2*t.segmentBytes) + checkpoint
 	used += checkpoint + reserve
 
 	full, cause := s.starved, "a write is waiting for space"
@@ -124,7 +124,7 @@ func (s *Store) checkSpace() {
 	}
 	have := s.space.reserve.Load()
 	if free, total, err := s.dir.Space(); err == nil && total > 0 {
-		if free+s.space.spareBytes.Load()+have < reserve+headroom+min(largestMessage, total/8) {
+		if free+s.space.spareBytes.Load()+have < reserve+t.sharers*headroom+min(largestMessage, total/8) {
 			full, cause = true, "the disk is nearly full"
 		}
 		if (have < reserve-reserve/4 && free > reserve+headroom) || (have > 2*reserve && !full) {

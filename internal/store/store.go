@@ -6,6 +6,9 @@
 // and applies their batches, and feeds the queues that are caught up. A reader
 // goroutine fetches what the others need from disk, and a collector goroutine
 // writes checkpoints and compacts.
+//
+// A replicated store is the storage of one member of a Raft group instead. Its
+// batches are entries, built with Proposal, which the caller passes to Save and Apply.
 package store
 
 import (
@@ -64,6 +67,8 @@ type tuning struct {
 	capacity     int64
 	memory       int64
 	segmentBytes int64
+	keepBytes    int64
+	sharers      int64
 	pageWords    int
 	snapshotStep int
 	coldAfter    int64 // ms from a segment's seal to its compression
@@ -99,6 +104,8 @@ type Store struct {
 	limit        int64
 	syncInterval time.Duration
 	compressCold bool
+	options      Options
+	replica      *replica // nil unless replicated
 	logger       *slog.Logger
 	clock        func() time.Time
 	opened       time.Time
@@ -109,6 +116,8 @@ type Store struct {
 	usedIDs      atomic.Uint64
 	journals     atomic.Int64
 	firstJournal atomic.Pointer[Journal]
+	journalsMu   sync.Mutex
+	openJournals []*Journal // under journalsMu
 	allowance    atomic.Int64
 	bufferBytes  atomic.Int64
 	full         atomic.Bool
@@ -169,9 +178,23 @@ type Store struct {
 
 // Open creates or recovers the store in a directory, and locks it.
 func Open(o Options) (*Store, error) {
+	s, err := recoverLocked(&o)
+	if err != nil {
+		return nil, err
+	}
+	s.begin()
+	return s, nil
+}
+
+// recoverLocked is Open without starting the store. It sets o.Disk.
+func recoverLocked(o *Options) (*Store, error) {
+	least := int64(MinLimit)
+	if o.Replicated {
+		least = MinReplicaLimit
+	}
 	switch {
-	case o.Limit != 0 && o.Limit < MinLimit:
-		return nil, fmt.Errorf("store limit of %d bytes is too small to work: the least is %d MiB", o.Limit, MinLimit>>20)
+	case o.Limit != 0 && o.Limit < least:
+		return nil, fmt.Errorf("store limit of %d bytes is too small to work: the least is %d MiB", o.Limit, least>>20)
 	case o.SyncInterval < 0:
 		return nil, fmt.Errorf("sync interval %v is negative", o.SyncInterval)
 	}
@@ -182,55 +205,66 @@ func Open(o Options) (*Store, error) {
 		}
 		o.Disk = dir
 	}
-	s := newStore(o)
+	s := newStore(*o)
 	err := s.dir.Lock()
 	if err == nil {
 		err = s.recover()
 	}
 	if err != nil {
-		s.fail(err)
-		return nil, errors.Join(s.err, s.release())
+		return nil, s.abort(err)
 	}
+	return s, nil
+}
+
+func (s *Store) abort(err error) error {
+	s.fail(err)
+	return errors.Join(s.err, s.release())
+}
+
+// begin puts a recovered store to work.
+func (s *Store) begin() {
 	s.log.head = s.position
-	s.raiseUsedIDs()
+	if s.replica != nil {
+		s.replica.recovered()
+	} else {
+		s.raiseUsedIDs()
+	}
 	s.readClock()
 	s.upkeep.freed = true // nothing is known yet of the files' use
 	s.upkeep.lastWrite = s.now
 	s.checkSpace()
 	s.startFigures()
 	s.publishStats()
-	if o.Manual {
+	if s.options.Manual {
 		close(s.stopped)
 	} else {
 		s.start()
 	}
-	return s, nil
 }
 
 func newStore(o Options) *Store {
 	s := &Store{
 		dir: o.Disk, limit: o.Limit, syncInterval: o.SyncInterval, compressCold: o.CompressCold,
 		logger: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), clock: o.Now,
-		catalog: catalog{dir: o.Disk, path: o.Dir},
+		catalog: catalog{dir: o.Disk, path: o.Dir, replica: o.Replicated},
 		bell:    make(chan struct{}, 1), failed: make(chan error, 1), stopped: make(chan struct{}),
 		reads: make(chan *read, 1), readsDone: make(chan *read, 1),
 		cycles: make(chan *cycle, 1), cyclesDone: make(chan *cycle, 1),
-		idleRead: new(read), nextPage: firstPageID,
-		state: state{
-			position: position{term: 1, nextID: firstMessageID},
-			queues:   map[uint64]*queue{}, objectSlots: map[string]int{},
-		},
+		idleRead: new(read), nextPage: firstPageID, state: newState(), options: o,
 	}
 	if s.clock == nil {
 		s.clock = time.Now
 	}
 	s.opened = s.clock()
 	_, total, _ := s.dir.Space() // 0 if the file system does not say
-	capacity := cmp.Or(earlier(total, o.Limit), 1<<40)
+	sharers := int64(max(o.Sharers, 1))
+	capacity := cmp.Or(earlier(total/sharers, o.Limit), 1<<40)
 	s.tuning = tuning{
 		capacity:     capacity,
 		memory:       cmp.Or(o.Memory, defaultMemory),
 		segmentBytes: cmp.Or(o.SegmentBytes, min(max(capacity/16&^0xffff, 64<<10), 32<<20)),
+		keepBytes:    min(cmp.Or(o.KeepBytes, defaultKeepBytes), capacity/8),
+		sharers:      sharers,
 		pageWords:    1024, snapshotStep: snapshotStep, coldAfter: 30_000,
 	}
 	if o.tune != nil {
@@ -279,8 +313,10 @@ func (s *Store) Close() error {
 		s.closing.Store(true)
 		s.ring()
 		<-s.stopped
+		s.mu.Lock() // an Apply may be starting a read
 		close(s.reads)
 		close(s.cycles)
+		s.mu.Unlock()
 		s.workers.Wait()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -296,12 +332,16 @@ func (s *Store) Close() error {
 	return s.err
 }
 
-func (s *Store) release() (err error) {
+func (s *Store) release() error { return errors.Join(s.closeFiles(), s.dir.Close()) }
+
+func (s *Store) closeFiles() (err error) {
 	s.catalog.unmapIdle(0)
+	s.log.syncMu.Lock()
+	defer s.log.syncMu.Unlock()
 	for _, f := range []disk.File{s.log.file, s.log.next} {
 		if f != nil {
 			err = errors.Join(err, f.Close())
 		}
 	}
-	return errors.Join(err, s.dir.Close())
+	return err
 }

@@ -45,6 +45,24 @@ func (t *timeline) note(first uint64, now int64) bool {
 	return true
 }
 
+// noteSkewed is note for times from several clocks. An earlier time replaces the
+// later ones, or two clocks that take turns would each add a moment with every batch.
+func (t *timeline) noteSkewed(first uint64, now int64) bool {
+	n := len(*t)
+	for n > 0 && (*t)[n-1].time >= now+timelineStep {
+		n--
+	}
+	if n == len(*t) {
+		return t.note(first, now)
+	}
+	if n == 0 || now >= (*t)[n-1].time+timelineStep {
+		(*t)[n].time = now
+		n++
+	}
+	*t = (*t)[:n]
+	return true
+}
+
 func distance(a, b int64) int64 { return max(a-b, b-a) }
 
 // timeOf gives 0 if the timeline is empty.

@@ -48,6 +48,9 @@ func (s *Store) keepUp() error {
 func (s *Store) considerCycle() error {
 	u, t := &s.upkeep, &s.tuning
 	files, _ := s.catalog.totals()
+	if s.replica != nil {
+		s.reviewSpared()
+	}
 	u.untidy = u.untidy || u.freed
 	if u.freed && files > 1 {
 		wait := max(reclaimAfter, 20*u.cost, u.checkpointBytes/snapshotRate)
@@ -63,7 +66,9 @@ func (s *Store) considerCycle() error {
 	quiet := u.lastWrite == 0
 	if !quiet && s.now >= u.lastWrite+quietAfter {
 		quiet, due = true, due || s.space.spareBytes.Load() > 0
-		s.recent.trim(0)
+		if s.recent.trim(0); s.replica != nil {
+			s.replica.entries.evict(0)
+		}
 		// A large segment must be sealed before its space can come back.
 		if u.untidy && s.log.segment.size > t.smallSegment() {
 			due = true
@@ -89,6 +94,9 @@ func (s *Store) beginCycle(cy *cycle) error {
 	s.beginSnapshot()
 	u := &s.upkeep
 	cy.snapshot, cy.wallTime = &u.snapshot, s.wallTime
+	if s.replica != nil {
+		s.spareEntries(cy)
+	}
 	u.cycle, u.saving = cy, true
 	cy.logged, cy.work = u.logged, u.work
 	u.logged, u.work, u.freed, u.due = 0, 0, false, 0
@@ -104,6 +112,9 @@ func (s *Store) finishCycle(cy *cycle) error {
 		u.checkpointBytes, u.checkpointAt = cy.checkpointBytes, s.now
 		s.counts.Checkpoints++
 		s.counts.Compactions += cy.compactions
+	}
+	if s.replica != nil {
+		s.forgetCollected(cy)
 	}
 	if cy.again != 0 {
 		u.due = s.now + max(cy.again, u.cost)

@@ -67,6 +67,10 @@ func (r *replay) verify(m *meter) (Report, error) {
 }
 
 func (s *Store) describe(report *Report) {
+	if r := s.replica; r != nil {
+		s.dropIdleQueues()
+		report.Replica = &ReplicaInfo{r.id, r.hard.term, r.hard.vote, r.entries.last(), r.entries.members.state.GetVoters(), r.entries.members.state.GetLearners()}
+	}
 	for _, f := range s.catalog.files {
 		report.Files = append(report.Files, FileInfo{f.name(), f.size, f.blobs, f.compressed})
 	}

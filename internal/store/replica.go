@@ -1,0 +1,351 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/rotamq/rota/internal/store/disk"
+)
+
+// replica is what a store has only as a member of a Raft group.
+type replica struct {
+	id   uint64 // fixed by Open
+	keep atomic.Uint64
+	// holding says that the last cycle spared segments for their entries.
+	holding atomic.Bool
+	entries entryIndex
+
+	// Under Store.mu.
+	proposers       map[uint64]Position
+	hard            hardState // as Raft last told it
+	logged, durable hardState
+	written         uint64   // the entries up to here are in their files
+	vouched         logPlace // the checkpoint says that the log was synced up to here
+	starved         bool     // the last Save or Apply met a shortage
+	heldAt          uint64   // while holding, the first segment that was spared
+	snapshots       []*Snapshot
+	propose         func([]byte) // nil unless leading
+}
+
+type hardState struct{ term, vote, commit uint64 }
+
+func (h hardState) sameVote(other hardState) bool {
+	return h.term == other.term && h.vote == other.vote
+}
+
+// becomeReplica must come after the position is set, and before any hold is.
+func (s *Store) becomeReplica(members membership) {
+	r := &replica{proposers: map[uint64]Position{}, hard: hardState{term: s.term, commit: s.index}}
+	r.entries.members = members
+	r.entries.applied, r.entries.cachedFrom = s.index, s.index+1
+	r.entries.base, r.entries.baseTerm = s.index, s.term
+	s.replica, s.catalog.replica = r, true
+	s.holds.owners = map[uint64]*holdBlock{}
+}
+
+// found gives a new replica its identity and first members.
+func (s *Store) found(id uint64, voters []uint64) {
+	if s.term = 0; len(voters) > 0 {
+		s.term, s.index = 1, 1
+	}
+	s.becomeReplica(membership{state: raftpb.EnsureConfState(&raftpb.ConfState{Voters: slices.Compact(slices.Sorted(slices.Values(voters)))})})
+	s.replica.id = id
+}
+
+// recovered notes that all of the log is durable.
+func (r *replica) recovered() {
+	r.logged, r.durable, r.written = r.hard, r.hard, r.entries.last()
+	r.entries.setHard(r.hard)
+}
+
+// ReplicaID is the Options.ReplicaID with which the store was created.
+func (s *Store) ReplicaID() uint64 { return s.replica.id }
+
+func (s *Store) usable() error {
+	if s.err == nil && s.closing.Load() {
+		return ErrClosed
+	}
+	return s.err
+}
+
+// Save logs a Ready's hard state, which may be nil or empty, and its entries,
+// which must never change again. It syncs if asked to, and in any case for a new
+// term or vote, or a commit index that covers a change of membership. One
+// goroutine at a time may call it; Apply and feeds go on while it waits for the
+// disk. Any error but ErrShortage is for good.
+func (s *Store) Save(state *raftpb.HardState, entries []*raftpb.Entry, sync bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(); err != nil {
+		return err
+	}
+	s.readClock()
+	r := s.replica
+	hard := r.hard
+	if state.GetTerm() != 0 {
+		hard = hardState{state.GetTerm(), state.GetVote(), max(state.GetCommit(), hard.commit)}
+	}
+	err := s.logReady(hard, entries)
+	if err == nil && (sync || !r.durable.sameVote(hard) || s.owesCommit(hard.commit)) {
+		err = s.syncUnlocked()
+	}
+	return s.conclude(err)
+}
+
+// conclude ends a Save or Apply.
+func (s *Store) conclude(err error) error {
+	defer s.ring()
+	if s.replica.starved = passing(err); s.replica.starved {
+		if disk.NoSpace(err) && s.log.written != s.log.end {
+			s.space.shed(s.log.end - s.log.written)
+		}
+		return fmt.Errorf("%w: %w", ErrShortage, err)
+	}
+	if err != nil && !s.closing.Load() {
+		s.fail(err)
+	}
+	return s.usable()
+}
+
+// owesCommit reports whether a change of membership up to commit could seem
+// uncommitted after a crash. Raft needs a replica to be at most one change behind.
+func (s *Store) owesCommit(commit uint64) bool {
+	r := s.replica
+	for index := max(r.durable.commit, s.index) + 1; index <= commit; index++ {
+		if r.entries.at(index).kind != frameEntry {
+			return true
+		}
+	}
+	return false
+}
+
+// logReady writes what is not yet in the log, so it can be repeated after a shortage.
+func (s *Store) logReady(hard hardState, entries []*raftpb.Entry) error {
+	r := s.replica
+	if hard.term < r.hard.term {
+		return fmt.Errorf("term %d comes after term %d", hard.term, r.hard.term)
+	}
+	// The term goes before its entries, and the commit index after those that it covers.
+	if !r.logged.sameVote(hard) {
+		if err := s.stageVote(hardState{hard.term, hard.vote, r.hard.commit}); err != nil {
+			return err
+		}
+	}
+	for i, e := range entries {
+		term, err := r.entries.term(e.GetIndex())
+		same := err == nil && term == e.GetTerm()
+		cuts := i == len(entries)-1 && e.GetIndex() < r.entries.last() && e.GetIndex() > r.hard.commit
+		if e.GetIndex() < r.entries.base || (same && !cuts) {
+			continue
+		}
+		if err := s.stageEntry(e, hard.commit); err != nil {
+			return err
+		}
+	}
+	if last := r.entries.last(); hard.commit > last {
+		return fmt.Errorf("commit index %d is beyond the last entry, %d", hard.commit, last)
+	}
+	r.hard.commit = hard.commit
+	if r.logged.commit < hard.commit && s.owesCommit(hard.commit) {
+		if err := s.stageVote(r.hard); err != nil {
+			return err
+		}
+	}
+	if err := s.log.flush(); err != nil {
+		return err
+	}
+	r.written = r.entries.last()
+	r.entries.setHard(r.hard)
+	s.witnessCommit()
+	return nil
+}
+
+// witnessCommit has a witness record the commit index, if no entry comes to do so.
+func (s *Store) witnessCommit() {
+	if r := s.replica; r.logged.commit < r.hard.commit {
+		s.log.witnessDue = earlier(s.log.witnessDue, s.now+witnessAfter)
+	}
+}
+
+func (s *Store) stageVote(hard hardState) error {
+	if err := s.stage(&frame{kind: frameVote, term: hard.term, index: hard.vote, committed: hard.commit}, &sections{}); err != nil {
+		return err
+	}
+	s.replica.hard, s.replica.logged = hard, hard
+	return nil
+}
+
+func (s *Store) stageEntry(e *raftpb.Entry, commit uint64) error {
+	r, index := s.replica, e.GetIndex()
+	if index <= r.hard.commit || index > r.entries.last()+1 || e.GetType() < 0 || e.GetType() > raftpb.EntryConfChangeV2 {
+		return fmt.Errorf("entry %d of type %d does not fit a log that is committed to %d and ends at %d",
+			index, e.GetType(), r.hard.commit, r.entries.last())
+	}
+	f := frame{
+		kind: frameEntry + frameKind(e.GetType()), term: e.GetTerm(), index: index,
+		committed: min(commit, index), first: s.firstIDOf(index),
+	}
+	body := sections{records: e.GetData()}
+	if f.kind == frameEntry {
+		body, _ = splitEntry(e.GetData())
+	}
+	if err := s.stage(&f, &body); err != nil {
+		return err
+	}
+	r.entries.put(&f, s.log.segment, s.log.end-f.size(), e)
+	r.written = min(r.written, index-1)
+	r.hard.commit = max(r.hard.commit, f.committed)
+	r.logged.commit = max(r.logged.commit, f.committed)
+	s.counts.Batches++
+	return nil
+}
+
+// firstIDOf gives the first blob ID of an unapplied entry, or of the next.
+func (s *Store) firstIDOf(index uint64) uint64 {
+	if index == s.index+1 {
+		return s.nextID
+	}
+	return s.replica.entries.at(index - 1).endID
+}
+
+// syncUnlocked is sync without holding up the store. All that is staged must be written.
+func (s *Store) syncUnlocked() error {
+	l, r := &s.log, s.replica
+	file, id, written, logged := l.file, l.id, l.written, r.logged
+	if l.synced < written {
+		l.syncMu.Lock() // which keeps the file open
+		s.mu.Unlock()
+		err := l.syncOnce(file)
+		l.syncMu.Unlock()
+		s.mu.Lock()
+		if err != nil {
+			return err
+		}
+		if s.readClock(); l.id == id && l.synced < written {
+			s.noteSync(written)
+		}
+	}
+	r.durable = hardState{logged.term, logged.vote, max(logged.commit, r.durable.commit)}
+	return nil
+}
+
+var errUnsaved = errors.New("an entry to apply was not saved, or is out of sequence")
+
+// Apply runs committed entries that were saved, feeds their messages, and appends
+// a result for each to results, even if it then fails. It skips those that it has applied.
+func (s *Store) Apply(entries []*raftpb.Entry, results []Result) ([]Result, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(); err != nil || len(entries) == 0 {
+		return results, err
+	}
+	s.readClock()
+	r := s.replica
+	err := s.takeControls()
+	for _, e := range entries {
+		if err != nil || e.GetIndex() <= s.index {
+			continue
+		}
+		if err = s.prepareApply(e); err == nil {
+			result := s.applyEntry(e.GetTerm(), r.entries.at(e.GetIndex()).kind, e.GetData())
+			if err = s.err; err == nil {
+				results = append(results, result)
+			}
+		}
+	}
+	if s.err == nil {
+		// Applying is work for the next checkpoint, though it writes nothing.
+		s.upkeep.logged, s.upkeep.lastWrite = s.upkeep.logged+1, s.now
+		r.entries.evict(s.tuning.recentBytes())
+		s.witnessCommit()
+		s.deliver()
+	}
+	if err == nil && r.starved { // a Save still waits
+		s.ring()
+		return results, nil
+	}
+	return results, s.conclude(err)
+}
+
+func (s *Store) prepareApply(e *raftpb.Entry) error {
+	r, index := s.replica, e.GetIndex()
+	if index != s.index+1 || index > r.written || r.entries.at(index).term != e.GetTerm() {
+		return fmt.Errorf("%w: %d of term %d", errUnsaved, index, e.GetTerm())
+	}
+	if r.hard.commit = max(r.hard.commit, index); !s.owesCommit(index) {
+		return nil
+	}
+	if r.logged.commit < index {
+		if err := s.stageVote(r.hard); err != nil {
+			return err
+		}
+	}
+	if err := s.log.flush(); err != nil {
+		return err
+	}
+	if err := s.sync(); err != nil {
+		return err
+	}
+	r.durable = r.logged
+	return nil
+}
+
+// controlsMost batches are taken at a time, so that busy journals cannot hold up the log.
+const controlsMost = 4096
+
+// takeControls is commit for a replica, whose journals have nothing to log.
+func (s *Store) takeControls() error {
+	for range controlsMost {
+		b := s.inbox.pop()
+		if b == nil {
+			break
+		}
+		if len(b.records) > 0 {
+			return errors.New("a journal wrote to a replicated store, which takes only proposals")
+		}
+		for i := range b.controls {
+			s.control(b.journal, &b.controls[i])
+		}
+		s.answer(b)
+	}
+	return nil
+}
+
+// SetLeading starts feeds and expiry, or with nil cancels them. propose gets the
+// data of entries that expire messages, and may drop it. It is called with the
+// store locked, so it must neither block nor call the store.
+func (s *Store) SetLeading(propose func(data []byte)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.ring()
+	if s.usable() != nil {
+		return
+	}
+	if err := s.takeControls(); err != nil {
+		s.fail(err)
+	}
+	if s.replica.propose = propose; propose == nil {
+		for _, q := range s.queueList {
+			if q.journal != nil {
+				s.endFeed(q)
+			}
+		}
+	}
+}
+
+// following reports whether the store is a replica that does not lead.
+func (s *Store) following() bool { return s.replica != nil && s.replica.propose == nil }
+
+// dropIdleQueues removes a replica's changed queues that have no messages, feed
+// or gauge. Such a queue is the same as none, so replicas need not agree on when.
+func (s *Store) dropIdleQueues() {
+	for _, q := range s.changed {
+		if q.changed && q.backlog == 0 && q.journal == nil && q.gauge == nil {
+			s.deleteQueue(q.id, nil)
+		}
+	}
+}
