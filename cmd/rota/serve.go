@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -20,6 +21,7 @@ import (
 	"github.com/rotamq/rota/internal/admin"
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/broker"
+	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/config"
 )
 
@@ -77,7 +79,16 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(settings.Memory))
 	}
-	return serve(ctx, settings, c.settings, newLogger(os.Stderr, settings))
+	for log := newLogger(os.Stderr, settings); ; {
+		// The next start sets the node's state aside, and gives it a new identity.
+		if err := serve(ctx, settings, c.settings, log); !errors.Is(err, meta.ErrForgotten) || ctx.Err() != nil {
+			return err
+		}
+		log.Warn("starting again, as this node must not go on under its identity")
+		if settings, err = c.settings(); err != nil {
+			return err
+		}
+	}
 }
 
 func newLogger(w io.Writer, settings config.Settings) *slog.Logger {

@@ -46,8 +46,8 @@ func prepare(options Options) error {
 		return err
 	}
 	if !gossip.HasPeers(dir) {
-		return fmt.Errorf("cluster metadata in %s: %w, and there is no other node to rebuild it from; "+
-			"rota cluster recover saves what it can", dir, damage)
+		return fmt.Errorf("cluster metadata in %s: %s, and there is no other node to rebuild it from; "+
+			"rota cluster recover saves what it can", dir, damage.Error())
 	}
 	if err := os.RemoveAll(next); err != nil {
 		return err

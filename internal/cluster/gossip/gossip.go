@@ -66,6 +66,7 @@ type Gossip struct {
 	transport *transport
 	beacons   *beacons                              // nil without Multicast
 	list      atomic.Pointer[memberlist.Memberlist] // nil before Join
+	joining   atomic.Bool
 
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc
@@ -83,7 +84,6 @@ type Gossip struct {
 	aliases   map[netip.AddrPort]string // the run that last answered at an address
 	silent    map[string]time.Time      // rival runs that did not answer
 	overheard []netip.AddrPort
-	settled   bool      // Join has returned
 	reported  time.Time // when a hello last told of a founded cluster
 }
 
@@ -151,6 +151,8 @@ func (g *Gossip) open(o Options) error {
 // Join makes this node a member. It returns once Peers has the nodes that can be found,
 // but for those under suspicion. changed is called with Peers, on one goroutine, until Close.
 func (g *Gossip) Join(changed func(peers []Member)) error {
+	g.joining.Store(true)
+	defer g.joining.Store(false)
 	list, err := memberlist.Create(g.memberlistConfig())
 	if err != nil {
 		return err
@@ -165,9 +167,6 @@ func (g *Gossip) Join(changed func(peers []Member)) error {
 		signal(g.beacons.asked)
 	}
 	<-settled
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.settled = true
 	return nil
 }
 
@@ -198,12 +197,12 @@ func (g *Gossip) SetFounded(clusterID uint64) {
 	}
 }
 
-// MayFound is false until Join has returned, and while a node that answers
+// MayFound is false during Join, and while a node that answers
 // tells of a founded cluster, even if the two have not managed to join.
 func (g *Gossip) MayFound() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.settled && time.Since(g.reported) > reportLife
+	return !g.joining.Load() && time.Since(g.reported) > reportLife
 }
 
 func (g *Gossip) noteReport(h hello) {
