@@ -1,6 +1,9 @@
 package partition
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+)
 
 // A Plan says where the replicas should be. Nodes may see a new one at
 // different times. Nobody changes it once it is given to a Set.
@@ -48,3 +51,18 @@ func (p *Plan) number(node uint64) uint32 {
 	}
 	return 0
 }
+
+func raftID(number, life uint32) uint64 { return uint64(number)<<32 | uint64(life) }
+
+// retired reports whether a replica's node will never come back.
+func (p *Plan) retired(raftID uint64) bool { return slices.Contains(p.Retired, NumberOf(raftID)) }
+
+// name is a replica's node, for the log.
+func (p *Plan) name(raftID uint64) string {
+	if id := p.node(raftID); id != 0 {
+		return strconv.FormatUint(id, 16)
+	}
+	return "retired"
+}
+
+func (p Placement) has(node uint64) bool { return slices.Contains(p.Nodes, node) }

@@ -1,5 +1,7 @@
 package partition
 
+import "slices"
+
 // A Role is what a node is to a partition.
 type Role uint8
 
@@ -48,3 +50,50 @@ type Member struct {
 
 // Progress is a snapshot's, in bytes before compression.
 type Progress struct{ Done, Total int64 }
+
+func (r *replica) publish() {
+	r.stale = false
+	status := &Status{Leader: r.leader.Load(), SetAside: r.setAside}
+	if in := r.installation; in != nil {
+		status.Role, status.Replica, status.Receiving = Waiting, in.id, in.meter.progress()
+	} else if r.group != nil {
+		r.group.describe(status)
+	}
+	old := r.status.Swap(status)
+	same := old.Role == status.Role && old.Leader == status.Leader && old.Settled == status.Settled &&
+		slices.EqualFunc(old.Members, status.Members, func(a, b Member) bool { return a.Replica == b.Replica && a.Voter == b.Voter })
+	if !same && r.options.Changed != nil {
+		r.options.Changed()
+	}
+}
+
+func (g *group) describe(status *Status) {
+	status.Replica, status.Term, status.Applied = g.id, g.term, g.applied.index
+	switch {
+	case g.office != nil:
+		status.Role, status.Settled = Leader, g.office.settled
+	case g.isVoter(g.id):
+		status.Role = Follower
+	case g.applied.index > 0:
+		status.Role = Learner
+	default:
+		status.Role = Waiting
+	}
+	if g.office == nil {
+		for _, id := range slices.Sorted(slices.Values(slices.Concat(g.members.Voters, g.members.Learners))) {
+			status.Members = append(status.Members, Member{Replica: id, Node: g.plan.node(id), Voter: g.isVoter(id)})
+		}
+		return
+	}
+	for _, s := range g.lineUp().seats {
+		m := Member{
+			Replica: s.id, Node: g.plan.node(s.id), Voter: s.voter,
+			Active: s.active, Behind: g.applied.index - min(s.match, g.applied.index),
+		}
+		if t := g.transfers[s.id]; t != nil && t.endedAt == 0 {
+			m.Sending = t.meter.progress()
+			m.Active = m.Active || m.Sending.Total != 0
+		}
+		status.Members = append(status.Members, m)
+	}
+}

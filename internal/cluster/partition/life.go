@@ -1,0 +1,176 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/rotamq/rota/internal/store"
+)
+
+// This file opens, closes, sets aside and deletes a node's copy of a partition.
+
+var (
+	errForgotten = errors.New("the replica lacks entries that it has acknowledged")
+	errDiverged  = errors.New("the replica has applied entries that the others have lost")
+	errDismissed = errors.New("the replica is no longer a member")
+	errForeign   = errors.New("the replica is another node's")
+)
+
+// spoiled reports whether err is the fault of one replica's contents, and not of the node.
+func spoiled(err error) bool {
+	return store.IsDamage(err) || errors.Is(err, errForgotten) || errors.Is(err, errDiverged) ||
+		errors.Is(err, errDismissed) || errors.Is(err, errForeign)
+}
+
+// check replaces a spoiled copy by an empty one. Any other error stops the replica.
+func (r *replica) check(err error) {
+	if spoiled(err) {
+		if err = r.putAside(err); err == nil {
+			err = r.provide()
+		}
+	}
+	if err != nil && !r.stopped {
+		r.options.Failed(fmt.Errorf("partition %d: %w", r.partition, err))
+		_ = r.stop() // it can only fail in the same way
+	}
+}
+
+func (r *replica) folder() string { return folderName(r.partition) }
+
+// asideFolder names the founding, so that a copy outlasts a partition that is founded anew without it.
+func (r *replica) asideFolder() string {
+	var founder uint64
+	if len(r.placement.Founders) > 0 {
+		founder = r.placement.Founders[0]
+	}
+	return fmt.Sprintf("%s%s-%x", r.folder(), aside, founder)
+}
+
+// findFolders opens what an earlier run has left.
+func (r *replica) findFolders() (err error) {
+	if err := tidy(r.world, r.folder()); err != nil {
+		return err
+	}
+	if r.setAside, err = r.world.has(r.asideFolder()); err != nil {
+		return err
+	}
+	if present, err := r.world.has(r.folder()); !present {
+		return err
+	}
+	return r.open()
+}
+
+// provide makes an empty copy if the plan wants one here.
+func (r *replica) provide() error {
+	if r.stopped || r.group != nil || r.installation != nil || !r.wants(r.options.Self) {
+		return nil
+	}
+	return r.open()
+}
+
+// storeOptions opens the folder. A new store in it gets a new Raft ID.
+func (r *replica) storeOptions() (o store.Options, err error) {
+	hosted := 0
+	for partition, placement := range r.plan.Partitions {
+		if partition == int(r.partition) || placement.has(r.options.Self) {
+			hosted++
+		}
+	}
+	o = r.options.Store
+	if o.Limit != 0 {
+		o.Limit = max(o.Limit/int64(hosted), store.MinLimit)
+	}
+	o.Memory /= int64(hosted)
+	o.Replicated, o.Sharers, o.Log = true, hosted, r.log
+	o.ReplicaID = raftID(r.plan.number(r.options.Self), r.random.Uint32())
+	o.Dir = r.world.path(r.folder())
+	o.Disk, err = r.world.open(r.folder())
+	return o, err
+}
+
+func (r *replica) open() error {
+	options, err := r.storeOptions()
+	if err != nil {
+		return err
+	}
+	s, err := store.Open(options)
+	if err != nil {
+		return err
+	}
+	return r.adopt(s)
+}
+
+func (r *replica) adopt(s *store.Store) error {
+	r.group, r.stale = newGroup(r, s), true
+	r.store.Store(s)
+	if number := r.plan.number(r.options.Self); number != 0 && number != NumberOf(s.ReplicaID()) {
+		return errForeign
+	}
+	return r.group.followPlan()
+}
+
+func (r *replica) closeGroup() error {
+	g := r.group
+	if g == nil {
+		return nil
+	}
+	r.group, r.stale = nil, true
+	r.store.Store(nil)
+	return g.close()
+}
+
+// putAside keeps the first spoiled copy and the latest, until the partition is whole again.
+func (r *replica) putAside(cause error) error {
+	_ = r.closeGroup() // cause says more
+	name := r.asideFolder()
+	if taken, err := r.world.has(name); err != nil {
+		return err
+	} else if taken {
+		name += again
+	}
+	reason := cause.Error()
+	if damage := new(store.DamageError); errors.As(cause, &damage) {
+		reason = "the replica is damaged: " + damage.Place()
+	}
+	r.log.Error("replica set aside; a majority of the others is needed to rebuild it", "reason", reason, "folder", r.world.path(name))
+	if err := r.world.remove(name); err != nil {
+		return err
+	}
+	r.setAside, r.stale = true, true
+	return r.world.rename(r.folder(), name)
+}
+
+// dropSetAside is for a settled partition that this node no longer owes a copy.
+func (r *replica) dropSetAside() error {
+	if g := r.group; r.wants(r.options.Self) && (g == nil || !g.isVoter(g.id)) {
+		return nil
+	}
+	r.setAside, r.stale = false, true
+	return errors.Join(r.world.remove(r.asideFolder()+again), r.world.remove(r.asideFolder()))
+}
+
+// hearDismissal believes a leader only if its committed log reaches as far as this one.
+func (r *replica) hearDismissal(n note) error {
+	g := r.group
+	if g == nil || g.id != n.replica || g.last().after(n.position) {
+		return nil
+	}
+	if r.wants(r.options.Self) {
+		if g.last().index == 0 {
+			return nil // the leader has yet to see the plan
+		}
+		return errDismissed
+	}
+	_ = r.closeGroup() // nothing in it matters
+	r.log.Info("replica deleted, as other nodes keep the partition")
+	return r.world.remove(r.folder())
+}
+
+// stop closes the store, after waiting for any work on it in the background.
+func (r *replica) stop() error {
+	r.stopped = true
+	err := errors.Join(r.abandonInstallation(), r.closeGroup())
+	r.setLeader(0, 0)
+	r.publish()
+	return err
+}

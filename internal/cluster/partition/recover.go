@@ -1,0 +1,164 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/rotamq/rota/internal/store"
+)
+
+// recoveryTerms puts a recovered replica beyond any term that the lost ones reached.
+const recoveryTerms = 1 << 20
+
+// Folder returns where a replica lies in an Options.Dir.
+func Folder(dir string, partition uint8) string { return filepath.Join(dir, folderName(partition)) }
+
+// A Survivor is a replica on a stopped node. Of a partition's survivors, the
+// best has the highest Term, and then the highest Index.
+type Survivor struct {
+	Partition   uint8
+	Term, Index uint64 // of its last entry
+	Err         error  // why it cannot be used
+}
+
+// Survivors lists the replicas in a stopped node's Options.Dir, but for empty ones.
+func Survivors(dir string) (survivors []Survivor, _ error) {
+	f := &osFolders{root: dir}
+	defer f.emptying.Wait()
+	for partition := range uint8(math.MaxUint8) {
+		name := folderName(partition)
+		if err := tidy(f, name); err != nil {
+			return nil, err
+		}
+		if present, err := f.has(name); err != nil {
+			return nil, err
+		} else if !present {
+			continue
+		}
+		var last position
+		s, err := store.Open(store.Options{Dir: f.path(name), Replicated: true, Sharers: math.MaxUint8})
+		if err == nil {
+			last, err = lastPosition(s), s.Close()
+		}
+		if err != nil || last.index > 0 {
+			survivors = append(survivors, Survivor{partition, last.term, last.index, err})
+		}
+	}
+	return survivors, nil
+}
+
+// Recover makes a stopped replica the only voter of its partition, with all that
+// its log has, under a new Raft ID for the node with that number. It works on a
+// copy, for which the disk needs room, so a failure or a crash changes nothing.
+// The partition's former voters must never again form a majority.
+func Recover(dir string, partition uint8, number uint32) error {
+	f := &osFolders{root: dir}
+	defer f.emptying.Wait()
+	if err := recoverReplica(f, folderName(partition), raftID(number, rand.Uint32()), store.Options{}); err != nil {
+		return fmt.Errorf("partition %d: %w", partition, err)
+	}
+	return nil
+}
+
+func recoverReplica(f folders, name string, id uint64, base store.Options) error {
+	if err := tidy(f, name); err != nil {
+		return err
+	}
+	if present, err := f.has(name); !present {
+		return cmp.Or(err, fmt.Errorf("there is no replica in %q", f.path(name)))
+	}
+	base.Replicated, base.ReplicaID, base.Sharers = true, id, math.MaxUint8
+	options := func(name string) (o store.Options, err error) {
+		o = base
+		o.Dir = f.path(name)
+		o.Disk, err = f.open(name)
+		return o, err
+	}
+	from, err := options(name)
+	if err != nil {
+		return err
+	}
+	survivor, err := store.Open(from)
+	if err != nil {
+		return err
+	}
+	to, err := options(name + incoming)
+	if err == nil {
+		err = copyAsSoleVoter(survivor, to)
+	}
+	if err := cmp.Or(err, survivor.Close()); err != nil {
+		return errors.Join(err, f.remove(name+incoming))
+	}
+	if err := f.rename(name, name+outgoing); err != nil {
+		return err
+	}
+	if err := f.rename(name+incoming, name); err != nil {
+		return err
+	}
+	return f.remove(name + outgoing)
+}
+
+func copyAsSoleVoter(survivor *store.Store, to store.Options) (err error) {
+	state, _, err := survivor.InitialState()
+	if err != nil {
+		return err
+	}
+	// Any of these may have been committed by the replicas that are lost.
+	tail, err := unapplied(survivor)
+	if err != nil {
+		return err
+	}
+	s, err := copyApplied(survivor, to)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, s.Close()) }()
+	at := position{state.GetTerm() + recoveryTerms, lastPosition(survivor).index}
+	if err := decree(s, hardState(at.term, to.ReplicaID, at.index), tail); err != nil {
+		return err
+	}
+	members, _ := s.Membership()
+	changes := []*raftpb.ConfChange{memberChange(raftpb.ConfChangeAddNode, to.ReplicaID)}
+	for _, id := range slices.Concat(members.Voters, members.Learners) {
+		changes = append(changes, memberChange(raftpb.ConfChangeRemoveNode, id))
+	}
+	var entries []*raftpb.Entry
+	for _, change := range changes {
+		at.index++
+		entries = append(entries, changeEntry(at, change))
+	}
+	return decree(s, hardState(at.term, to.ReplicaID, at.index), entries)
+}
+
+func copyApplied(from *store.Store, to store.Options) (*store.Store, error) {
+	if from.Applied() == 0 {
+		return store.Open(to)
+	}
+	snapshot, err := from.OpenSnapshot()
+	if err != nil {
+		return nil, err
+	}
+	defer snapshot.Close()
+	in, out := io.Pipe()
+	sent := make(chan error, 1)
+	go func() {
+		err := snapshot.Send(context.Background(), out, nil)
+		out.CloseWithError(err)
+		sent <- err
+	}()
+	s, err := store.Install(context.Background(), to, in, nil)
+	_ = in.Close()
+	if cause := <-sent; err != nil && store.IsDamage(cause) {
+		err = cause
+	}
+	return s, err
+}
