@@ -31,8 +31,9 @@ type conn struct {
 	suspended bool // no more frames are taken for now
 	unsynced  bool // it has consumed from the store since its last ticket
 
-	aborted *wire.Error // why, or nil
-	claim   *meta.Claim // to its client ID, in a cluster
+	aborted    *wire.Error // why, or nil
+	claim      *meta.Claim // to its client ID, in a cluster
+	claimEpoch uint64      // the lease under which the majority granted that, or 0
 
 	sessions    map[uint16]*session
 	lastSession *session // spares a run of frames the map; nil after any has ended
@@ -42,6 +43,8 @@ type conn struct {
 
 	transactions map[uint64]*transaction
 	lastTxn      uint64
+	undecided    int  // spread commits
+	closingWaits bool // the next frame closes something, and must follow their answers
 
 	publisher    engine.Publisher
 	held         heldTransfers
@@ -99,6 +102,11 @@ func (c *conn) Receive(input []byte) (consumed int) {
 	for !c.closed && !c.suspended {
 		frame, err := wire.Split(input[consumed:], frameSizeMax)
 		if len(frame.Bytes) > 0 {
+			if c.undecided > 0 && closes(frame) {
+				c.closingWaits = true
+				c.updateReading()
+				break
+			}
 			consumed += len(frame.Bytes)
 			err = c.handle(frame)
 		} else if err == nil {
@@ -113,6 +121,11 @@ func (c *conn) Receive(input []byte) (consumed int) {
 	}
 	c.sendAnswers(c.hub.loop.Committed())
 	return consumed
+}
+
+func closes(frame wire.Frame) bool {
+	kind, _ := frame.Kind() // handle reports the error
+	return kind == wire.KindDetach || kind == wire.KindEnd || kind == wire.KindClose
 }
 
 // handle returns only the errors that end the connection.
@@ -178,7 +191,7 @@ func (c *conn) updateRoom() {
 
 // updateReading suspends input while anything that it feeds is at its limit.
 func (c *conn) updateReading() {
-	suspend := c.aborted != nil || c.gateFull() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
+	suspend := c.aborted != nil || c.closingWaits || c.gateFull() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
 	if suspend == c.suspended || c.closed {
 		return
 	}

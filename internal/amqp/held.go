@@ -88,7 +88,7 @@ func (c *conn) hold(t heldTransfer, m *engine.Message) {
 }
 
 // holdsSends reports that a message published now could overtake an earlier one.
-func (c *conn) holdsSends() bool { return c.aborted != nil }
+func (c *conn) holdsSends() bool { return c.undecided > 0 || c.aborted != nil }
 
 func (c *conn) heldTooMuch() bool {
 	h := c.hub

@@ -43,11 +43,14 @@ func (h *Hub) LoseLease() {
 		c.abort(errNoMajority)
 		c.finishAbort()
 	}
+	for _, sc := range h.commits {
+		sc.abandon()
+	}
 	clear(h.queues) // the making of one may have been lost
 }
 
 func (c *conn) usesDurable() bool {
-	if c.unsynced || c.awaited > c.hub.loop.Committed() {
+	if c.unsynced || c.undecided > 0 || c.awaited > c.hub.loop.Committed() {
 		return true
 	}
 	for l := range c.allConsumers {

@@ -87,7 +87,9 @@ func NewServer(options Options, e *engine.Engine, loops []*netpoll.Loop) *Server
 	for i, loop := range loops {
 		h := &Hub{
 			Server:     s,
+			index:      i,
 			sockets:    loop,
+			commits:    make(map[uint32]*spreadCommit),
 			loop:       e.Loop(i),
 			journal:    e.Loop(i).Journal(),
 			conns:      make(map[*conn]bool),
@@ -128,6 +130,7 @@ func addressText(address net.Addr) string {
 // A Hub is the connections of one loop. Its methods may be called only there.
 type Hub struct {
 	*Server
+	index      int
 	sockets    *netpoll.Loop
 	loop       *engine.Loop
 	journal    engine.Journal
@@ -137,6 +140,9 @@ type Hub struct {
 	queues     map[string]bool    // the engine topics of queues known to exist
 	assembly   assembly
 	serial     uint64 // makes the names of unshared non-durable subscriptions unique
+
+	commits    map[uint32]*spreadCommit // under way, by serial
+	lastCommit uint32
 
 	// Scratch. A message is delivered while it is being published, so the two
 	// directions share none.
@@ -180,7 +186,7 @@ func (h *Hub) Settled() bool {
 			return false
 		}
 	}
-	return true
+	return len(h.commits) == 0
 }
 
 // Shutdown closes every connection.

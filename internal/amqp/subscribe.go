@@ -37,6 +37,9 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	if err == nil {
 		err = c.authorize(&w)
 	}
+	if err == nil && w.spec.Durable {
+		err = c.mayUseDurable(w.spec.Key)
+	}
 	if err == nil {
 		h.loop.InitConsumer(&l.room, c.clientID, l)
 		err = c.despiteLingerers(w.spec.Key, func() error { return l.join(w) })

@@ -111,23 +111,38 @@ func (t transfer) obey(cmd command) bool {
 	case cmd.fail:
 		txn.rollBack()
 		t.answer(verdict{outcome: wire.KindAccepted})
-	case !txn.admit():
+	case txn.waitsItsTurn() || !txn.admit():
 		return false
 	case endsConnection(txn.doomed):
 		t.reject(txn.doomed)
 	case txn.doomed != nil:
-		err := wire.Errorf(wire.TransactionRollback, "the transaction was rolled back: %s", txn.doomed.Description)
-		if txn.conn().qpidJMS {
-			// It reports the standard's condition as a transaction in doubt,
-			// and any other as one that was rolled back.
-			err.Condition = txn.doomed.Condition
-		}
+		err := txn.conn().rolledBack(txn.doomed)
 		txn.rollBack()
 		t.reject(err)
+	case txn.spreads():
+		t.prepare(txn)
 	default:
 		t.answer(verdict{outcome: wire.KindAccepted, ticket: txn.commit()})
 	}
 	return true
+}
+
+// rolledBack is the answer to a commit that failed.
+func (c *conn) rolledBack(cause *wire.Error) *wire.Error {
+	err := wire.Errorf(wire.TransactionRollback, "the transaction was rolled back: %s", cause.Description)
+	if c.qpidJMS {
+		// It reports the standard's condition as a transaction in doubt,
+		// and any other as one that was rolled back.
+		err.Condition = cause.Condition
+	}
+	return err
+}
+
+// waitsItsTurn keeps a commit's sends behind those of earlier ones. Spread
+// commits need not wait for each other, as they are decided in order.
+func (txn *transaction) waitsItsTurn() bool {
+	c := txn.conn()
+	return c.aborted != nil || c.undecided > 0 && len(txn.sends.bytes()) > 0 && !txn.spreads()
 }
 
 func (t transfer) declare() {
@@ -215,20 +230,24 @@ func (txn *transaction) admit() bool {
 // commit follows admit at once, and puts all in one batch of the store. It
 // returns the ticket that the answer must wait for, or 0.
 func (txn *transaction) commit() (ticket uint64) {
-	c, h := txn.conn(), txn.conn().hub
-	stored := false
-	for offset := 0; offset < len(txn.sends.bytes()); {
-		offset = txn.sends.read(offset, &h.incoming)
-		stored = h.loop.Route(&c.publisher, &h.incoming) || stored
-	}
+	stored := txn.routeSends()
 	for i := range txn.acks {
 		stored = txn.acks[i].settle(txn.acks[i].outcome) || stored
 	}
 	if stored {
-		ticket = c.ticket()
+		ticket = txn.conn().ticket()
 	}
 	txn.finish(ticket)
 	return ticket
+}
+
+func (txn *transaction) routeSends() (stored bool) {
+	c, h := txn.conn(), txn.conn().hub
+	for offset := 0; offset < len(txn.sends.bytes()); {
+		offset = txn.sends.read(offset, &h.incoming)
+		stored = h.loop.Route(&c.publisher, &h.incoming) || stored
+	}
+	return stored
 }
 
 func (txn *transaction) rollBack() {

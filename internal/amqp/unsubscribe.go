@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/rotamq/rota/engine"
@@ -9,7 +10,7 @@ import (
 
 // unsubscribe deletes a durable subscription.
 func (c *conn) unsubscribe(key engine.Key) *wire.Error {
-	err := unauthorized(c.rights.Delete(key))
+	err := c.mayDelete(key)
 	if err == nil {
 		err = c.despiteLingerers(key, func() error { return c.hub.loop.Unpin(key) })
 	}
@@ -19,6 +20,10 @@ func (c *conn) unsubscribe(key engine.Key) *wire.Error {
 		c.logFault("refused to unsubscribe", err)
 	}
 	return err
+}
+
+func (c *conn) mayDelete(key engine.Key) *wire.Error {
+	return cmp.Or(unauthorized(c.rights.Delete(key)), c.mayUseDurable(key))
 }
 
 // A lookup is a link without a source. It finds a durable subscription by its
@@ -36,8 +41,8 @@ func (s *session) attachLookup(request, reply *wire.Attach) (link, *wire.Error) 
 		key.Owner = engine.OwnerSharedDurable
 	}
 	// Before the lookup, whose answer tells the filter.
-	if err := s.conn.rights.Delete(key); err != nil {
-		return nil, unauthorized(err)
+	if err := s.conn.mayDelete(key); err != nil {
+		return nil, err
 	}
 	spec, ok := s.conn.hub.loop.Pinned(key)
 	if !ok {

@@ -84,7 +84,7 @@ func (j *janitor) giveBack(ctx context.Context, w *writer, holds []shard.Hold) e
 		batch.EndGroup()
 		batch.RequireHold(hold.Owner, hold.Slot)
 		if m := new(engine.Message); m.Decode(data) == nil {
-			batch.Append([]uint64{hold.Note}, m.ExpiresAt, marksOf(m), data, nil)
+			batch.Append([]uint64{hold.Note}, m.ExpiresAt, m.Marks(), data, nil)
 		}
 		batch.Release(hold.Owner, hold.Slot)
 		if batch.EndGroup(); batch.Size() >= batchBytes {
@@ -120,15 +120,4 @@ func (j *janitor) reclaim(ctx context.Context, loans []shard.Hold, led []uint8) 
 	}
 	j.reclaims[owner] = reclaim{time.Now(), len(slots)}
 	return nil
-}
-
-// marksOf gives the marks with which the engine stores a message.
-func marksOf(m *engine.Message) (marks uint8) {
-	if m.Notify == engine.Yes {
-		marks |= 1
-	}
-	if m.Delivery == engine.Any {
-		marks |= 2
-	}
-	return marks
 }
