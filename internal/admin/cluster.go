@@ -34,6 +34,14 @@ type Cluster interface {
 	Report() (api.Report, error)
 	// Part describes this node's part of a group that spans the cluster.
 	Part(owner, name string) (Part, error)
+	// PartOf is Part for a durable subscription.
+	PartOf(id string) (Part, error)
+	// DurableNamed returns the ID of the durable subscription with that name, or "".
+	DurableNamed(owner, name string) (id string, err error)
+	// Replicated visits the durable subscriptions, and Stored describes one, without
+	// any node's part. Their backlogs are whole if all partitions answered before ctx ended.
+	Replicated(ctx context.Context, visit func(*Row)) (whole bool, err error)
+	Stored(ctx context.Context, id string) (_ api.SubscriptionDetail, whole bool, err error)
 }
 
 // A Part is a group as one node has it. Remote of its Consumers are on others.
@@ -97,7 +105,7 @@ func (n *nodes) routes(s *Server) []route {
 	on := s.on
 	return []route{
 		on(get, "/report", func(*call) (any, error) { return n.Report() }),
-		on(get, "/part", func(c *call) (any, error) { return n.Part(c.query.Get("Owner"), c.query.Get("Name")) }, "Owner", "Name"),
+		on(get, "/part", n.showPart, "Owner", "Name", "ID"),
 		on(get, subscriptionsPath, n.shareSubscriptions((*call).subscriptionSelection), subscriptionParameters...),
 		on(get, monitorSubscriptionsPath, n.shareSubscriptions((*call).subscriptionRanking), monitorSubscriptionParameters...),
 		on(get, clientsPath, n.shareClients((*call).clientSelection), clientParameters...),
@@ -110,9 +118,15 @@ func (n *nodes) routes(s *Server) []route {
 		on(remove, "/named/{ClientID}/{SubName...}", (*call).deleteSubscriptionNamed),
 		on(remove, "/connection", (*call).disconnect, "ClientID"),
 		on(remove, "/session", (*call).deleteSession, "ClientID"),
-		on(remove, "/objects/{Type}/{Name...}", (*call).deleteObject, "DiscardSharers", "AllowEveryone"),
 		on(post, "/reload", (*call).reload, "AllowEveryone"),
 	}
+}
+
+func (n *nodes) showPart(c *call) (any, error) {
+	if id := c.query.Get("ID"); id != "" {
+		return n.PartOf(id)
+	}
+	return n.Part(c.query.Get("Owner"), c.query.Get("Name"))
 }
 
 // either picks a route's handler by whether the broker is in a cluster.

@@ -83,7 +83,15 @@ func (c *call) reachable() (nodes []api.Node, gaps api.Gaps) {
 	return nodes, gaps
 }
 
+// deleteNamedInCluster deletes a durable subscription here, since every node has it.
 func (c *call) deleteNamedInCluster() (any, error) {
+	id, err := c.nodes.DurableNamed(c.PathValue("ClientID"), c.PathValue("SubName"))
+	if err != nil {
+		return nil, err
+	}
+	if id != "" {
+		return done(subscriptionDeleted, nil, c.backend.DeleteSubscription(id))
+	}
 	return c.whereverItIs(nodeRequest{method: remove, path: "/named" + c.escaped("ClientID", "SubName")})
 }
 
@@ -105,17 +113,4 @@ func (c *call) reloadCluster() (any, error) {
 	outcome, err := combine(askAll[api.Outcome](c, nodeRequest{method: post, path: "/reload", query: c.query}))
 	outcome.Message = "The configuration is reloaded on " + nodeNames(outcome.Nodes) + "."
 	return outcome, err
-}
-
-func (*call) refuseObjects() (any, error) {
-	return nil, api.Errorf(api.NotAllowed, "a cluster does not replicate objects, so this one would be in force on one node only; "+
-		"put it in the configuration file of every node, and POST /api/v1/reload")
-}
-
-// deleteObjectInCluster is for those that a node stored before it joined.
-func (c *call) deleteObjectInCluster() (any, error) {
-	if _, gaps := c.reachable(); gaps.Missing != nil {
-		return nil, errMissing(gaps, "nothing is changed")
-	}
-	return combine(askAll[api.Outcome](c, nodeRequest{method: remove, path: "/objects" + c.escaped("Type", "Name"), query: c.query}))
 }

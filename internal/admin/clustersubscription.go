@@ -67,27 +67,34 @@ func (c *call) showInCluster() (any, error) {
 func (l location) sum() api.SubscriptionDetail {
 	first := l.parts[0]
 	sum := api.SubscriptionDetail{Selector: first.Selector, Options: first.Options, Members: []string{}, Drops: map[string]int64{}, Gaps: l.Gaps}
-	// A part lists the members of other nodes too, unless routing is local, and a JMS client can be several.
-	listed := map[string]int{}
+	members := memberList{}
 	for i, part := range l.parts {
 		addPart(&sum.Subscription, &part.Subscription, part.Remote)
+		addDetail(&sum, &part, members)
 		sum.Parts = append(sum.Parts, api.Part{Node: l.nodes[i].Name, Consumers: part.Consumers - part.Remote, Backlog: part.Backlog, InFlight: part.InFlight})
-		sum.Policy = cmp.Or(sum.Policy, part.Policy)
-		sum.BacklogHigh += part.BacklogHigh
-		sum.Rejected += part.Rejected
-		for reason, count := range part.Drops {
-			sum.Drops[reason] += count
-		}
-		here := map[string]int{}
-		for _, member := range part.Members {
-			if here[member]++; here[member] > listed[member] {
-				listed[member]++
-				sum.Members = append(sum.Members, member)
-			}
-		}
 	}
 	slices.Sort(sum.Members)
 	return sum
+}
+
+// A memberList counts how often each client ID is listed. A part may list the
+// members of other nodes too, and a JMS client can be several.
+type memberList map[string]int
+
+func addDetail(sum *api.SubscriptionDetail, part *Part, listed memberList) {
+	sum.Policy = cmp.Or(sum.Policy, part.Policy)
+	sum.BacklogHigh += part.BacklogHigh
+	sum.Rejected += part.Rejected
+	for reason, count := range part.Drops {
+		sum.Drops[reason] += count
+	}
+	here := memberList{}
+	for _, member := range part.Members {
+		if here[member]++; here[member] > listed[member] {
+			listed[member]++
+			sum.Members = append(sum.Members, member)
+		}
+	}
 }
 
 // peekInCluster takes from the parts in turn, since they have no common order.

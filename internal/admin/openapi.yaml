@@ -403,7 +403,7 @@ components:
         Published: {type: integer, description: Messages that entered since the broker started.}
         Dropped: {type: integer, description: Messages lost since the broker started.}
         Node: {$ref: "#/components/schemas/NodeName"}
-        Spans: {const: true, description: "A group with a part on every node. It has no Node, and its figures are sums."}
+        Spans: {const: true, description: "A cluster's durable subscription, or a group with a part on every node. It has no Node, and its figures are sums."}
     SubscriptionDetail:
       $ref: "#/components/schemas/Subscription"
       unevaluatedProperties: false

@@ -36,8 +36,12 @@ func (c *call) selectSubscriptions(s selection[Row]) (gaps api.Gaps, err error) 
 		}
 		var parts []Row
 		parts, gaps = gather(c, s, c.listingPath(subscriptionsPath, monitorSubscriptionsPath))
-		groups := map[string]*Row{}
+		groups, replicated := map[string]*Row{}, map[string][]Row{}
 		for _, part := range parts {
+			if isReplicated(part.ID) {
+				replicated[part.ID] = append(replicated[part.ID], part)
+				continue
+			}
 			id := groupID(part.Owner, part.Name)
 			if groups[id] == nil {
 				groups[id] = &Row{}
@@ -47,7 +51,7 @@ func (c *call) selectSubscriptions(s selection[Row]) (gaps api.Gaps, err error) 
 		for _, group := range groups {
 			s.consider(group)
 		}
-		return nil
+		return c.selectReplicated(s, replicated, gaps)
 	})
 	return gaps, err
 }
@@ -88,10 +92,11 @@ func (n *nodes) shareSubscriptions(selectionOf func(*call) selection[Row]) handl
 		var parts []Row
 		err := c.inTurn(func() error {
 			return c.backend.Subscriptions(c.Context(), func(row *Row) {
-				if !row.Spans {
+				switch replicated := isReplicated(row.ID); {
+				case !replicated && !row.Spans:
 					row.ID, row.Node = n.self.ID+"."+row.ID, n.self.Name
 					s.consider(row)
-				} else if s.named(row) {
+				case s.named(row) && (!replicated || row.active()):
 					parts = append(parts, *row)
 				}
 			})
@@ -134,12 +139,7 @@ func addPart(sum, part *subscription, remote int64) {
 		*sum = subscription{ID: groupID(part.Owner, part.Name), Owner: part.Owner, Name: part.Name, Filter: part.Filter, Shared: true, Spans: true}
 	}
 	sum.Administrative = sum.Administrative || part.Administrative
-	sum.OldestSeconds = max(sum.OldestSeconds, part.OldestSeconds)
-	sum.Consumers += part.Consumers - remote
-	sum.Backlog += part.Backlog
-	sum.InFlight += part.InFlight
-	sum.Published += part.Published
-	sum.Dropped += part.Dropped
+	addCounts(sum, part, remote)
 }
 
 func (r *Row) addPart(part *Row) {

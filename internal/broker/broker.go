@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"runtime"
@@ -22,6 +21,7 @@ import (
 	"github.com/rotamq/rota/internal/amqp"
 	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/cluster"
+	"github.com/rotamq/rota/internal/cluster/adopt"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/mqtt"
 	"github.com/rotamq/rota/internal/store"
@@ -30,7 +30,7 @@ import (
 
 // A Broker is one running node. Its methods are safe for concurrent use.
 type Broker struct {
-	store      *store.Store
+	store      *store.Store // nil in a cluster
 	engine     *engine.Engine
 	mqtt       *mqtt.Server
 	amqp       *amqp.Server
@@ -49,6 +49,13 @@ type Broker struct {
 
 	changing      sync.Mutex // held throughout a change of the configuration
 	configuration atomic.Pointer[configuration]
+
+	// Only a cluster's node has these.
+	directory  *adopt.Directory
+	original   *adopt.Original // until it is adopted
+	sharing    sync.Mutex      // held throughout a change of the cluster's objects, and taken before changing
+	declaredIn atomic.Uint64   // the epoch in which the file was last declared
+	unmet      atomic.Pointer[[]string]
 
 	// Set by Administer.
 	adminPort *admin.Server
@@ -82,26 +89,20 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 	if err := b.listeners.open(settings, logins, log); err != nil {
 		return err
 	}
-	b.store, err = store.Open(store.Options{
-		Dir:          settings.Data,
-		SyncInterval: time.Duration(settings.Sync),
-		Limit:        int64(settings.StoreLimit),
-		Memory:       int64(settings.Memory) / 8,
-		CompressCold: settings.CompressCold,
-		Log:          log,
-	})
-	if err != nil {
-		return err
+	if settings.Clustered() {
+		err = b.openCluster(settings, secret)
+	} else {
+		err = b.openStore(settings)
 	}
-	if err := b.openCluster(settings, secret); err != nil {
+	if err != nil {
 		return err
 	}
 	if err := b.assemble(settings, log); err != nil {
 		return err
 	}
-	var first *change
-	if err := b.restore(func(stored catalog) { first = b.configure(settings, logins, stored) }); err != nil {
-		return fmt.Errorf("store %q: %w", settings.Data, err)
+	first, err := b.recover(configuration{settings: settings, logins: logins})
+	if err != nil {
+		return err
 	}
 	for i, loop := range b.loops {
 		if err := loop.Start(b.driver(i)); err != nil {
@@ -120,7 +121,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 		return err
 	}
 	if b.cluster != nil {
-		if err := b.cluster.Join(b.mqtt); err != nil {
+		if err := b.joinCluster(); err != nil {
 			return err
 		}
 	}
@@ -135,7 +136,7 @@ func (b *Broker) start(settings config.Settings, log *slog.Logger) error {
 		ChargeState:    b.engine.ChargeState,
 		Log:            log,
 	})
-	b.listeners.serve(b.server, b.mqtt.Greet, b.amqp.Greet)
+	b.listeners.serve(b.server, b.guarded(b.mqtt.Greet), b.guarded(b.amqp.Greet))
 	return nil
 }
 
@@ -152,7 +153,14 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		}
 		b.loops, hosts[i] = append(b.loops, loop), loop
 	}
-	durable := engineStore{b.store}
+	var durable engine.Store = engineStore{b.store}
+	var mqttOptions mqtt.Options
+	var amqpOptions amqp.Options
+	if node := b.cluster; node != nil {
+		durable = node.Shards()
+		mqttOptions = mqtt.Options{Cluster: node.Meta(), Shards: node.Shards(), Catalog: node.Catalog()}
+		amqpOptions = amqp.Options{Cluster: node.Meta(), Home: node.Shards().Home}
+	}
 	b.selectors = jms.NewSelectors(len(hosts))
 	b.engine = engine.New(engine.Options{
 		QueuePrefixes:     []string{jms.QueuePrefix, jms.TemporaryQueuePrefix},
@@ -181,7 +189,9 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		ConnectTimeout:   settings.ConnectTimeout,
 		Gate:             b.gate,
 		CompileSelector:  b.selectors.Compile,
-		Cluster:          b.meta(),
+		Cluster:          mqttOptions.Cluster,
+		Shards:           mqttOptions.Shards,
+		Catalog:          mqttOptions.Catalog,
 		Log:              log,
 	}, b.engine, durable, b.loops)
 	b.amqp = amqp.NewServer(amqp.Options{
@@ -194,7 +204,8 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 		ConnectTimeout:   settings.ConnectTimeout,
 		Gate:             b.gate,
 		CompileSelector:  b.selectors.Compile,
-		Cluster:          b.meta(),
+		Cluster:          amqpOptions.Cluster,
+		Home:             amqpOptions.Home,
 		Log:              log,
 	}, b.engine, b.loops)
 	return nil
@@ -212,7 +223,12 @@ func (d driver) Turn() {
 }
 
 // Failed yields a fault after which the broker must be stopped.
-func (b *Broker) Failed() <-chan error { return b.store.Failed() }
+func (b *Broker) Failed() <-chan error {
+	if b.store == nil {
+		return nil // a replica's fault comes through Expelled
+	}
+	return b.store.Failed()
+}
 
 // Stop admits nothing new, gives consumers up to half of ctx's time to take
 // what is only in memory, says goodbye to every client and closes the store.
@@ -245,13 +261,14 @@ func (b *Broker) Stop(ctx context.Context) error {
 	_ = b.onEveryLoop(func(int) {})
 	if b.cluster != nil {
 		b.drainToPeers(ctx)
+		b.flush(ctx)
 	}
 	return b.close()
 }
 
 func (b *Broker) close() (err error) {
 	if b.cluster != nil {
-		b.cluster.Close()
+		err = b.cluster.Close()
 	}
 	close(b.stopped)
 	b.background.Wait()
@@ -259,9 +276,7 @@ func (b *Broker) close() (err error) {
 	for _, loop := range b.loops {
 		err = errors.Join(err, loop.Stop())
 	}
-	if b.store != nil {
-		err = errors.Join(err, b.store.Close())
-	}
+	err = errors.Join(err, b.closeStore())
 	for _, loop := range b.loops {
 		loop.Close()
 	}

@@ -22,6 +22,12 @@ type record struct {
 	// Order ranks the API's objects by creation, and is 0 for one from the file.
 	Order  int
 	Fields json.RawMessage
+
+	// Only a cluster has the rest. Nodes are those whose files declare the object.
+	Nodes []string `json:",omitempty"`
+	// Leaving marks a deleted one whose subscription may not have been retracted.
+	Leaving        bool `json:",omitempty"`
+	DiscardSharers bool `json:",omitempty"`
 }
 
 // An item is an object and where it comes from.
@@ -37,7 +43,7 @@ func newItem(object config.Object, order int) item {
 	if order == 0 {
 		source = api.FromFile
 	}
-	return item{object, source, record{order, fields}}
+	return item{object, source, record{Order: order, Fields: fields}}
 }
 
 func (it item) String() string {
@@ -63,10 +69,15 @@ func (it item) subscription() *config.Subscription {
 	return s
 }
 
-func (it item) stored() bool {
+func (it item) durable() bool {
 	s := it.subscription()
-	return it.source == api.FromAPI || s != nil && s.Kind != config.NonpersistentAdminSub
+	return s != nil && s.Kind != config.NonpersistentAdminSub
 }
+
+func (it item) stored() bool { return it.source == api.FromAPI || it.durable() }
+
+// inOwnFile is false for what only the files of other nodes declare.
+func (it item) inOwnFile() bool { return it.source == api.FromFile && len(it.Nodes) == 0 }
 
 func kindOwnedBy(owner string) config.Kind {
 	i := slices.IndexFunc(config.Kinds, func(kind config.Kind) bool { return (&config.Subscription{Kind: kind}).Key().Owner == owner })
@@ -89,7 +100,10 @@ func (c *catalog) restoreObject(key, value []byte) (bool, error) {
 	}
 	object, err := config.ParseObject(config.Kind(kind), name, r.Fields, nil)
 	if err == nil {
-		*c = append(*c, newItem(object, r.Order))
+		it := newItem(object, r.Order)
+		r.Fields = it.Fields
+		it.record = r
+		*c = append(*c, it)
 	}
 	return true, err
 }
@@ -105,7 +119,7 @@ func (c catalog) withFile(file config.Objects) (next catalog, warnings []string)
 	for _, it := range c {
 		switch {
 		case claimed[it.claim()] && it.source == api.FromAPI:
-			warnings = append(warnings, fmt.Sprintf("the file replaces %v, which was made through the API, for good", it))
+			warnings = append(warnings, replacedWarning(it))
 		case claimed[it.claim()]:
 		case it.source == api.FromAPI:
 			next = append(next, it)
@@ -116,6 +130,10 @@ func (c catalog) withFile(file config.Objects) (next catalog, warnings []string)
 	}
 	slices.SortStableFunc(next, func(a, b item) int { return cmp.Compare(a.Order, b.Order) })
 	return next, warnings
+}
+
+func replacedWarning(it item) string {
+	return fmt.Sprintf("the file replaces %v, which was made through the API, for good", it)
 }
 
 func (c catalog) byKey() map[string]item {

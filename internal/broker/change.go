@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -17,6 +18,9 @@ type configuration struct {
 	settings config.Settings
 	logins   *access.Logins
 	catalog  catalog
+	// In a cluster the catalog follows from shared and the file, which hides some.
+	shared sharedObjects
+	hidden catalog
 	// troubles are the standing warnings, and needRestart the keys that the last reload could not change.
 	troubles, needRestart []string
 	reloadError           error
@@ -25,8 +29,11 @@ type configuration struct {
 // A change takes the broker from one configuration to the next.
 type change struct {
 	next           configuration
+	deleted        *item // if that is all that it does
 	discardSharers bool
 	starting       bool
+	// committed is set for one that the cluster has made, and that a node cannot refuse.
+	committed bool
 	// commit puts in force whatever else goes with it, once nothing can refuse it.
 	commit func()
 	// warnings say what the change brings about; apply adds to them.
@@ -48,10 +55,7 @@ func (b *Broker) apply(c *change) (err error) {
 	if err := c.plan(current.catalog, b.selectors.Compile); err != nil {
 		return err
 	}
-	if err := b.refuseDurable(c.declared); err != nil {
-		return err
-	}
-	c.next.troubles = c.next.catalog.troubles()
+	c.next.troubles = c.next.standingWarnings()
 	if err := b.onLoop(0, func() error { return c.enact(b.engine.Loop(0)) }); err != nil {
 		return err
 	}
@@ -60,7 +64,7 @@ func (b *Broker) apply(c *change) (err error) {
 	if c.commit != nil {
 		c.commit()
 	}
-	if c.next.logins != current.logins || !slices.Equal(current.catalog.policies(), c.next.catalog.policies()) {
+	if c.next.logins != current.logins || !reflect.DeepEqual(current.catalog.policies(), c.next.catalog.policies()) {
 		if !c.starting {
 			b.installRules(&c.next)
 		}
@@ -97,6 +101,14 @@ func (b *Broker) logWarnings(warnings []string) {
 	for _, warning := range warnings {
 		b.log.Warn("mind the configuration", "warning", warning)
 	}
+}
+
+func (c *configuration) standingWarnings() []string {
+	warnings := c.catalog.troubles()
+	for _, it := range c.hidden {
+		warnings = append(warnings, fmt.Sprintf("this node's file hides %v, which was made through the API; delete that one under /ima/v1/configuration", it))
+	}
+	return warnings
 }
 
 // guardsLostIn says in which ways next is open to everyone, and c is not.
@@ -145,11 +157,14 @@ func (c *change) plan(old catalog, compile func(string) (engine.Selector, error)
 		}
 	}
 	for _, it := range c.next.catalog {
-		if it.subscription() == nil {
+		// Other nodes declare their own files' subscriptions, with their own policies.
+		if it.subscription() == nil || c.next.settings.Clustered() && it.source != api.FromAPI && !it.inOwnFile() {
 			continue
 		}
 		s, policies := *it.subscription(), config.Objects{}
-		if before := c.old[it.key()].subscription(); before != nil && before.Selector != s.Selector {
+		if before := c.old[it.key()].subscription(); before != nil && c.committed && (before.Selector != s.Selector || before.Filter() != s.Filter()) {
+			c.retracted = append(c.retracted, it) // this node missed its deletion
+		} else if before != nil && before.Selector != s.Selector {
 			return api.Errorf(api.BadValue, "%v: its selector is %q, and cannot change; %s", it, before.Selector, renameAdvice)
 		}
 		if policy, found := next[it.policyKey()]; found {
@@ -168,12 +183,12 @@ func (c *change) plan(old catalog, compile func(string) (engine.Selector, error)
 
 const renameAdvice = "use another name, or delete the subscription first"
 
-// enact runs on a loop, and checks all before it changes anything.
-func (c *change) enact(loop *engine.Loop) error {
+// check runs on a loop, and changes nothing.
+func (c *change) check(loop *engine.Loop) error {
 	for _, d := range c.declared {
 		err := loop.CheckDeclaration(d.spec)
 		switch {
-		case err == nil:
+		case err == nil, errors.Is(err, engine.ErrNoMajority):
 		case !errors.Is(err, engine.ErrStoreFull) && !errors.Is(err, engine.ErrMemoryFull):
 			return api.Errorf(api.BadValue, "%v exists with another filter, selector, QoS filter or exclusiveness, which cannot change%s; %s",
 				d.item, c.formerFilter(d), renameAdvice)
@@ -181,19 +196,41 @@ func (c *change) enact(loop *engine.Loop) error {
 			return api.Errorf(api.Unavailable, "%v cannot be made: %v", d.item, err)
 		}
 	}
+	return nil
+}
+
+// enact runs on a loop, and checks all before it changes anything. In a cluster
+// it leaves durable subscriptions to converge.
+func (c *change) enact(loop *engine.Loop) error {
+	if !c.committed {
+		if err := c.check(loop); err != nil {
+			return err
+		}
+	}
+	clustered := c.next.settings.Clustered()
+	if clustered {
+		c.retracted = slices.DeleteFunc(c.retracted, item.durable)
+		c.declared = slices.DeleteFunc(c.declared, declaration.durable)
+	}
 	for _, it := range c.retracted {
 		// Only a lone deletion discards sharers, so nothing has changed before its refusal.
 		if err := loop.Retract(it.subscription().Key(), c.discardSharers); errors.Is(err, engine.ErrInUse) {
 			return api.Errorf(api.InUse, "%v", err)
 		}
 	}
-	c.next.catalog.write(loop.Journal(), c.old)
+	if !clustered {
+		c.next.catalog.write(loop.Journal(), c.old)
+	}
 	for _, d := range c.declared {
 		if err := loop.Declare(d.spec); err != nil {
-			c.next.troubles = append(c.next.troubles, fmt.Sprintf("%v is not in force: %v; a reload tries again", d.item, err))
+			c.next.troubles = append(c.next.troubles, unmetWarning(d.item, err))
 		}
 	}
 	return nil
+}
+
+func unmetWarning(it item, err error) string {
+	return fmt.Sprintf("%v is not in force: %v; a reload tries again", it, err)
 }
 
 func (c *change) formerFilter(d declaration) string {
@@ -211,6 +248,20 @@ func (b *Broker) applyDurably(c *change) (warnings []string, err error) {
 	return c.warnings, b.sync()
 }
 
+// amend makes the change that build derives from the configuration in force. In a cluster it may call build again.
+func (b *Broker) amend(build func(*configuration) (*change, error)) (warnings []string, err error) {
+	if b.cluster != nil {
+		return b.amendShared(build)
+	}
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	c, err := build(b.configuration.Load())
+	if err != nil {
+		return nil, err
+	}
+	return b.applyDurably(c)
+}
+
 // Warnings implements admin.Backend.
 func (b *Broker) Warnings() (warnings []string) {
 	const most = 100
@@ -218,9 +269,10 @@ func (b *Broker) Warnings() (warnings []string) {
 	if c.reloadError != nil {
 		warnings = append(warnings, fmt.Sprintf("the last reload was refused: %v", c.reloadError))
 	}
-	warnings = slices.Concat(warnings, restartWarning(c.needRestart), c.troubles[:min(len(c.troubles), most)])
-	if len(c.troubles) > most {
-		warnings = append(warnings, fmt.Sprintf("and %d more, which are in the log", len(c.troubles)-most))
+	troubles := slices.Concat(c.troubles, b.unmetDeclarations())
+	warnings = slices.Concat(warnings, restartWarning(c.needRestart), troubles[:min(len(troubles), most)])
+	if len(troubles) > most {
+		warnings = append(warnings, fmt.Sprintf("and %d more, which are in the log", len(troubles)-most))
 	}
 	return warnings
 }

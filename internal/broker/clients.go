@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"iter"
 
@@ -70,6 +71,23 @@ func (b *Broker) Disconnect(clientID string) error {
 
 // DeleteSession implements admin.Backend.
 func (b *Broker) DeleteSession(clientID string) error {
+	if b.cluster == nil || !b.hasStoredSession(clientID) {
+		return b.deleteSession(clientID)
+	}
+	return b.withMajority(func(ctx context.Context) error {
+		if err := b.deleteSession(clientID); err != nil {
+			return err
+		}
+		return b.confirm(ctx)
+	})
+}
+
+func (b *Broker) hasStoredSession(clientID string) bool {
+	_, found := b.cluster.Catalog().Session(clientID)
+	return found
+}
+
+func (b *Broker) deleteSession(clientID string) error {
 	loop := b.engine.LoopFor(clientID)
 	return b.durably(loop, func() error {
 		err := b.mqtt.Hub(loop).DeleteSession(clientID)

@@ -4,68 +4,105 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"net"
+	"time"
 
 	"github.com/rotamq/rota/engine"
-	"github.com/rotamq/rota/internal/admin/api"
+	"github.com/rotamq/rota/internal/amqp"
 	"github.com/rotamq/rota/internal/cluster"
+	"github.com/rotamq/rota/internal/cluster/adopt"
 	"github.com/rotamq/rota/internal/cluster/gateway"
-	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/internal/cluster/shard"
 	"github.com/rotamq/rota/internal/config"
-	"github.com/rotamq/rota/internal/store"
+	"github.com/rotamq/rota/internal/mqtt"
 	"github.com/rotamq/rota/netpoll"
 )
 
-// openCluster comes after the store, which locks the data directory, and before
-// anything is restored from it.
+// flushTime bounds a stopping node's wait for records that no client waits for.
+const flushTime = 2 * time.Second
+
+// openCluster takes the place of the store.
 func (b *Broker) openCluster(settings config.Settings, secret []byte) (err error) {
-	if !settings.Clustered() {
-		if name := cluster.Of(settings.Data); name != "" {
-			b.log.Warn("this data directory belongs to a cluster, but without --cluster the broker runs alone: "+
-				"its clients reach no other node, and the directory cannot rejoin while it holds durable state",
-				"data", settings.Data, "cluster", name)
-		}
-		return nil
+	if settings.Sync != 0 {
+		return errors.New("--sync cannot be an interval in a cluster: a replica that lost what it had confirmed could undo " +
+			"what others have synced, so every replica syncs before it answers")
 	}
-	held, err := durableState(b.store)
-	if err != nil {
-		return fmt.Errorf("store %q: %w", settings.Data, err)
+	if b.directory, err = adopt.Lock(settings.Data); err != nil {
+		return err
 	}
-	if held != "" {
-		return fmt.Errorf("the data directory %q holds durable state (%s), which a cluster does not replicate; it is all still there: "+
-			"start without --cluster to use it, or give this node an empty directory with --data", settings.Data, held)
+	if b.original, err = b.directory.Original(settings, b.log); err != nil {
+		return err
 	}
 	b.cluster, err = cluster.Open(cluster.Options{Settings: settings, Secret: secret, MQTT: b.MQTTAddr(), AMQP: b.AMQPAddr(), Log: b.log})
 	return err
 }
 
-// durableState says what a store holds beside the configuration's objects, or returns "".
-func durableState(s *store.Store) (string, error) {
-	var queues, objects, holds int
-	err := errors.Join(
-		s.Queues(func(uint64, []byte, uint8) error { queues++; return nil }),
-		s.Holds(func(uint64, uint32, uint64, int, []byte) error { holds++; return nil }),
-		s.Objects(func(key, _ []byte) error {
-			if !strings.HasPrefix(string(key), objectPrefix) && string(key) != store.RepairMark {
-				objects++
-			}
-			return nil
-		}),
-	)
-	if queues+objects+holds == 0 {
-		return "", err
+// configureNode starts from the objects that the node last enforced.
+func (b *Broker) configureNode(first configuration) (*change, error) {
+	objects, err := b.cluster.RememberedObjects()
+	if objects != nil && err == nil {
+		first.shared, err = decodeShared(objects.Values, objects.Version)
 	}
-	return fmt.Sprintf("subscriptions and queues: %d; records of sessions and retained messages: %d; messages in flight: %d", queues, objects, holds), err
+	if err != nil {
+		return nil, err
+	}
+	b.cluster.OnObjects(b.installShared)
+	before, _ := first.shared.withFile(nil, "")
+	return b.configure(first, before), nil
 }
 
-// refuseDurable comes before a change is stored, which the engine's own refusal would not.
-func (b *Broker) refuseDurable(declared []declaration) error {
-	for _, d := range declared {
-		if d.spec.Durable && b.cluster != nil {
-			return api.Errorf(api.BadValue, "%v: %v", d.item, engine.ErrNotReplicated)
+func (b *Broker) joinCluster() error {
+	if err := b.cluster.Start(b.mqtt); err != nil {
+		return err
+	}
+	if b.original != nil {
+		if err := b.adopt(); err != nil {
+			return fmt.Errorf("adopting the single node's data: %w", err)
 		}
 	}
+	b.cluster.StartJanitor(b.reclaim)
+	b.background.Go(b.keepDeclared)
+	if err := b.cluster.Join(func() bool { return b.declared() && b.cluster.Writable() == nil }); err != nil {
+		return err
+	}
+	if !b.knowsPolicies() {
+		b.log.Warn("admitting no client until this node has its cluster's policies, which takes a majority of the nodes")
+	}
 	return nil
+}
+
+func (b *Broker) reclaim(owner uint64, slots []uint32) {
+	b.loops[0].Do(func() { b.engine.Loop(0).Reclaim(owner, slots) })
+}
+
+// knowsPolicies is false for a node that has yet to hear from its cluster for the first time.
+func (b *Broker) knowsPolicies() bool { return b.configuration.Load().shared.known }
+
+// guarded hangs up on clients until then: the policies might not let them in.
+func (b *Broker) guarded(greet netpoll.Greeter) netpoll.Greeter {
+	if b.cluster == nil {
+		return greet
+	}
+	return func(socket net.Conn, full bool) (netpoll.Admission, bool) {
+		if !b.knowsPolicies() {
+			return netpoll.Admission{}, false
+		}
+		return greet(socket, full)
+	}
+}
+
+func (b *Broker) declared() bool {
+	epoch := b.cluster.Epoch()
+	return epoch != 0 && epoch == b.declaredIn.Load()
+}
+
+// ready returns why clients should not be sent to this node, or nil.
+func (b *Broker) ready() error {
+	err := b.cluster.Ready()
+	if err == nil && !b.declared() {
+		return errors.New("this node has yet to declare its administrative subscriptions")
+	}
+	return err
 }
 
 func (b *Broker) clusterOptions(settings config.Settings) *engine.ClusterOptions {
@@ -77,15 +114,7 @@ func (b *Broker) clusterOptions(settings config.Settings) *engine.ClusterOptions
 		config.RouteRoundRobin: engine.EqualShares,
 		config.RouteLocal:      engine.LocalOnly,
 	}
-	return &engine.ClusterOptions{Routing: routing[settings.GroupRouting], Born: b.cluster.Born(), Keeper: b.cluster.Meta()}
-}
-
-// meta is nil for a single node.
-func (b *Broker) meta() *meta.Group {
-	if b.cluster == nil {
-		return nil
-	}
-	return b.cluster.Meta()
+	return &engine.ClusterOptions{Routing: routing[settings.GroupRouting], Born: b.cluster.Born(), Keeper: b.cluster.Meta(), Catalog: b.cluster.Catalog()}
 }
 
 // driver returns what runs the loop with that index.
@@ -94,16 +123,31 @@ func (b *Broker) driver(index int) netpoll.Driver {
 	if b.cluster == nil {
 		return alone
 	}
-	return clusterDriver{alone, b.cluster.Hub(index)}
+	return clusterDriver{alone, b.cluster, b.cluster.Hub(index), b.mqtt.Hub(index), b.amqp.Hub(index), alone.Journal().(*shard.Journal)}
 }
 
-// clusterDriver also runs the gateways of a loop.
+// clusterDriver also runs the gateways of a loop, and watches the lease.
 type clusterDriver struct {
 	driver
-	peers *gateway.Hub
+	node    *cluster.Node
+	peers   *gateway.Hub
+	mqtt    *mqtt.Hub
+	amqp    *amqp.Hub
+	journal *shard.Journal
+}
+
+// checkLease comes before anything that could let gated output go.
+func (d clusterDriver) checkLease() {
+	if epoch := d.Epoch(); epoch != 0 && epoch != d.node.Epoch() || d.journal.LostLease() {
+		d.mqtt.LoseLease()
+		d.amqp.LoseLease()
+		d.journal.LoseLease()
+		d.LoseLease()
+	}
 }
 
 func (d clusterDriver) Turn() {
+	d.checkLease()
 	d.SetOutputBytes(d.sockets.OutputBytes() + d.peers.Buffered())
 	d.peers.Receive()
 	d.Loop.Turn()
@@ -111,8 +155,26 @@ func (d clusterDriver) Turn() {
 }
 
 func (d clusterDriver) Tick() {
+	d.checkLease()
 	d.Loop.Tick()
 	d.peers.Tick()
+}
+
+// flush waits until what the last clients left is committed, or the lease is gone.
+func (b *Broker) flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, flushTime)
+	defer cancel()
+	tickets := make([]uint64, len(b.loops))
+	// The tasks cannot fail: only close stops the loops.
+	_ = b.settle()
+	_ = b.onEveryLoop(func(i int) { tickets[i] = b.engine.Loop(i).Journal().Ticket() })
+	waitUntil(ctx, func() bool {
+		done := true
+		_ = b.onEveryLoop(func(i int) {
+			done = done && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled() && b.engine.Loop(i).Committed() >= tickets[i]
+		})
+		return done || b.cluster.Epoch() == 0
+	})
 }
 
 // drainToPeers waits until the other nodes have what this one accepted for

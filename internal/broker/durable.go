@@ -1,7 +1,13 @@
 package broker
 
 import (
+	"errors"
+	"fmt"
+	"time"
+
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/adopt"
+	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/store"
 )
 
@@ -16,6 +22,49 @@ func (s engineStore) NewJournal(wake func()) engine.Journal {
 type engineJournal struct{ *store.Journal }
 
 func (j engineJournal) Poll(feed engine.Feed) { j.Journal.Poll(feed) }
+
+func (b *Broker) openStore(settings config.Settings) (err error) {
+	if err := adopt.CheckAlone(settings.Data); err != nil {
+		return err
+	}
+	b.store, err = store.Open(store.Options{
+		Dir:          settings.Data,
+		SyncInterval: time.Duration(settings.Sync),
+		Limit:        int64(settings.StoreLimit),
+		Memory:       int64(settings.Memory) / 8,
+		CompressCold: settings.CompressCold,
+		Log:          b.log,
+	})
+	return err
+}
+
+// closeStore closes what openStore or openCluster got as far as opening.
+func (b *Broker) closeStore() (err error) {
+	if b.store != nil {
+		err = b.store.Close()
+	}
+	if b.cluster != nil {
+		b.cluster.CloseStore()
+	}
+	if b.original != nil {
+		err = errors.Join(err, b.original.Close())
+	}
+	if b.directory != nil {
+		err = errors.Join(err, b.directory.Close())
+	}
+	return err
+}
+
+// recover comes before the loops run, and returns the change that is left for when they do.
+func (b *Broker) recover(first configuration) (c *change, err error) {
+	if b.cluster != nil {
+		return b.configureNode(first)
+	}
+	if err := b.restore(func(stored catalog) { c = b.configure(first, stored) }); err != nil {
+		return nil, fmt.Errorf("store %q: %w", first.settings.Data, err)
+	}
+	return c, nil
+}
 
 // restore hands each stored thing to the layer that wrote it. The stored
 // objects go to configure before the policies are asked about any will.

@@ -15,6 +15,8 @@ type snapshot struct {
 	loops             []engine.Stats
 	usage             engine.Usage
 	store             store.Stats
+	storeFull         bool
+	stored            int64 // the node's part of the durable backlogs
 	clients, sessions int
 }
 
@@ -32,12 +34,26 @@ func (s *snapshot) dropped(reason int) uint64 {
 }
 
 func (b *Broker) snapshot() (*snapshot, error) {
-	s := &snapshot{usage: b.engine.Usage(), store: b.store.Stats()}
+	s := &snapshot{usage: b.engine.Usage()}
+	if b.cluster == nil {
+		s.store, s.storeFull = b.store.Stats(), b.store.Full()
+		s.stored = s.store.Backlog
+	} else {
+		s.store, s.storeFull, s.stored = b.cluster.StoreStats(), b.cluster.StoreFull(), b.cluster.LedBacklog()
+	}
 	return s, b.onEveryLoop(func(i int) {
 		clients, sessions := b.mqtt.Hub(i).Counts()
 		s.loops = append(s.loops, b.engine.Loop(i).Stats())
 		s.clients, s.sessions = s.clients+clients+b.amqp.Hub(i).Count(), s.sessions+sessions
 	})
+}
+
+// ownQueues are, in a cluster, the parts of the queues that this node leads.
+func (b *Broker) ownQueues() map[uint64]store.QueueStats {
+	if b.cluster == nil {
+		return b.store.QueueStats()
+	}
+	return b.cluster.LedQueues()
 }
 
 // Figures implements admin.Backend.
@@ -55,12 +71,12 @@ func (b *Broker) figuresOf(s *snapshot) api.Figures {
 		Published:        sum(s, func(l stats) uint64 { return l.Published }),
 		Delivered:        sum(s, func(l stats) uint64 { return l.Delivered }),
 		Refused:          sum(s, func(l stats) uint64 { return l.Refused }),
-		Backlog:          sum(s, func(l stats) int64 { return l.Unstored }) + s.store.Backlog,
+		Backlog:          sum(s, func(l stats) int64 { return l.Unstored }) + s.stored,
 		Subscriptions:    sum(s, func(l stats) int64 { return l.Subscriptions }),
 		PausedPublishers: sum(s, func(l stats) int64 { return l.PausedPublishers }),
 		Clients:          int64(s.clients), Sessions: int64(s.sessions), Retained: int64(s.usage.RetainedMessages),
 		MemoryBytes: memoryInUse(), MemoryLimit: b.memory, MessageBytes: s.usage.MessageBytes, StateBytes: s.usage.StateBytes,
-		StoreBytes: s.store.DiskBytes, StoreFull: b.store.Full(),
+		StoreBytes: s.store.DiskBytes, StoreFull: s.storeFull,
 	}
 	for reason := range s.loops[0].Dropped {
 		f.Dropped += s.dropped(reason)

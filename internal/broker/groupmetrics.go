@@ -63,7 +63,7 @@ func (b *Broker) collectGroups(out chan<- prometheus.Metric) {
 		slices.SortFunc(groups, behindFirst)
 		groups = groups[:min(len(groups), groupsMax)]
 	}
-	err := b.eachSubscription(context.Background(), func(info *engine.Info, row *admin.Row) {
+	err := b.eachSubscription(context.Background(), b.ownQueues(), func(info *engine.Info, row *admin.Row) {
 		if row.Shared || row.Exclusive {
 			total++
 			if groups = append(groups, group{info.Key, row.Backlog, row.InFlight, row.Consumers, row.OldestSeconds}); len(groups) == 4*groupsMax {

@@ -17,12 +17,9 @@ import (
 // listingStep is how many subscriptions a loop describes between two turns.
 const listingStep = 512
 
-// eachSubscription calls visit off the loops. Its arguments die with the call,
-// and the row has no ID.
-func (b *Broker) eachSubscription(ctx context.Context, visit func(*engine.Info, *admin.Row)) error {
-	queues, now := b.store.QueueStats(), time.Now()
+// eachInfo calls visit off the loops. Its argument dies with the call.
+func (b *Broker) eachInfo(ctx context.Context, visit func(*engine.Info)) error {
 	var page []engine.Info
-	var row admin.Row
 	for loop := range b.loops {
 		for from, more := 0, true; more; more = from != 0 {
 			err := b.onLoop(loop, func() error {
@@ -33,12 +30,21 @@ func (b *Broker) eachSubscription(ctx context.Context, visit func(*engine.Info, 
 				return err
 			}
 			for i := range page {
-				row = describe(&page[i], queues[page[i].Queue], now)
-				visit(&page[i], &row)
+				visit(&page[i])
 			}
 		}
 	}
 	return nil
+}
+
+// eachSubscription is eachInfo with a row, which has no ID.
+func (b *Broker) eachSubscription(ctx context.Context, queues map[uint64]store.QueueStats, visit func(*engine.Info, *admin.Row)) error {
+	var row admin.Row
+	now := time.Now()
+	return b.eachInfo(ctx, func(info *engine.Info) {
+		row = describe(info, queues[info.Queue], now)
+		visit(info, &row)
+	})
 }
 
 // describe merges what a loop and the store know of a subscription.
@@ -68,9 +74,13 @@ func describe(info *engine.Info, queue store.QueueStats, now time.Time) admin.Ro
 	return row
 }
 
-// Subscriptions implements admin.Backend.
+// Subscriptions implements admin.Backend. In a cluster the backlogs on disk are left to eachReplicated.
 func (b *Broker) Subscriptions(ctx context.Context, visit func(*admin.Row)) error {
-	return b.eachSubscription(ctx, func(info *engine.Info, row *admin.Row) {
+	var queues map[uint64]store.QueueStats
+	if b.cluster == nil {
+		queues = b.store.QueueStats()
+	}
+	return b.eachSubscription(ctx, queues, func(info *engine.Info, row *admin.Row) {
 		row.ID = b.idOf(info)
 		visit(row)
 	})
@@ -79,12 +89,27 @@ func (b *Broker) Subscriptions(ctx context.Context, visit func(*admin.Row)) erro
 // idOf starts with the mark of this run: serials are used again after a
 // restart, and a page left open must not purge some other subscription.
 func (b *Broker) idOf(info *engine.Info) string {
+	if b.cluster != nil && info.Queue != 0 {
+		return replicatedID(info.Queue)
+	}
 	return b.run + "-" + strconv.Itoa(info.Handle.Loop()) + "-" + strconv.FormatUint(info.Serial, 36)
 }
 
 // onSubscription is await for the loop that owns a subscription.
-func (b *Broker) onSubscription(id string, task func(h engine.Handle, done func()) error) error {
+func (b *Broker) onSubscription(ctx context.Context, id string, task func(h engine.Handle, done func()) error) error {
 	errGone := api.Errorf(api.NotFound, "no subscription has the ID %.64q; it has ended, or the broker has restarted", id)
+	if queue := b.replicatedQueue(id); queue != 0 {
+		handle, found := b.engine.FindQueue(queue)
+		if !found {
+			return errGone
+		}
+		return b.await(ctx, handle.Loop(), func(done func()) error {
+			if handle.Ended() {
+				return errGone
+			}
+			return refusal(task(handle, done), handle)
+		})
+	}
 	place, ours := strings.CutPrefix(id, b.run+"-")
 	loopText, serialText, _ := strings.Cut(place, "-")
 	loop, loopErr := strconv.Atoi(loopText)
@@ -92,7 +117,7 @@ func (b *Broker) onSubscription(id string, task func(h engine.Handle, done func(
 	if !ours || loopErr != nil || serialErr != nil || loop >= len(b.loops) {
 		return errGone
 	}
-	return b.await(loop, func(done func()) error {
+	return b.await(ctx, loop, func(done func()) error {
 		handle, found := b.engine.Loop(loop).Lookup(serial)
 		if !found {
 			return errGone
@@ -101,20 +126,35 @@ func (b *Broker) onSubscription(id string, task func(h engine.Handle, done func(
 	})
 }
 
-// Subscription implements admin.Backend.
-func (b *Broker) Subscription(id string) (api.SubscriptionDetail, error) {
-	var info engine.Info
-	members := []string{}
-	err := b.onSubscription(id, func(h engine.Handle, done func()) error {
+func (b *Broker) inspect(id string) (info engine.Info, members []string, err error) {
+	members = []string{}
+	err = b.onSubscription(context.Background(), id, func(h engine.Handle, done func()) error {
 		info, members = h.Info(), append(members, h.Members()...)
 		done()
 		return nil
 	})
 	if err != nil {
-		return api.SubscriptionDetail{}, err
+		return engine.Info{}, nil, err
 	}
 	slices.Sort(members)
-	row := describe(&info, b.store.StatsOfQueue(info.Queue), time.Now())
+	return info, members, nil
+}
+
+// Subscription implements admin.Backend.
+func (b *Broker) Subscription(id string) (api.SubscriptionDetail, error) {
+	info, members, err := b.inspect(id)
+	if err != nil {
+		return api.SubscriptionDetail{}, err
+	}
+	var queue store.QueueStats
+	if b.cluster == nil {
+		queue = b.store.StatsOfQueue(info.Queue)
+	}
+	return detailOf(id, &info, members, queue), nil
+}
+
+func detailOf(id string, info *engine.Info, members []string, queue store.QueueStats) api.SubscriptionDetail {
+	row := describe(info, queue, time.Now())
 	row.ID = id
 	terms := info.Terms.Or(engine.Terms{Dispatch: engine.RoundRobin, IdleExpiry: engine.Unlimited, MaxDeliveries: engine.Unlimited})
 	if terms.MaxMessages = cmp.Or(info.MaxMessages, engine.Unlimited); row.Durable && terms.MaxMessages > 0 {
@@ -129,5 +169,5 @@ func (b *Broker) Subscription(id string) (api.SubscriptionDetail, error) {
 			detail.Drops[engine.DropReason(reason).String()] = int64(count)
 		}
 	}
-	return detail, nil
+	return detail
 }

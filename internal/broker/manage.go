@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -18,6 +19,8 @@ func refusal(err error, h engine.Handle) error {
 		return api.Errorf(api.NotFound, "%v", err)
 	case errors.Is(err, engine.ErrInUse):
 		return api.Errorf(api.InUse, "%v", err)
+	case errors.Is(err, engine.ErrNoMajority):
+		return errNoMajority
 	case errors.Is(err, engine.ErrQueue), errors.Is(err, engine.ErrTermsMismatch):
 		return api.Errorf(api.NotAllowed, "%v", err)
 	case errors.Is(err, engine.ErrAdministrative):
@@ -27,9 +30,29 @@ func refusal(err error, h engine.Handle) error {
 	return err
 }
 
-// changeSubscription runs change on the subscription's loop, and waits for the disk.
+// withSubscription is onSubscription for a task that, in a cluster, needs the majority if the subscription is durable.
+func (b *Broker) withSubscription(id string, task func(h engine.Handle, done func()) error) error {
+	if b.replicatedQueue(id) == 0 {
+		return b.onSubscription(context.Background(), id, task)
+	}
+	return b.withMajority(func(ctx context.Context) error {
+		// Afterwards this node knows what others have done to it, and that they are alive.
+		if err := b.cluster.Catalog().Sync(ctx); err != nil {
+			return err
+		}
+		if err := b.cluster.Writable(); err != nil {
+			return api.Errorf(api.Unavailable, "%v", err)
+		}
+		if err := b.onSubscription(ctx, id, task); err != nil {
+			return err
+		}
+		return b.confirm(ctx)
+	})
+}
+
+// changeSubscription runs change on the subscription's loop, and waits until that is durable.
 func (b *Broker) changeSubscription(id string, change func(engine.Handle) error) error {
-	err := b.onSubscription(id, func(h engine.Handle, done func()) error {
+	err := b.withSubscription(id, func(h engine.Handle, done func()) error {
 		if err := change(h); err != nil {
 			return err
 		}
@@ -44,7 +67,7 @@ func (b *Broker) changeSubscription(id string, change func(engine.Handle) error)
 
 // DeleteSubscription implements admin.Backend.
 func (b *Broker) DeleteSubscription(id string) error {
-	return b.changeSubscription(id, func(h engine.Handle) error {
+	err := b.changeSubscription(id, func(h engine.Handle) error {
 		owner := h.Info().Key.Owner
 		if err := h.Delete(); err != nil {
 			return err
@@ -53,36 +76,51 @@ func (b *Broker) DeleteSubscription(id string) error {
 		b.mqtt.Hub(h.Loop()).Forget(owner)
 		return nil
 	})
+	if queue := b.replicatedQueue(id); err == nil && queue != 0 && b.cluster.Catalog().HasQueue(queue) {
+		return api.Errorf(api.InUse, "%v", engine.ErrInUse) // a consumer came on another node
+	}
+	return err
 }
 
-// DeleteSubscriptionNamed implements admin.Backend. A JMS client's consumers
-// may have the name of its durable subscription, which is then the one meant.
-func (b *Broker) DeleteSubscriptionNamed(owner, name string) error {
-	var durable, others []string
-	err := b.onEveryLoop(func(i int) {
+// named finds the IDs for a name. A JMS client's consumers may have that of its durable subscription.
+func (b *Broker) named(owner, name string) (durable, other string, err error) {
+	var durables []string
+	err = b.onEveryLoop(func(i int) {
 		for _, h := range b.engine.Loop(i).Find(engine.Key{Owner: owner, Name: name}) {
 			if info := h.Info(); info.Queue != 0 {
-				durable = append(durable, b.idOf(&info))
+				durable = b.idOf(&info)
+				durables = append(durables, durable)
 			} else {
-				others = append(others, b.idOf(&info))
+				other = cmp.Or(other, b.idOf(&info))
 			}
 		}
 	})
 	switch {
 	case err != nil:
+		return "", "", err
+	case len(durables) > 1:
+		return "", "", api.Errorf(api.NotAllowed, "several subscriptions have that name; delete one by its ID, under /api/v1/subscriptions/: %s",
+			strings.Join(durables, ", "))
+	}
+	return durable, other, nil
+}
+
+// DeleteSubscriptionNamed implements admin.Backend. Of two with the name, the durable one is meant.
+func (b *Broker) DeleteSubscriptionNamed(owner, name string) error {
+	durable, other, err := b.named(owner, name)
+	switch {
+	case err != nil:
 		return err
-	case len(durable) > 1:
-		return api.Errorf(api.NotAllowed, "several subscriptions have that name; delete one by its ID, under /api/v1/subscriptions/: %s", strings.Join(durable, ", "))
-	case len(durable)+len(others) == 0:
+	case durable == "" && other == "":
 		return api.Errorf(api.NotFound, "%.256q has no subscription %.256q", owner, name)
 	}
-	return b.DeleteSubscription(append(durable, others...)[0])
+	return b.DeleteSubscription(cmp.Or(durable, other))
 }
 
 // Purge implements admin.Backend.
 func (b *Broker) Purge(id string) (int64, error) {
 	var purged int64
-	err := b.onSubscription(id, func(h engine.Handle, done func()) error {
+	err := b.withSubscription(id, func(h engine.Handle, done func()) error {
 		return h.Purge(func(count int64) {
 			purged = count
 			done()

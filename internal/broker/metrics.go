@@ -53,7 +53,7 @@ func (b *Broker) collect(out chan<- prometheus.Metric) {
 	gauge("memory_message_bytes", "Memory that messages and unsent output count for.", float64(s.usage.MessageBytes))
 	gauge("memory_state_bytes", "Memory that clients, subscriptions and retained messages count for.", float64(s.usage.StateBytes))
 
-	gauge("store_full", "1 while the store refuses new messages.", oneIf(b.store.Full()))
+	gauge("store_full", "1 while the store refuses new messages.", oneIf(s.storeFull))
 	gauge("store_bytes", "Size of the data directory.", float64(s.store.DiskBytes))
 	gauge("store_backlog_messages", "Messages in durable subscriptions, once for each.", float64(s.store.Backlog))
 	counter("store_written_bytes_total", "Bytes appended to the log.", float64(s.store.BytesWritten))

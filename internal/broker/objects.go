@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/config"
@@ -27,6 +28,9 @@ func (b *Broker) Objects() (objects []api.Object) {
 }
 
 func errInFile(it item) error {
+	if !it.inOwnFile() {
+		return api.Errorf(api.NotAllowed, "%v is declared in the configuration file of %s; change it there, and reload", it, strings.Join(it.Nodes, ", "))
+	}
 	return api.Errorf(api.NotAllowed, "%v is declared in the configuration file; change it there, and reload", it)
 }
 
@@ -43,12 +47,14 @@ func invalid(err error) error {
 
 // PutObjects implements admin.Backend. It adopts a subscription that is undeclared.
 func (b *Broker) PutObjects(objects []api.Object) ([]string, error) {
-	b.changing.Lock()
-	defer b.changing.Unlock()
-	next := *b.configuration.Load()
+	return b.amend(func(current *configuration) (*change, error) { return current.putting(objects) })
+}
+
+func (c *configuration) putting(objects []api.Object) (*change, error) {
+	next := *c
 	old, put := next.catalog.byKey(), map[string]item{}
 	order := 0
-	for _, it := range next.catalog {
+	for _, it := range slices.Concat(next.catalog, next.hidden) {
 		order = max(order, it.Order)
 	}
 	var added catalog
@@ -88,14 +94,14 @@ func (b *Broker) PutObjects(objects []api.Object) ([]string, error) {
 	if err := checked.objects().Check(); err != nil {
 		return nil, invalid(err)
 	}
-	return b.applyDurably(&change{next: next})
+	return &change{next: next}, nil
 }
 
-// DeleteObject implements admin.Backend.
-func (b *Broker) DeleteObject(objectType, name string, consent api.Consent) ([]string, error) {
-	b.changing.Lock()
-	defer b.changing.Unlock()
-	next, key := *b.configuration.Load(), keyOf(config.Kind(objectType), name)
+func (c *configuration) deleting(objectType, name string, consent api.Consent) (*change, error) {
+	next, key := *c, keyOf(config.Kind(objectType), name)
+	if it, found := c.hidden.byKey()[key]; found {
+		return &change{next: next, deleted: &it}, nil
+	}
 	at := slices.IndexFunc(next.catalog, func(it item) bool { return it.key() == key })
 	if at < 0 {
 		return nil, api.Errorf(api.NotFound, "there is no %s %.256q", objectType, name)
@@ -111,13 +117,23 @@ func (b *Broker) DeleteObject(objectType, name string, consent api.Consent) ([]s
 		return nil, api.Errorf(api.NotAllowed, "%v is the last policy, and without one every client may publish and subscribe to anything; "+
 			"add ?AllowEveryone=true to accept that", it)
 	}
-	warnings, err := b.applyDurably(&change{next: next, discardSharers: consent.DiscardSharers})
-	if s := it.subscription(); s != nil && err == nil {
-		remains := false
-		err = b.onEveryLoop(func(i int) { remains = remains || b.engine.Loop(i).Find(s.Key()) != nil })
-		if err == nil && remains {
-			warnings = append(warnings, fmt.Sprintf("the subscription %q stays, with its backlog, for the clients that share it", name))
-		}
+	return &change{next: next, deleted: &it, discardSharers: consent.DiscardSharers}, nil
+}
+
+// DeleteObject implements admin.Backend.
+func (b *Broker) DeleteObject(objectType, name string, consent api.Consent) ([]string, error) {
+	var c *change
+	warnings, err := b.amend(func(current *configuration) (_ *change, err error) {
+		c, err = current.deleting(objectType, name, consent)
+		return c, err
+	})
+	if err != nil || c.deleted.subscription() == nil {
+		return warnings, err
+	}
+	remains := false
+	err = b.onEveryLoop(func(i int) { remains = remains || b.engine.Loop(i).Find(c.deleted.subscription().Key()) != nil })
+	if err == nil && remains {
+		warnings = append(warnings, fmt.Sprintf("the subscription %q stays, with its backlog, for the clients that share it", name))
 	}
 	return warnings, err
 }

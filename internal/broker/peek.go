@@ -19,7 +19,7 @@ const (
 // Peek implements admin.Backend.
 func (b *Broker) Peek(id string, limit int) ([]api.Message, error) {
 	var copies []engine.Message
-	err := b.onSubscription(id, func(h engine.Handle, done func()) error {
+	err := b.withSubscription(id, func(h engine.Handle, done func()) error {
 		return h.Peek(limit, func(oldest []engine.Message) {
 			copies = oldest
 			done()

@@ -29,7 +29,7 @@ func (b *Broker) Administer(port *admin.Server, guard admin.Guard, load func() (
 	}
 	b.setGuard(guard)
 	if b.cluster != nil {
-		port.SetCondition(b.cluster.Ready)
+		port.SetCondition(b.ready)
 	}
 	port.SetReady(b)
 	return nil
@@ -51,6 +51,14 @@ func (b *Broker) setGuard(guard admin.Guard) {
 // Reload reads the settings, and every file that they name, again. It puts in
 // force all that can change while the broker runs, or nothing.
 func (b *Broker) Reload(consent api.Consent) ([]string, error) {
+	warnings, err := b.reloadHere(consent)
+	if err != nil || b.cluster == nil {
+		return warnings, err
+	}
+	return append(warnings, b.reloadShared()...), nil
+}
+
+func (b *Broker) reloadHere(consent api.Consent) ([]string, error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	warnings, err := b.reload(consent)
@@ -75,7 +83,7 @@ func (b *Broker) reload(consent api.Consent) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var next configuration
+	next := configuration{shared: current.shared}
 	if next.settings, next.needRestart, err = current.settings.Reloaded(wanted); err != nil {
 		return nil, err
 	}
@@ -90,15 +98,16 @@ func (b *Broker) reload(consent api.Consent) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var warnings []string
-	next.catalog, warnings = current.catalog.withFile(next.settings.Objects)
+	warnings := next.takeFile(current.catalog)
 	// A file that is empty or half written is valid, and must not open the broker.
 	if lost := current.guardsLostIn(&next); lost != nil && !consent.AllowEveryone {
 		return nil, api.Errorf(api.NotAllowed, "after this reload, %s; to accept that, POST /api/v1/reload?AllowEveryone=true, or restart",
 			strings.Join(lost, "; and "))
 	}
-	if next.catalog, err = b.withoutEmptyLeavers(next.catalog, current.catalog.byKey()); err != nil {
-		return nil, err
+	if b.cluster == nil {
+		if next.catalog, err = b.withoutEmptyLeavers(next.catalog, current.catalog.byKey()); err != nil {
+			return nil, err
+		}
 	}
 	commit := func() {
 		commitListeners()
@@ -106,6 +115,16 @@ func (b *Broker) reload(consent api.Consent) ([]string, error) {
 		b.logWarnings(next.settings.Warnings())
 	}
 	return b.applyDurably(&change{next: next, commit: commit, warnings: append(warnings, restartWarning(next.needRestart)...)})
+}
+
+// takeFile joins the objects of the configuration's file to the others.
+func (c *configuration) takeFile(before catalog) (warnings []string) {
+	if c.settings.Clustered() {
+		c.catalog, c.hidden = c.shared.withFile(c.settings.Objects, c.settings.Node)
+	} else {
+		c.catalog, warnings = before.withFile(c.settings.Objects)
+	}
+	return warnings
 }
 
 // withoutEmptyLeavers drops the subscriptions that this reload takes out of the
@@ -121,7 +140,7 @@ func (b *Broker) withoutEmptyLeavers(next catalog, old map[string]item) (catalog
 	if len(leaving) == 0 {
 		return next, nil
 	}
-	err := b.eachSubscription(context.Background(), func(info *engine.Info, row *admin.Row) {
+	err := b.eachSubscription(context.Background(), b.store.QueueStats(), func(info *engine.Info, row *admin.Row) {
 		if row.Administrative && row.Backlog > 0 {
 			delete(leaving, info.Key)
 		}
@@ -138,11 +157,11 @@ func restartWarning(keys []string) []string {
 
 // configure joins the file's objects to the stored ones. It puts the rules in
 // force at once, and returns the change that is left for when the loops run.
-func (b *Broker) configure(settings config.Settings, logins *access.Logins, stored catalog) *change {
+func (b *Broker) configure(first configuration, stored catalog) *change {
 	b.configuration.Store(&configuration{catalog: stored})
-	next, warnings := stored.withFile(settings.Objects)
-	c := &change{next: configuration{settings: settings, logins: logins, catalog: next}, warnings: warnings, starting: true}
+	warnings := first.takeFile(stored)
+	c := &change{next: first, warnings: warnings, starting: true}
 	b.installRules(&c.next)
-	b.logWarnings(settings.Warnings())
+	b.logWarnings(first.settings.Warnings())
 	return c
 }

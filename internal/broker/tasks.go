@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"iter"
 	"time"
 
@@ -11,7 +12,7 @@ var errStopped = api.Errorf(api.Unavailable, "the broker is stopping")
 
 // await runs task on a loop, and waits until that calls done, which it may do
 // in a later turn. A task that returns an error must not call done.
-func (b *Broker) await(loop int, task func(done func()) error) error {
+func (b *Broker) await(ctx context.Context, loop int, task func(done func()) error) error {
 	select {
 	case <-b.stopped:
 		return errStopped
@@ -26,13 +27,15 @@ func (b *Broker) await(loop int, task func(done func()) error) error {
 	select {
 	case err := <-result:
 		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	case <-b.stopped:
 		return errStopped
 	}
 }
 
 func (b *Broker) onLoop(loop int, task func() error) error {
-	return b.await(loop, func(done func()) error {
+	return b.await(context.Background(), loop, func(done func()) error {
 		if err := task(); err != nil {
 			return err
 		}
@@ -77,11 +80,12 @@ func (f commitFunc) OnCommit() { f() }
 
 // sync returns once all that the loops have written so far is on disk. The log
 // is synced in order, so one ticket after every loop's turn covers them all.
+// In a cluster, what is durable is left to withMajority and confirm.
 func (b *Broker) sync() error {
-	if err := b.settle(); err != nil {
+	if err := b.settle(); err != nil || b.cluster != nil {
 		return err
 	}
-	return b.await(0, func(done func()) error {
+	return b.await(context.Background(), 0, func(done func()) error {
 		loop := b.engine.Loop(0)
 		loop.AwaitCommit(loop.Journal().Ticket(), commitFunc(done))
 		return nil

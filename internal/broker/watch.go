@@ -132,15 +132,19 @@ func (w *watch) Part(owner, name string) (part admin.Part, err error) {
 	var id string
 	err = b.onEveryLoop(func(i int) {
 		for _, h := range b.engine.Loop(i).Find(engine.Key{Owner: owner, Name: name}) {
-			if info := h.Info(); info.Spans {
-				id, part.Remote = b.idOf(&info), int64(info.Remote)
+			if info := h.Info(); info.Spans && info.Queue == 0 {
+				id = b.idOf(&info)
 			}
 		}
 	})
 	if err != nil {
 		return part, err
 	}
-	part.SubscriptionDetail, err = b.Subscription(id) // which finds nothing for no ID
-	part.Remote = min(part.Remote, part.Consumers)    // members may have left since
-	return part, err
+	return w.PartOf(id) // which finds nothing for no ID
+}
+
+// DurableNamed implements admin.Cluster.
+func (w *watch) DurableNamed(owner, name string) (string, error) {
+	durable, _, err := w.broker.named(owner, name)
+	return durable, err
 }

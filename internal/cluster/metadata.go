@@ -12,7 +12,6 @@ import (
 // Clients are what the metadata group needs of MQTT, as in meta.Hooks.
 type Clients interface {
 	PublishWill(clientID string, will []byte, done func())
-	LeaseLost()
 }
 
 func (n *Node) openMeta() (err error) {
@@ -34,7 +33,7 @@ func (n *Node) startMeta(e *engine.Engine, clients Clients) error {
 		select {
 		case err := <-n.gossip.Failed():
 			n.fail(err)
-		case <-n.closed:
+		case <-n.ctx.Done():
 		}
 	})
 	return n.meta.Start(n.mesh, meta.Hooks{
@@ -43,7 +42,7 @@ func (n *Node) startMeta(e *engine.Engine, clients Clients) error {
 			n.background.Go(n.followPeers)
 		},
 		MayFound:  n.gossip.MayFound,
-		LeaseLost: clients.LeaseLost, PublishWill: clients.PublishWill,
+		LeaseLost: e.WakeLoops, PublishWill: clients.PublishWill,
 		Settle: e.SettleRetained, Kept: e.WakeLoops, Charge: e.ChargeState,
 	}, n.fail)
 }
@@ -78,13 +77,13 @@ func (n *Node) admit(live []gossip.Member) (peers []gossip.Member) {
 	return peers
 }
 
-// awaitLease keeps the first clients from missing retained messages, if enough nodes are there to grant one.
-func (n *Node) awaitLease() {
+// awaitLease keeps the first clients from missing retained messages or durable state, if enough nodes are there to grant one.
+func (n *Node) awaitLease(prepared func() bool) {
 	peers, expect := slices.DeleteFunc(slices.Clone(n.gossip.Peers()), n.foreign), n.options.Settings.Founders()
 	if (expect == 0 || len(peers)+1 < expect) && !slices.ContainsFunc(peers, func(m gossip.Member) bool { return m.Founded != 0 }) {
 		return
 	}
-	for deadline := time.Now().Add(syncTimeout); !n.meta.HasLease() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(syncTimeout); !prepared() && len(n.failed) == 0 && time.Now().Before(deadline); {
 		time.Sleep(2 * time.Millisecond)
 	}
 }

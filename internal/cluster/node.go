@@ -1,5 +1,5 @@
 // Package cluster makes a broker one node of several. It puts membership, the
-// links and the gateways together, and starts and stops them in order.
+// links, the gateways and the replicas together, and starts and stops them in order.
 package cluster
 
 import (
@@ -15,10 +15,15 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/adopt"
+	"github.com/rotamq/rota/internal/cluster/catalog"
 	"github.com/rotamq/rota/internal/cluster/gateway"
 	"github.com/rotamq/rota/internal/cluster/gossip"
 	"github.com/rotamq/rota/internal/cluster/link"
 	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/internal/cluster/partition"
+	"github.com/rotamq/rota/internal/cluster/placement"
+	"github.com/rotamq/rota/internal/cluster/shard"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -35,8 +40,8 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-// A Node is a broker's part in a cluster. Open, Attach and Join come in that
-// order, and Close may follow any of them.
+// A Node is a broker's part in a cluster. Open, Attach, Start and Join come in
+// that order, and Close and then CloseStore may follow any of them.
 type Node struct {
 	options    Options
 	gossip     *gossip.Gossip
@@ -47,8 +52,16 @@ type Node struct {
 	meta       *meta.Group
 	engine     *engine.Engine
 	failed     chan error
-	closed     chan struct{}
+	ctx        context.Context // ends at Close
+	stop       context.CancelFunc
 	background sync.WaitGroup
+
+	catalog    *catalog.Catalog
+	placement  *placement.Placement
+	partitions *partition.Set
+	shards     *shard.Store
+	led        ledStores
+	sweeping   sync.WaitGroup
 
 	peersMu sync.Mutex
 	peers   []gossip.Member // those that the mesh has
@@ -56,16 +69,19 @@ type Node struct {
 }
 
 // Dir is the folder of a data directory that holds a node's part in its cluster.
-func Dir(data string) string { return filepath.Join(data, "cluster") }
-
-// Of returns the name of the cluster that a data directory belongs to, or "".
-func Of(data string) string { return gossip.ClusterOf(Dir(data)) }
+func Dir(data string) string { return filepath.Join(data, adopt.Folder) }
 
 // Open takes the cluster's ports, and fails if the other nodes refuse this one.
 // The caller must have locked the data directory.
 func Open(options Options) (*Node, error) {
-	n, s := &Node{options: options, failed: make(chan error, 1), closed: make(chan struct{})}, options.Settings
-	var err error
+	if err := prepare(options); err != nil {
+		return nil, err
+	}
+	n, s := &Node{options: options, failed: make(chan error, 1)}, options.Settings
+	partitions, err := n.partitionCount()
+	if err != nil {
+		return nil, err
+	}
 	n.gossip, err = gossip.Open(gossip.Options{
 		Dir: Dir(s.Data), Name: s.Node, Cluster: s.ClusterName, Secret: options.Secret,
 		Bind: s.Cluster, Advertise: s.Advertise, AdvertiseMessaging: s.AdvertiseMessaging,
@@ -89,6 +105,8 @@ func Open(options Options) (*Node, error) {
 		n.mesh.Close()
 		return nil, err
 	}
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	n.openDurable(partitions)
 	return n, nil
 }
 
@@ -98,22 +116,28 @@ func (n *Node) Born() uint64 { return n.gossip.Self().Born }
 // Attach gives the node its engine, and the loops in the engine's order.
 func (n *Node) Attach(e *engine.Engine, loops []*netpoll.Loop) {
 	n.engine, n.gateways = e, gateway.New(e, loops, n.options.Log)
+	n.catalog.Attach(e)
 }
 
 // Hub returns what the loop with that index must drive.
 func (n *Node) Hub(index int) *gateway.Hub { return n.gateways.Hub(index) }
 
-// Join needs the loops to run. It returns once the subscriptions of the live
-// nodes are in force here: a message accepted sooner would miss them.
-func (n *Node) Join(clients Clients) error {
-	if err := n.startMeta(n.engine, clients); err != nil {
-		return err
-	}
+// Start needs the loops to run. The node has no peers before Join.
+func (n *Node) Start(clients Clients) error {
+	n.shards.Start(n.mesh)
+	n.partitions.Start(n.mesh, &n.led)
+	return n.startMeta(n.engine, clients)
+}
+
+// Join returns once the subscriptions of the live nodes are in force here: a
+// message accepted sooner would miss them. If enough nodes are there to grant a
+// lease, it also gives prepared some time to become true.
+func (n *Node) Join(prepared func() bool) error {
 	if err := n.gossip.Join(func([]gossip.Member) { n.followPeers() }); err != nil {
 		return err
 	}
 	n.followPeers()
-	n.awaitLease()
+	n.awaitLease(prepared)
 	if missing := n.awaitSubscriptions(); len(missing) > 0 {
 		n.options.Log.Warn("serving without the subscriptions of some nodes; check their messaging ports", "nodes", missing)
 	}
@@ -180,7 +204,7 @@ func (n *Node) Ready() error {
 	case !n.meta.HasLease():
 		return errors.New("this node has no lease, as it cannot reach a majority of its cluster")
 	}
-	return nil
+	return n.Writable()
 }
 
 // Drained reports whether the peers have taken every message that was sent to them.
@@ -196,12 +220,19 @@ func (n *Node) Drained() bool {
 // Failed yields why this node must stop.
 func (n *Node) Failed() <-chan error { return n.failed }
 
-// Close leaves the cluster. Loops that have been started must still run.
-func (n *Node) Close() {
+// Close hands its partitions over and leaves the cluster. Loops that have been started must still run.
+func (n *Node) Close() error {
 	n.joined.Store(false)
+	n.stop()
+	n.sweeping.Wait()
+	n.handOver()
 	n.meta.Close()
-	close(n.closed)
 	n.background.Wait()
+	err := n.partitions.Close()
 	n.gossip.Close()
 	n.mesh.Close()
+	return err
 }
+
+// CloseStore comes after the loops have stopped.
+func (n *Node) CloseStore() { n.shards.Close() }

@@ -205,7 +205,6 @@ func TestAdminClusterShowsAGroupAsOne(t *testing.T) {
 func TestAdminClusterReloadsEveryNode(t *testing.T) {
 	n := operateCluster(t)
 	const policy = "[[TopicPolicy]]\nName = 'p'\nTopic = 'open'\nClientID = '*'\nActionList = 'Publish,Subscribe'"
-	n[0].expect(`POST /ima/v1/configuration {"TopicPolicy":{"p":{}}}`, http.StatusBadRequest, api.NotAllowed, "file of every node")
 	rig.WriteFile(t, n[0].Config, policy)
 	rig.WriteFile(t, n[1].Config, policy)
 	rig.WriteFile(t, n[2].Config, "mistake = 1")

@@ -4,7 +4,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -107,46 +106,6 @@ func TestClusterIgnoresGarbageOnItsControlPort(t *testing.T) {
 		t.Errorf("want a line for each cause, got %q", lines)
 	}
 	expectUnharmed(t, target, c.Nodes[1])
-}
-
-func TestClusterRefusesADirectoryWithDurableState(t *testing.T) {
-	t.Parallel()
-	single := rig.Start(t)
-	parkSession(single, sessionFor("keeper", 3600), 1, "t")
-	single.Raw("publisher").Publish(rig.Message("t", 1, "kept"), toRetain("r", 1, "retained"))
-	single.Stop()
-
-	node := rig.NewCluster(t, 1, rig.Options{}).Nodes[0]
-	node.Dir = single.Dir
-	expectPrinted(t, node.Refused(), "holds durable state (subscriptions and queues: 1;", "start without --cluster")
-
-	single.Restart()
-	keeper := connectPresent(t, single, sessionFor("keeper", 3600), true)
-	keeper.ExpectMessage("kept")
-	keeper.Subscribe("r", 0)
-	keeper.ExpectMessage("retained")
-	if lines := single.LogLines("belongs to a cluster"); lines != nil {
-		t.Errorf("the refused start left its mark: %q", lines)
-	}
-}
-
-func TestClusterNodeKeepsNoDurableState(t *testing.T) {
-	t.Parallel()
-	node := rig.StartCluster(t, 1).Nodes[0]
-	status, reply := node.API(http.MethodPost, "/ima/v1/configuration", `{"AdminSubscription": {"/workers/jobs/#": {}}}`)
-	if status != http.StatusBadRequest || !strings.Contains(reply, "does not replicate") {
-		t.Errorf("got %d: %s", status, reply)
-	}
-	node.Stop()
-
-	alone := rig.Start(t, "--data", node.Dir)
-	alone.WaitLog("WARN", "belongs to a cluster", "cluster=rota")
-	alone.Stop()
-
-	node.Config = rig.WriteFile(t, filepath.Join(t.TempDir(), "rota.toml"), "[[AdminSubscription]]\nName = \"/workers/jobs/#\"\n")
-	expectPrinted(t, node.Refused(), "/workers/jobs/#", "does not replicate")
-	node.Config = ""
-	node.Restart()
 }
 
 func TestClusterNeedsItsSecretAndPorts(t *testing.T) {

@@ -99,6 +99,9 @@ func (b *Broker) Refused() string {
 	return b.Log()
 }
 
+// Launch is Restart without the wait.
+func (b *Broker) Launch() { b.launch() }
+
 func (b *Broker) launch() {
 	b.t.Helper()
 	if b.run != nil && !b.run.expected {

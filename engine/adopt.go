@@ -1,0 +1,20 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// ExportRetained reports whether a single node's stored object is a retained
+// message, and returns a copy for a Keeper, without a stamp.
+func ExportRetained(key, value []byte) (topic string, _ Retained, taken bool, _ error) {
+	if len(key) == 0 || key[0] != retainedPrefix {
+		return "", Retained{}, false, nil
+	}
+	r := retainedMessage{data: bytes.Clone(value)}
+	var m Message
+	if _, err := r.decode(&m); err != nil {
+		return "", Retained{}, true, fmt.Errorf("retained message on %q: %w", key[1:], err)
+	}
+	return string(m.Topic), Retained{ExpiresAt: m.ExpiresAt, Data: r.data}, true, nil
+}
