@@ -5,6 +5,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/cluster/shard"
 )
 
 // These end a connection so that its client tries again, here or on another node.
@@ -45,6 +46,7 @@ func (h *Hub) LoseLease() {
 	}
 	for _, sc := range h.commits {
 		sc.abandon()
+		h.journal.(*shard.Journal).Forget(sc.owner) // its holds are the janitor's now
 	}
 	clear(h.queues) // the making of one may have been lost
 }
