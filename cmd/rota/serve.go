@@ -21,6 +21,7 @@ import (
 	"github.com/rotamq/rota/internal/admin"
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/broker"
+	"github.com/rotamq/rota/internal/cluster"
 	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/config"
 )
@@ -80,11 +81,12 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		debug.SetMemoryLimit(int64(settings.Memory))
 	}
 	for log := newLogger(os.Stderr, settings); ; {
-		// The next start sets the node's state aside, and gives it a new identity.
-		if err := serve(ctx, settings, c.settings, log); !errors.Is(err, meta.ErrForgotten) || ctx.Err() != nil {
-			return err
+		// The next start gives the node a new identity, or its cluster's number of partitions.
+		cause := serve(ctx, settings, c.settings, log)
+		if !errors.Is(cause, meta.ErrForgotten) && !errors.Is(cause, cluster.ErrPartitions) || ctx.Err() != nil {
+			return cause
 		}
-		log.Warn("starting again, as this node must not go on under its identity")
+		log.Warn("starting again", "cause", cause)
 		if settings, err = c.settings(); err != nil {
 			return err
 		}

@@ -108,7 +108,7 @@ func (n *Node) Writable() error {
 		return errors.New("this node has yet to catch up with its cluster's subscriptions and policies")
 	}
 	leases := *n.meta.Leases()
-	for p := range n.partitions.Status() {
+	for p := range n.shards.Partitions() {
 		if leader := n.partitions.Leader(uint8(p)); !leases[leader].Leased {
 			return fmt.Errorf("partition %d has no leader: a majority of its replicas is out of reach, or is electing one", p)
 		}

@@ -138,6 +138,11 @@ func (n *Node) Join(prepared func() bool) error {
 	}
 	n.followPeers()
 	n.awaitLease(prepared)
+	select {
+	case err := <-n.failed:
+		return err
+	default:
+	}
 	if missing := n.awaitSubscriptions(); len(missing) > 0 {
 		n.options.Log.Warn("serving without the subscriptions of some nodes; check their messaging ports", "nodes", missing)
 	}
