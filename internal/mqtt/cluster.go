@@ -1,98 +1,124 @@
 package mqtt
 
 import (
-	"net"
+	"errors"
 
 	"github.com/rotamq/rota/engine"
-	"github.com/rotamq/rota/internal/access"
-	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/internal/cluster/shard"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
-	"github.com/rotamq/rota/netpoll"
 )
 
+var errCannotRetain = packet.Errorf(packet.ImplementationSpecific, "%v, so it cannot keep a retained message", engine.ErrNoMajority)
+
+// These end or refuse a connection so that its client tries again, here or on another node.
 var (
-	errNoPersistence = packet.Errorf(packet.ServerUnavailable, "a session cannot persist, so use Clean Session 1: %v", engine.ErrNotReplicated)
-	errNoMajority    = packet.Errorf(packet.ImplementationSpecific, "this node cannot reach a majority of its cluster, so it cannot keep a retained message")
-	errLeaseLost     = packet.Errorf(packet.ServerUnavailable, "%s", errNoMajority.Cause)
+	errNoMajority  = unavailable(engine.ErrNoMajority.Error())
+	errConflict    = unavailable(engine.ErrConflict.Error())
+	errUnconfirmed = unavailable("the cluster's majority has not confirmed the client ID")
+	errNotLoaded   = unavailable("the session could not be brought to this node in time")
+	errMoved       = unavailable("the session has moved")
+	errRaced       = unavailable("another node gave out the same message at the same moment")
+	errShadows     = unavailable("the client ID has a stored session that this connection did not end")
 )
 
-// claim makes an admission wait for the client ID to be this connection's in the whole cluster.
-func (h *Hub) claim(a *netpoll.Admission, from net.Addr, connect *packet.Connect, rights *access.Rights, assigned bool) *packet.Error {
+func unavailable(cause string) *packet.Error {
+	return packet.Errorf(packet.ServerUnavailable, "%s", cause)
+}
+
+// retryable returns the error that ends a connection for one of the engine's, or nil.
+func retryable(err error) *packet.Error {
 	switch {
-	case connect.Version < packet.V5 && !connect.CleanStart:
-		return errNoPersistence
-	case connect.SessionExpiry > 0:
-		h.log.Warn("a session will end with its connection", "client", quietlog.Clip(connect.ClientID),
-			"address", addressText(from), "cause", engine.ErrNotReplicated)
-	}
-	if assigned && connect.Will == nil {
-		return nil
-	}
-	ousted := func(claim *meta.Claim) { h.sockets.Do(func() { h.oust(connect.ClientID, claim) }) }
-	request := meta.Request{Protocol: meta.MQTT, ClientID: connect.ClientID, User: rights.User(), Exclusive: true, Ousted: ousted}
-	if w := newWill(connect, rights); w != nil {
-		request.Will = append(w.appendHead([]byte{w.flags()}), w.Payload...)
-	}
-	claim, err := h.options.Cluster.Claim(request)
-	if err != nil {
-		return errOtherUser
-	}
-	open := a.Open
-	a.Abandon = claim.Release
-	a.Open = func(socket *netpoll.Conn) netpoll.Handler {
-		handler := open(socket)
-		if c, ok := handler.(*conn); !ok || c.session == nil {
-			claim.Release()
-		} else if h.claims[c.session] = claim; claim.Ousted() {
-			h.oust(connect.ClientID, claim)
-		}
-		return handler
+	case errors.Is(err, engine.ErrNoMajority):
+		return errNoMajority
+	case errors.Is(err, engine.ErrConflict):
+		return errConflict
 	}
 	return nil
 }
 
-// oust ends the connection that has claim, if it is open.
-func (h *Hub) oust(clientID string, claim *meta.Claim) {
-	s := h.sessions[clientID]
-	if s == nil || s.conn == nil || h.claims[s] != claim {
-		return
+// A host is what a hub has in addition in a cluster.
+type host struct {
+	journal *shard.Journal
+	guests  map[*conn]*guest // the open connections that have a claim
+	// closing has the closed connections whose output waits, with their sessions' IDs.
+	closing map[*conn]uint64
+	// tenures has the stored sessions. A new one's is 0 until it is committed.
+	tenures map[*session]uint64
+	ending  map[uint64]bool // IDs of sessions whose deletion is not yet committed
+	chores  int             // waiting for a commit
+	wills   []func()        // other nodes', waiting for the lease
+	loader
+}
+
+func newHost(h *Hub) *host {
+	host := &host{
+		journal: h.journal.(*shard.Journal), guests: map[*conn]*guest{}, closing: map[*conn]uint64{},
+		tenures: map[*session]uint64{}, ending: map[uint64]bool{},
+		loader: loader{wanted: map[string]bool{}, greetings: map[string]chan struct{}{}},
 	}
-	if claim.WillOut() {
-		s.setWill(nil) // or it would say that a client is gone which is back
-	}
-	s.conn.debug("client taken over")
-	s.conn.disconnect(errTakenOver)
+	host.retry.Target = (*retrier)(h)
+	return host
+}
+
+// leased is false from the moment that the lease is lost, which the loop learns only with its next turn.
+func (h *Hub) leased() bool {
+	return h.loop.Leased() && h.loop.Epoch() == h.options.Catalog.Epoch()
+}
+
+type chore struct {
+	host *host
+	run  func()
+}
+
+func (c chore) OnCommit() {
+	c.host.chores--
+	c.run()
+}
+
+// afterCommit calls run once all that the loop has written is committed, or given up with the lease.
+func (h *Hub) afterCommit(run func()) {
+	h.host.chores++
+	h.loop.AwaitCommit(h.journal.Ticket(), chore{h.host, run})
 }
 
 // PublishWill is meta.Hooks.PublishWill. Any goroutine may call it.
 func (s *Server) PublishWill(clientID string, stored []byte, done func()) {
 	h := s.hubs[s.engine.LoopFor(clientID)]
-	h.sockets.Do(func() {
-		if h.stopping {
-			return // it is left for the next leader
-		}
-		defer done()
+	publish := func() {
 		gone := h.blankSession(clientID)
 		if err := gone.restoreWill(stored[1:], stored[0]&recordWillExpires != 0); err != nil {
-			h.log.Warn("dropped the will of another node's client", "client", quietlog.Clip(clientID), "cause", err)
-			return
+			h.logLostWill(clientID, err)
+		} else {
+			gone.publishWill()
 		}
-		gone.publishWill()
+		h.afterCommit(done)
+	}
+	h.sockets.Do(func() {
+		h.host.wills = append(h.host.wills, publish)
+		h.proceed()
 	})
 }
 
-// LeaseLost sends the clients that wait for a retained message to be committed
-// to try another node. Any goroutine may call it.
-func (s *Server) LeaseLost() {
-	for _, h := range s.hubs {
-		h.sockets.Do(func() {
-			for _, session := range h.sessions {
-				if c := session.conn; c != nil && c.awaited > h.loop.Committed() {
-					c.expel(errLeaseLost)
-				}
-			}
-			h.loop.AbandonUnkept()
-		})
+func (h *Hub) logLostWill(clientID string, cause error) {
+	h.log.Warn("dropped the will of another node's client", "client", quietlog.Clip(clientID), "cause", cause)
+}
+
+// proceed starts the work that needs the lease, or looks again later.
+func (h *Hub) proceed() {
+	switch host := h.host; {
+	case h.stopping: // it is left for the other nodes
+	case h.leased():
+		for _, publish := range host.wills {
+			publish()
+		}
+		host.wills = nil
+		h.startLoad()
+	case len(host.wills)+len(host.wanted) > 0:
+		h.sockets.Schedule(&host.retry, retryTime)
 	}
 }
+
+type retrier Hub
+
+func (r *retrier) Fire() { (*Hub)(r).proceed() }

@@ -87,8 +87,7 @@ func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, rights *access
 	}
 	c.keepAlive, c.heardAt = keepAlive*3/2, h.sockets.Uptime()
 	if err := h.attach(c, connect, &connack); err != nil {
-		h.logFault("refused a connection", connect.ClientID, socket.RemoteAddr(), err)
-		socket.Wrote(c.peer.AppendRefusal(socket.Output(), err))
+		h.refuseOpen(socket, connect, err)
 		return nil
 	}
 	h.clients++
@@ -98,6 +97,11 @@ func (h *Hub) open(socket *netpoll.Conn, connect *packet.Connect, rights *access
 		c.Fire()
 	}
 	return c
+}
+
+func (h *Hub) refuseOpen(socket *netpoll.Conn, connect *packet.Connect, err *packet.Error) {
+	h.logFault("refused a connection", connect.ClientID, socket.RemoteAddr(), err)
+	socket.Wrote(connect.AppendRefusal(socket.Output(), err))
 }
 
 // Receive takes packets until the input ends or the connection is suspended.
@@ -155,7 +159,6 @@ func (c *conn) onDisconnect(frame packet.Frame) *packet.Error {
 	switch {
 	case err != nil:
 		return err
-	case c.hub.options.Cluster != nil: // no session outlasts its connection
 	case d.SetsExpiry && d.SessionExpiry != 0 && s.expiry == 0:
 		return packet.Errorf(packet.ProtocolError, "DISCONNECT sets a Session Expiry Interval, and CONNECT had none")
 	case d.SetsExpiry:
@@ -245,9 +248,13 @@ func (c *conn) fault(err *packet.Error) {
 
 // expel ends the connection for something that the client failed to do.
 func (c *conn) expel(err *packet.Error) {
+	c.logExpulsion(err)
+	c.disconnect(err)
+}
+
+func (c *conn) logExpulsion(err *packet.Error) {
 	c.hub.log.Warn("disconnected a client", "client", quietlog.Clip(c.session.clientID),
 		"address", addressText(c.socket.RemoteAddr()), "reason", err.Reason.String(), "cause", err.Cause)
-	c.disconnect(err)
 }
 
 // disconnect says why, after whatever waits for the disk, and closes.
@@ -258,7 +265,9 @@ func (c *conn) disconnect(err *packet.Error) {
 
 // close parts the connection from its session. The socket stays until the
 // output that waits for the disk has gone out.
-func (c *conn) close() {
+func (c *conn) close() { c.closeAnd((*session).goOffline) }
+
+func (c *conn) closeAnd(dispose func(*session)) {
 	s, h := c.session, c.hub
 	if s == nil {
 		c.socket.Close()
@@ -271,7 +280,9 @@ func (c *conn) close() {
 	s.leave(c)
 	c.abandonHeld(s)
 	h.engine.ChargeState(-connOverhead - c.aliases.cost())
-	s.goOffline()
+	if dispose(s); h.host != nil {
+		h.seeOff(c, s)
+	}
 	if c.gate == nil {
 		c.socket.Close()
 	} else {

@@ -51,7 +51,7 @@ func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
 	open := func(socket *netpoll.Conn) netpoll.Handler { return h.open(socket, connect, rights, assigned) }
 	admission := netpoll.Admission{Loop: h.sockets, Open: open, Input: rest}
 	if s.options.Cluster != nil {
-		if err := h.claim(&admission, socket.RemoteAddr(), connect, rights, assigned); err != nil {
+		if err := h.claim(&admission, connect, rights, assigned); err != nil {
 			s.refuse(socket, connect, err)
 			return netpoll.Admission{}, false
 		}

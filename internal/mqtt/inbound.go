@@ -80,8 +80,10 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 		return false, c.refusePublish(p, ack, errStoreFull)
 	case status == engine.RetainedFull:
 		return false, c.refusePublish(p, ack, errRetainedFull)
+	case status == engine.NoMajority && m.Retain:
+		return false, c.refusePublish(p, ack, errCannotRetain)
 	case status == engine.NoMajority:
-		return false, c.refusePublish(p, ack, errNoMajority)
+		return false, errNoMajority
 	case status == engine.SubscriptionFull:
 		return false, c.refusePublish(p, ack, errSubscriptionFull)
 	case status == engine.Unmatched:

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/rotamq/rota/engine"
@@ -97,8 +98,7 @@ func (s *session) launch(d *engine.Delivery, t tag) (packetID uint16, _ engine.O
 		return f.packetID, engine.Unsettled
 	}
 	if s.id == 0 {
-		s.id = s.hub.store.NewID()
-		s.save()
+		s.saveNew()
 	}
 	f.taken, f.tag, f.size = true, t, int32(len(d.Message.Payload))
 	f.notifies = d.Message.Notify == engine.Yes
@@ -212,7 +212,14 @@ func (s *session) groundFlights(ending bool) {
 // Evict implements engine.Sink.
 func (s *session) Evict(cause error) {
 	c := s.conn
-	if c == nil {
+	switch {
+	case c == nil:
+		return
+	case errors.Is(cause, engine.ErrConflict):
+		c.loseConflict()
+		return
+	case errors.Is(cause, engine.ErrNoMajority):
+		c.abort(errNoMajority)
 		return
 	}
 	// Waiting for it to read would keep everybody else waiting for the memory.

@@ -118,6 +118,9 @@ func (c *conn) openGate(committed uint64) {
 	if len(g.marks) == 0 {
 		c.gate = nil
 		gates.Put(g)
+		if host := c.hub.host; host != nil {
+			delete(host.closing, c)
+		}
 	}
 	switch {
 	case c.session != nil:

@@ -7,7 +7,7 @@ import (
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
 
-// What sessions keep in the store; docs/storage.md gives the layouts.
+// What sessions keep in the store, or without the keys in the catalog; docs/storage.md gives the layouts.
 const (
 	sessionPrefix      = 's' // then the session's ID
 	subscriptionPrefix = 'u' // then the session's ID and the filter
@@ -54,6 +54,16 @@ func cutField(data []byte) (field, rest []byte, ok bool) {
 	return data[4:end], data[end:], true
 }
 
+// saveNew gives the session its ID.
+func (s *session) saveNew() {
+	if s.hub.host != nil {
+		s.enterCatalog()
+		return
+	}
+	s.id = s.hub.store.NewID()
+	s.save()
+}
+
 // save journals the session and its will, if the store has them.
 func (s *session) save() {
 	if s.id == 0 {
@@ -68,12 +78,26 @@ func (s *session) save() {
 	record = append(little.AppendUint16(record, uint16(len(s.clientID))), s.clientID...)
 	record = appendField(record, s.user)
 	var payload []byte
-	if w := s.will; w != nil {
+	if w := s.will; w != nil && !w.claimed {
 		record[0] |= w.flags()
 		record, payload = w.appendHead(record), w.Payload
 	}
-	h.record = record
+	if h.record = record; h.host != nil {
+		h.loop.AwaitCatalog(h.options.Catalog.SaveSession(s.clientID, s.id, append(record, payload...)))
+		return
+	}
 	h.journal.Put(h.sessionKey(s.id), record, payload)
+}
+
+func (s *session) erase() {
+	switch h := s.hub; {
+	case s.id == 0:
+	case h.host != nil:
+		s.leaveCatalog()
+	default:
+		h.journal.Delete(h.sessionKey(s.id))
+		h.journal.Ticket() // nobody waits, but a power cut should not bring it back
+	}
 }
 
 func (w *will) flags() byte {
@@ -100,12 +124,20 @@ func (s *session) saveSubscription(filter string, member *engine.Member) {
 		flags |= subscriptionNoLocal
 	}
 	h.record = little.AppendUint32(little.AppendUint64(append(h.record[:0], flags), member.Queue()), options.Tag)
+	if h.host != nil {
+		h.loop.AwaitCatalog(h.options.Catalog.SaveShare(s.clientID, filter, member.Queue(), h.record))
+		return
+	}
 	h.journal.Put(h.subscriptionKey(s.id, filter), h.record, nil)
 }
 
 func (s *session) eraseSubscription(filter string) {
-	if s.persistent {
-		s.hub.journal.Delete(s.hub.subscriptionKey(s.id, filter))
+	switch h := s.hub; {
+	case !s.persistent:
+	case h.host != nil:
+		h.loop.AwaitCatalog(h.options.Catalog.DeleteShare(s.clientID, filter))
+	default:
+		h.journal.Delete(h.subscriptionKey(s.id, filter))
 	}
 }
 
@@ -118,9 +150,11 @@ func (f *flight) note() uint64 {
 	return note
 }
 
+func sequenceOf(note uint64) uint32 { return uint32(note >> 32) }
+
 func flightOf(packetID uint16, note uint64, size int) flight {
 	return flight{
-		sequence: uint32(note >> 32),
+		sequence: sequenceOf(note),
 		awaits:   packet.TypePuback + packet.Type(note>>30&3),
 		tag:      tag(note & (noteNotifies - 1)),
 		packetID: packetID,

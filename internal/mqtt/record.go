@@ -39,3 +39,12 @@ func decodeShare(stored []byte) (queue uint64, _ engine.MemberOptions, ok bool) 
 	options := engine.MemberOptions{MaxQoS: stored[0] & 3, NoLocal: stored[0]&subscriptionNoLocal != 0, Tag: little.Uint32(stored[9:])}
 	return little.Uint64(stored[1:]), options, true
 }
+
+// willDue reports that the session has a will whose delay has passed, or will have once its host finds the client gone.
+func (r record) willDue(now int64) bool {
+	if r.flags&recordWill == 0 || len(r.will) < 4 {
+		return false
+	}
+	delay := int64(min(little.Uint32(r.will), r.expiry)) * 1000
+	return delay == 0 || r.leftAt != 0 && r.leftAt+delay <= now
+}

@@ -160,12 +160,19 @@ func (r *Restorer) Finish(repaired bool) (orphans bool) {
 // client comes. For those that were connected when the broker died, the clocks start now.
 func (h *Hub) StartClocks() {
 	for _, s := range h.sessions {
-		if s.leftAt == 0 {
-			s.goOffline()
-		} else {
-			s.Fire()
+		if s.conn == nil {
+			s.startClocks()
 		}
 	}
+}
+
+func (s *session) startClocks() {
+	if s.leftAt == 0 {
+		s.goOffline()
+		return
+	}
+	s.chargeTables(len(s.flights.slots) + len(s.unreleased))
+	s.Fire()
 }
 
 // adopt gives an unshared subscription back to its client. Its options are not

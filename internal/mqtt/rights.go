@@ -123,7 +123,7 @@ func (s *session) reattach(picks func(subscription) bool) *packet.Error {
 		if sub.suspended = err != nil; sub.suspended {
 			s.hub.log.Warn("suspended a subscription", "client", quietlog.Clip(s.clientID),
 				"filter", quietlog.Clip(sub.filter), "cause", err)
-		} else if err := sub.member.Attach(sub.member.Options(), func() {}); errors.Is(err, engine.ErrExclusive) {
+		} else if err := sub.member.Attach(sub.member.Options(), func() {}); errors.Is(err, engine.ErrExclusive) || retryable(err) != nil {
 			return refusalOf(sub.filter, err)
 		}
 	}

@@ -45,15 +45,17 @@ type Options struct {
 
 // A Server is the MQTT side of a broker.
 type Server struct {
-	options Options
-	engine  *engine.Engine
-	store   engine.Store
-	hubs    []*Hub
-	log     *quietlog.Logger // for what clients can cause at will
-	faults  atomic.Uint64
+	options   Options
+	engine    *engine.Engine
+	store     engine.Store
+	hubs      []*Hub
+	log       *quietlog.Logger // for what clients can cause at will
+	faults    atomic.Uint64
+	lostLease atomic.Bool // ever
 }
 
 // NewServer returns a server for an engine, with loops in the engine's order.
+// In a cluster it must come before the catalog starts.
 func NewServer(options Options, e *engine.Engine, store engine.Store, loops []*netpoll.Loop) *Server {
 	s := &Server{options: options, engine: e, store: store, log: quietlog.New(options.Log)}
 	for i, loop := range loops {
@@ -63,8 +65,13 @@ func NewServer(options Options, e *engine.Engine, store engine.Store, loops []*n
 			loop:     e.Loop(i),
 			journal:  e.Loop(i).Journal(),
 			sessions: make(map[string]*session),
-			claims:   make(map[*session]*meta.Claim),
 		})
+	}
+	if options.Cluster != nil {
+		for _, h := range s.hubs {
+			h.host = newHost(h)
+		}
+		options.Catalog.OnSessions(s.sessionsMoved)
 	}
 	return s
 }
@@ -82,8 +89,8 @@ type Hub struct {
 	loop     *engine.Loop
 	journal  engine.Journal
 	sessions map[string]*session
-	claims   map[*session]*meta.Claim // in a cluster
-	clients  int                      // connected
+	host     *host // nil for a single node
+	clients  int   // connected
 	stopping bool
 
 	// The PUBLISH being routed.
@@ -100,8 +107,12 @@ type Hub struct {
 // Counts returns the hub's connected clients and its sessions.
 func (h *Hub) Counts() (clients, sessions int) { return h.clients, len(h.sessions) }
 
-// Settled reports that no client waits for the disk.
+// Settled reports that no client waits for the disk. After Shutdown in a cluster,
+// it says that other nodes can resume the sessions.
 func (h *Hub) Settled() bool {
+	if h.host != nil && h.stopping && h.host.chores > 0 {
+		return false
+	}
 	for _, s := range h.sessions {
 		if c := s.conn; c != nil && (c.gate != nil || len(c.acks) > 0) {
 			return false
@@ -110,13 +121,18 @@ func (h *Hub) Settled() bool {
 	return true
 }
 
-// Shutdown disconnects every client. Wills stay in the store for the next start,
-// or in a cluster for the other nodes.
+// Shutdown disconnects every client. Wills stay in the store for the next start.
+// In a cluster they are left to the other nodes, but for a persistent session's that is due.
 func (h *Hub) Shutdown() {
 	h.stopping = true
 	for _, s := range h.sessions {
 		if s.conn != nil {
 			s.conn.disconnect(errShuttingDown)
+		}
+	}
+	if h.host != nil {
+		for clientID := range h.host.greetings {
+			h.host.wake(clientID)
 		}
 	}
 }

@@ -69,17 +69,18 @@ func (h *Hub) capExpiry(seconds uint32) uint32 {
 	return seconds
 }
 
+func askedExpiry(connect *packet.Connect) (seconds uint32) {
+	if connect.Version < packet.V5 && !connect.CleanStart {
+		return neverExpires
+	}
+	return connect.SessionExpiry
+}
+
 // attach gives a new connection its session, and completes the CONNACK.
 func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) *packet.Error {
-	asked := connect.SessionExpiry
-	if connect.Version < packet.V5 && !connect.CleanStart {
-		asked = neverExpires
-	}
-	if h.options.Cluster != nil {
-		asked, connack.NoSession = 0, asked > 0
-	}
+	asked := askedExpiry(connect)
 	s := h.sessions[connect.ClientID]
-	resumes := s != nil && s.persistent && !connect.CleanStart && (s.conn == nil || s.expiry > 0)
+	resumes := s != nil && s.persistent && !connect.CleanStart && s.expiry > 0
 	switch revoked := c.rights.Revoked(); {
 	case revoked != nil: // since the greeting
 		return notAuthorized(revoked)
@@ -111,11 +112,14 @@ func (h *Hub) attach(c *conn, connect *packet.Connect, connack *packet.Connack) 
 	c.publisher = engine.Publisher{ClientID: s.clientID, Source: c, Consumer: &s.consumer}
 	s.leftAt, s.expiry = 0, h.capExpiry(asked)
 	s.setOwner(c.rights.User())
-	s.setWill(newWill(connect, c.rights))
-	if s.id == 0 && (s.persistent || s.will != nil && h.options.Cluster == nil && !h.store.Full()) {
-		s.id = h.store.NewID()
+	if s.setWill(newWill(connect, c.rights)); s.will != nil {
+		s.will.claimed = h.host != nil && asked == 0
 	}
-	s.save()
+	if s.id == 0 && (s.persistent || s.will != nil && !s.will.claimed && !h.store.Full()) {
+		s.saveNew()
+	} else {
+		s.save()
+	}
 
 	if wasPersistent {
 		c.syncFirst()
@@ -176,33 +180,39 @@ func (s *session) chargeTables(entries int) {
 
 // Fire publishes the will and ends the session when their times have come.
 func (s *session) Fire() {
-	if s.hub.stopping {
-		return
-	}
-	offline := time.Duration(s.hub.nowMilli()-s.leftAt) * time.Millisecond
-	left := func(seconds uint32) time.Duration { return time.Duration(seconds)*time.Second - max(offline, 0) }
-	if left(s.expiry) <= 0 {
+	switch {
+	case s.persistent && s.hub.host != nil:
+		s.fireHosted()
+	case s.hub.stopping:
+	case s.timeLeft(s.expiry) <= 0:
 		s.end()
-		return
+	default:
+		if s.will != nil && s.timeLeft(s.will.delay) <= 0 {
+			s.publishWill()
+			s.save()
+		}
+		s.schedule()
 	}
-	if s.will != nil && left(s.will.delay) <= 0 {
-		s.publishWill()
-		s.save()
-	}
+}
+
+// timeLeft is that of a clock which started when the client left.
+func (s *session) timeLeft(seconds uint32) time.Duration {
+	offline := time.Duration(s.hub.nowMilli()-s.leftAt) * time.Millisecond
+	return time.Duration(seconds)*time.Second - max(offline, 0)
+}
+
+func (s *session) schedule() {
 	next := s.expiry
 	if s.will != nil {
 		next = min(next, s.will.delay)
 	}
 	if next != neverExpires {
-		s.hub.sockets.Schedule(&s.timer, left(next))
+		s.hub.sockets.Schedule(&s.timer, s.timeLeft(next))
 	}
 }
 
 // end discards a session that is offline.
 func (s *session) end() {
-	h := s.hub
-	h.sockets.Cancel(&s.timer)
-	s.chargeTables(0)
 	s.groundFlights(true)
 	s.dropSubscriptions()
 	for packetID := range s.unreleased {
@@ -211,12 +221,15 @@ func (s *session) end() {
 	if s.will != nil {
 		s.publishWill()
 	}
-	if s.id != 0 {
-		h.journal.Delete(h.sessionKey(s.id))
-		h.journal.Ticket() // nobody waits, but a power cut should not bring it back
-	}
-	h.claims[s].Release()
-	delete(h.claims, s)
+	s.erase()
+	s.forget()
+}
+
+// forget is the opposite of newSession.
+func (s *session) forget() {
+	h := s.hub
+	h.sockets.Cancel(&s.timer)
+	s.chargeTables(0)
 	delete(h.sessions, s.clientID)
 	h.engine.ChargeState(-sessionOverhead - len(s.clientID) - len(s.user))
 }

@@ -44,6 +44,7 @@ func (c *conn) subscribe(request *packet.Subscribe) {
 		c.joining = false
 		c.updateReading()
 	}
+	c.noteJoining("")
 	// Once set, a refusal answers every filter that follows.
 	stated, refusal := c.hub.subscribeOptions(request)
 	for f := range request.Filters() {
@@ -58,6 +59,10 @@ func (c *conn) subscribe(request *packet.Subscribe) {
 		err := refusal
 		if waiting++; err == nil {
 			member, err = s.join(f, stated, options, inForce)
+		}
+		if err != nil && err.Reason == packet.ServerUnavailable {
+			c.expel(err)
+			return
 		}
 		if err != nil {
 			waiting--
@@ -124,6 +129,7 @@ func (s *session) join(f packet.Filter, stated engine.Spec, options engine.Membe
 		}
 		if err = member.Attach(options, inForce); err == nil {
 			s.subscriptions.add(f.Text, member)
+			s.conn.noteJoining(f.Text)
 			return member, nil
 		}
 		delete(s.conn.unvetted, member)
@@ -152,6 +158,8 @@ func (s *session) rejoin(sub *subscription, spec engine.Spec, options engine.Mem
 // refusalOf puts the engine's answer about a filter in MQTT's terms.
 func refusalOf(filter string, err error) *packet.Error {
 	switch {
+	case retryable(err) != nil:
+		return retryable(err)
 	case errors.Is(err, access.ErrDenied):
 		return notAuthorized(err)
 	case errors.Is(err, engine.ErrStoreFull), errors.Is(err, engine.ErrMemoryFull):

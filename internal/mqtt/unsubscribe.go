@@ -16,11 +16,15 @@ func (s *session) forgetEnded() {
 	// Backwards, since a removal moves the last one.
 	for _, sub := range slices.Backward(s.subscriptions.list) {
 		if sub.member.Ended() {
-			s.hub.log.Info("a session lost a subscription that was deleted or idled out",
-				"client", quietlog.Clip(s.clientID), "filter", quietlog.Clip(sub.filter))
+			s.logLostSubscription(sub.filter)
 			s.takeSubscription(sub.filter).Unsubscribe()
 		}
 	}
+}
+
+func (s *session) logLostSubscription(filter string) {
+	s.hub.log.Info("a session lost a subscription that was deleted or idled out",
+		"client", quietlog.Clip(s.clientID), "filter", quietlog.Clip(filter))
 }
 
 func (c *conn) unsubscribe(request *packet.Subscribe) {

@@ -10,6 +10,8 @@ import (
 type will struct {
 	packet.Publish
 	delay uint32 // seconds
+	// claimed is set if the cluster has it with the claim to the client ID, and not in the session's record.
+	claimed bool
 	// rights are those of the connection that left it, and are asked again when it is due.
 	rights *access.Rights
 }

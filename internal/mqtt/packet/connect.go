@@ -118,7 +118,6 @@ type Connack struct {
 	SessionPresent bool
 	AssignedID     string
 	SessionExpiry  uint32
-	NoSession      bool // states a SessionExpiry of 0
 	MaxPacketSize  uint32
 	KeepAlive      uint16
 	ReceiveMaximum uint16
@@ -138,7 +137,7 @@ func (p Peer) AppendConnack(dst []byte, c Connack) []byte {
 	if c.AssignedID != "" {
 		properties = appendTextProperty(properties, propAssignedID, c.AssignedID)
 	}
-	if c.SessionExpiry != 0 || c.NoSession {
+	if c.SessionExpiry != 0 {
 		properties = appendUint32Property(properties, propSessionExpiry, c.SessionExpiry)
 	}
 	if c.MaxPacketSize != 0 {

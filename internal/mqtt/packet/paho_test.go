@@ -236,14 +236,10 @@ func TestConnack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := rapid.Make[Connack]().Draw(t, "connack")
 		c.AssignedID = texts.Draw(t, "assigned")
-		expiry := unlessZero(c.SessionExpiry)
-		if c.NoSession {
-			expiry = &c.SessionExpiry
-		}
 		same(t, decode5(t, peer5.AppendConnack(nil, c)), v5.Packet(&v5.Connack{
 			SessionPresent: c.SessionPresent,
 			Properties: &v5.Properties{
-				AssignedClientID: c.AssignedID, SessionExpiryInterval: expiry,
+				AssignedClientID: c.AssignedID, SessionExpiryInterval: unlessZero(c.SessionExpiry),
 				MaximumPacketSize: unlessZero(c.MaxPacketSize), ServerKeepAlive: unlessZero(c.KeepAlive),
 				ReceiveMaximum: unlessZero(c.ReceiveMaximum), TopicAliasMaximum: unlessZero(c.AliasMaximum),
 			},
