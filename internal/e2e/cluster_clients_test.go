@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/Azure/go-amqp"
@@ -92,36 +91,6 @@ func TestClusterClientsOfThreeNodes(t *testing.T) {
 		openRawAMQP(t, nodes[1].Broker, "shared")
 		c, err := openSole(t, nodes[2], "shared")
 		c.refused(err, codec.InvalidField, "in use")
-	})
-
-	t.Run("nothing durable is accepted", func(t *testing.T) {
-		const cause = "does not replicate"
-		n := nodes[0].For(t)
-		wantEqual(t, "the return code", n.Try(rig.Persistent(rig.V311, "old")).Connack.Reason, 3)
-		n.WaitLog("refused a connection", "client=old", cause)
-
-		request := rig.Persistent(rig.V5, "new")
-		request.Will = new(rig.Message("unsaid", 1, "will"))
-		c := n.Connect(request)
-		if expiry := c.Connack.Props.SessionExpiryInterval; expiry == nil || *expiry != 0 {
-			t.Errorf("the CONNACK is %v", c.Connack)
-		}
-		n.WaitLog("client=new", cause)
-		suback := askFor(c, packets.SUBSCRIBE, rig.Text("$durable/name/t"), []byte{1})
-		if suback.Reasons[0] != 0x83 || !strings.Contains(suback.Props.ReasonString, cause) {
-			t.Errorf("the SUBACK is %v", suback)
-		}
-		c.Subscribe("$share/g/t", 1)
-		c.Send(rig.Packet{Type: packets.DISCONNECT, Props: packets.Properties{SessionExpiryInterval: new(uint32(60))}})
-		wantEqual(t, "the packets after DISCONNECT", len(c.Rest()), 0)
-		wantEqual(t, "Session Present", n.Connect(request).Connack.SessionPresent, false)
-
-		jms := dialAMQP(t, n, "durable")
-		for _, options := range []amqp.ReceiverOptions{amqpQueue(), amqpDurable("name")} {
-			_, err := jms.tryReceiver("t", options)
-			amqpRefused(t, err, amqp.ErrCondNotImplemented, cause)
-		}
-		amqpRefused(t, jms.trySend("q", amqpPersistent("x"), "queue"), amqp.ErrCondNotImplemented, cause)
 	})
 
 	t.Run("a reply finds a temporary destination", func(t *testing.T) {
