@@ -59,7 +59,11 @@ func (b *restartable) restart() {
 
 // awaitDisk returns once all that c has sent or received is synced, even what
 // the broker logs without waiting.
-func awaitDisk(c *rig.Raw) { c.Publish(toRetain("barrier", 1, "x")) }
+func awaitDisk(c *rig.Raw) {
+	c.Ping()
+	c.Broker.Settle() // a group's acknowledgements are logged by its own loop
+	c.Publish(toRetain("barrier", 1, "x"))
+}
 
 func toRetain(topic string, qos byte, payload string) rig.Packet {
 	p := rig.Message(topic, qos, payload)

@@ -62,6 +62,7 @@ func TestAwkwardNamesWorkInEveryAction(t *testing.T) {
 		leaveDurable(b, name, name)
 		publish(b, strings.NewReplacer("+", "x", "#", "y").Replace(name), 1)
 		p.click("nav", "", "Subscriptions")
+		p.seeExactly("h1", "Subscriptions") // the page before has a search field too
 		p.press("/")
 		p.write(name)
 		p.await("the search to be in the address", `() => location.hash.includes('Search')`)

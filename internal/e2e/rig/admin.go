@@ -18,6 +18,15 @@ func (b *Broker) Get(path string) (status int, body string) {
 	return b.API(http.MethodGet, path, "")
 }
 
+// Settle returns once the loops have done what they had been given, by each other too.
+// Each answers a scrape ahead of its turn's mail, which can take two turns to arrive.
+func (b *Broker) Settle() {
+	b.t.Helper()
+	for range 3 {
+		b.Get("/metrics")
+	}
+}
+
 // Metric sums the series of a metric that have all the given labels, each
 // written as `reason="expired"`. Without labels, the metric must exist.
 func (b *Broker) Metric(name string, labels ...string) float64 {

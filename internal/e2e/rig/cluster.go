@@ -139,7 +139,7 @@ func (c *Cluster) AwaitLinks(nodes ...*Node) {
 				Eventually(c.t, fmt.Sprintf("%s's link to %s to be %t", n.Name, peer.Name, want), func() bool { return n.Linked(peer) == want })
 			}
 		}
-		n.Get("/metrics") // answered by every loop, and so after the engine has heard of the links
+		n.Settle() // for the engine to hear of the links
 	}
 }
 

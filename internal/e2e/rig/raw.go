@@ -25,6 +25,7 @@ const (
 // A Raw is an MQTT client that does nothing unasked: it reads, acknowledges and
 // pings only when told to. Read and Write may run on other goroutines, one each.
 type Raw struct {
+	Broker  *Broker
 	Conn    *net.TCPConn
 	Version Version
 	Connack Packet
@@ -39,7 +40,7 @@ type Raw struct {
 func (b *Broker) Dial(v Version) *Raw {
 	b.t.Helper()
 	conn := b.dial()
-	return &Raw{Conn: conn, Version: v, t: b.t, input: bufio.NewReader(patientReader{conn})}
+	return &Raw{Broker: b, Conn: conn, Version: v, t: b.t, input: bufio.NewReader(patientReader{conn})}
 }
 
 func (b *Broker) dial() *net.TCPConn {
