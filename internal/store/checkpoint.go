@@ -24,7 +24,7 @@ const (
 	// Only in a replicated store.
 	entryMembers  // auto-leave, context, and four lists of Raft IDs
 	entryProposer // node, epoch, number, last refused, fence
-	entryReplica  // Raft ID, term, vote, and the segment and offset to which the log is synced
+	entryReplica  // Raft ID, term, vote, the place to which the log is synced; index and term before the oldest entry, and its place
 )
 
 const checksumSize = 8
@@ -33,6 +33,10 @@ const checksumSize = 8
 type logPlace struct {
 	segment uint64
 	offset  int64
+}
+
+func (p logPlace) before(other logPlace) bool {
+	return p.segment < other.segment || (p.segment == other.segment && p.offset < other.offset)
 }
 
 // snapshot is the state at one place in the log.
@@ -46,6 +50,9 @@ type snapshot struct {
 	holds    []hold
 	objects  []object
 	timeline timeline
+
+	// A replica needs the segments from spareFrom on, for its entries from keptFrom on.
+	spareFrom, keptFrom uint64
 
 	unsaved []*queue // the store's, until all are in queues
 }

@@ -35,9 +35,6 @@ type cycle struct {
 	last     bool // the store is closing: only drop what is empty
 	quiet    bool // no spare segments are needed
 
-	// A replica may need the segments from spareFrom on, for its entries from keptFrom on.
-	spareFrom, keptFrom uint64
-
 	optional     bool  // the replay is still short, so a checkpoint is only for space
 	oldBytes     int64 // of the checkpoint on disk
 	tooSoonBy    int64 // ms until a small gain is worth a checkpoint

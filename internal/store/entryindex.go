@@ -93,15 +93,12 @@ func (l *entryIndex) setApplied(index uint64, members membership) {
 	l.applied, l.members = index, members
 }
 
-// evict lets go of applied entries until the rest fit in limit bytes.
-func (l *entryIndex) evict(limit int64) {
+// uncache lets go of applied entries until the rest fit in limit bytes.
+func (l *entryIndex) uncache(limit int64) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	for l.cachedBytes > limit && l.cachedFrom <= l.applied {
 		l.evictOne()
-	}
-	l.mu.Unlock()
-	if l.applied > l.base+entriesMost {
-		l.forget(l.applied - entriesMost)
 	}
 }
 
@@ -131,8 +128,8 @@ func (l *entryIndex) forget(through uint64) {
 }
 
 // Keep holds back the segments with the entries from this index on, for followers
-// that lack them: up to Options.KeepBytes and 262,144 entries, and none while the
-// store is full. It is cheap. Until the first call, all are wanted.
+// that lack them: up to Options.KeepBytes and 262,144 entries, or half a segment
+// while the store is full. It is cheap. Until the first call, all are wanted.
 func (s *Store) Keep(from uint64) {
 	if r := s.replica; r.keep.Swap(from) != from && r.holding.Load() {
 		s.ring()
@@ -142,14 +139,17 @@ func (s *Store) Keep(from uint64) {
 // keptFrom gives the first entry that must stay in its segment.
 func (s *Store) keptFrom() uint64 {
 	r, l := s.replica, &s.replica.entries
-	if s.full.Load() || len(l.refs) == 0 {
+	if len(l.refs) == 0 {
 		return s.index + 1
 	}
-	from := r.keep.Load()
+	from, limit := r.keep.Load(), s.tuning.keepBytes
+	if s.full.Load() {
+		limit = min(limit, s.tuning.segmentBytes/2)
+	}
 	for _, sn := range r.snapshots {
 		from = min(from, sn.Metadata.GetIndex()+1)
 	}
-	floor := l.refs[len(l.refs)-1].through - s.tuning.keepBytes
+	floor := l.refs[len(l.refs)-1].through - limit
 	within := sort.Search(len(l.refs), func(i int) bool { return l.refs[i].through > floor })
 	return min(max(from, l.base+1+uint64(within)), s.index+1)
 }
@@ -160,15 +160,6 @@ func (s *Store) placeOf(index uint64) logPlace {
 		return logPlace{l.at(index).file.number, l.at(index).offset}
 	}
 	return logPlace{s.log.id.number, s.log.synced}
-}
-
-// spareEntries tells a cycle which segments it must leave alone.
-func (s *Store) spareEntries(cy *cycle) {
-	r := s.replica
-	cy.keptFrom = s.keptFrom()
-	cy.spareFrom = s.placeOf(cy.keptFrom).segment
-	r.heldAt = cy.spareFrom
-	r.holding.Store(r.heldAt < s.log.id.number)
 }
 
 // reviewSpared asks for a cycle once a segment that the last one spared may go.

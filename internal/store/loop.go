@@ -87,7 +87,8 @@ func (s *Store) turn() (now, next int64) {
 		return 0, 0
 	}
 	s.publishStats()
-	return s.now, s.nextTurn()
+	s.alarm = s.nextTurn()
+	return s.now, s.alarm
 }
 
 func (s *Store) readClock() {
@@ -99,12 +100,11 @@ func (s *Store) work() error {
 	if err := s.takeResults(); err != nil {
 		return err
 	}
-	before := s.counts.BytesWritten
 	err := s.write()
 	if err != nil && !passing(err) {
 		return err
 	}
-	if starved := err != nil || (s.replica != nil && s.replica.starved); starved != s.starved {
+	if starved := err != nil || (s.replica != nil && (s.replica.saveWaits || s.replica.applyWaits)); starved != s.starved {
 		if s.starved, s.spaceDue = starved, s.now; starved {
 			s.logger.Warn("store cannot write, and keeps trying", "dir", s.catalog.path, "error", cmp.Or(err, ErrShortage))
 		}
@@ -116,7 +116,7 @@ func (s *Store) work() error {
 		return s.err
 	}
 	// Full must be up to date before Busy clears.
-	if s.now >= s.spaceDue && (s.spaceDue > s.now-spaceEvery || s.full.Load() || s.starved || s.counts.BytesWritten != before) {
+	if s.now >= s.spaceDue && (s.spaceDue > s.now-spaceEvery || s.full.Load() || s.starved || s.counts.BytesWritten != s.spaceChecked) {
 		s.checkSpace()
 	}
 	s.deliver()

@@ -64,7 +64,15 @@ func (r *replay) load() error {
 			return r.catalog.damage(f.fileID, 0, "the file is missing")
 		}
 	}
-	return guard(r.catalog.fault, r.replayLog)
+	if err := guard(r.catalog.fault, r.replayLog); err != nil || r.replica == nil {
+		return err
+	}
+	if r.opening {
+		if err := guard(r.catalog.fault, r.refind); err != nil {
+			return err
+		}
+	}
+	return r.applyCommitted()
 }
 
 // tolerate passes on an error, unless it is damage that repair should go past.

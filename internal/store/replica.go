@@ -20,15 +20,19 @@ type replica struct {
 	entries entryIndex
 
 	// Under Store.mu.
-	proposers       map[uint64]Position
-	hard            hardState // as Raft last told it
-	logged, durable hardState
-	written         uint64   // the entries up to here are in their files
-	vouched         logPlace // the checkpoint says that the log was synced up to here
-	starved         bool     // the last Save or Apply met a shortage
-	heldAt          uint64   // while holding, the first segment that was spared
-	snapshots       []*Snapshot
-	propose         func([]byte) // nil unless leading
+	proposers             map[uint64]Position
+	hard                  hardState // as Raft last told it
+	logged, durable       hardState
+	written               uint64 // the entries up to here are in their files
+	saveWaits, applyWaits bool   // the last call met a shortage
+	heldAt                uint64 // while holding, the first segment that was spared
+	snapshots             []*Snapshot
+	propose               func([]byte) // nil unless leading
+
+	// From the checkpoint, for Open.
+	vouched logPlace   // the log was synced up to here
+	older   entryIndex // the entries that it has applied
+	oldest  logPlace   // of the first of those
 }
 
 type hardState struct{ term, vote, commit uint64 }
@@ -93,13 +97,18 @@ func (s *Store) Save(state *raftpb.HardState, entries []*raftpb.Entry, sync bool
 	if err == nil && (sync || !r.durable.sameVote(hard) || s.owesCommit(hard.commit)) {
 		err = s.syncUnlocked()
 	}
+	r.saveWaits = passing(err)
 	return s.conclude(err)
 }
 
 // conclude ends a Save or Apply.
 func (s *Store) conclude(err error) error {
-	defer s.ring()
-	if s.replica.starved = passing(err); s.replica.starved {
+	// A turn for each call would double the hand-offs. One that is about to come will do.
+	if next := s.nextTurn(); err != nil || s.starved || s.spaceDue <= s.now ||
+		s.alarm == 0 || s.alarm > s.now+witnessAfter || (next != 0 && next < s.alarm) {
+		s.ring()
+	}
+	if passing(err) {
 		if disk.NoSpace(err) && s.log.written != s.log.end {
 			s.space.shed(s.log.end - s.log.written)
 		}
@@ -260,14 +269,12 @@ func (s *Store) Apply(entries []*raftpb.Entry, results []Result) ([]Result, erro
 	if s.err == nil {
 		// Applying is work for the next checkpoint, though it writes nothing.
 		s.upkeep.logged, s.upkeep.lastWrite = s.upkeep.logged+1, s.now
-		r.entries.evict(s.tuning.recentBytes())
+		r.entries.uncache(s.tuning.recentBytes())
+		r.entries.forget(max(s.index, entriesMost) - entriesMost)
 		s.witnessCommit()
 		s.deliver()
 	}
-	if err == nil && r.starved { // a Save still waits
-		s.ring()
-		return results, nil
-	}
+	r.applyWaits = passing(err)
 	return results, s.conclude(err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"sort"
 
 	"go.etcd.io/raft/v3/raftpb"
 )
@@ -27,11 +28,22 @@ func (r *replica) appendShared(dst []byte) []byte {
 	return dst
 }
 
-// snapshotReplica moves the start of the replay back to the first unapplied entry.
+// snapshotReplica moves the start of the replay back to the first unapplied
+// entry, and chooses the older segments that stay for their entries.
 func (s *Store) snapshotReplica(snap *snapshot) {
 	r, synced := s.replica, snap.place
 	snap.place = s.placeOf(s.index + 1)
-	snap.replica = appendNumbers(r.appendShared(nil), entryReplica, r.id, r.hard.term, r.hard.vote, synced.segment, uint64(synced.offset))
+	snap.keptFrom = s.keptFrom()
+	snap.spareFrom = s.placeOf(snap.keptFrom).segment
+	r.heldAt = snap.spareFrom
+	r.holding.Store(r.heldAt < synced.segment)
+
+	l := &r.entries
+	base := l.base + uint64(sort.Search(len(l.refs), func(i int) bool { return l.refs[i].file.number >= snap.spareFrom }))
+	baseTerm, _ := l.term(base)
+	oldest := s.placeOf(base + 1)
+	snap.replica = appendNumbers(r.appendShared(nil), entryReplica, r.id, r.hard.term, r.hard.vote,
+		synced.segment, uint64(synced.offset), base, baseTerm, oldest.segment, uint64(oldest.offset))
 }
 
 func (s *Store) restoreReplica(d *decoder, tag byte) {
@@ -51,6 +63,7 @@ func (s *Store) restoreReplica(d *decoder, tag byte) {
 	case tag == entryReplica && r != nil:
 		r.id, r.hard.term, r.hard.vote = d.number(), d.number(), d.number()
 		r.vouched = logPlace{d.number(), int64(d.number())}
+		r.older.base, r.older.baseTerm, r.oldest = d.number(), d.number(), logPlace{d.number(), int64(d.number())}
 	default:
 		d.fail()
 	}
@@ -72,19 +85,14 @@ func (r *replay) replayRaft(seg *segmentEnd, h *frame, offset int64, early bool)
 	}
 	l, hard := &r.replica.entries, &r.replica.hard
 	switch {
-	case r.broken:
-		return nil
-	case early:
-		if h.isEntry() && h.index <= r.index {
-			r.refind(seg.file, h, offset)
-		}
+	case r.broken || early:
 		return nil
 	case h.kind == frameVote:
 		if h.term > hard.term || (h.term == hard.term && h.index != 0) {
 			hard.term, hard.vote = h.term, h.index
 		}
 	case h.isEntry():
-		if h.index <= r.index || h.index > l.last()+1 || h.first != r.firstIDOf(h.index) {
+		if h.index <= hard.commit || h.index > l.last()+1 || h.first != r.firstIDOf(h.index) {
 			return r.breakOff(seg, offset)
 		}
 		l.put(h, seg.file, offset, entryOf(h, h.body(seg.data, offset)))
@@ -92,11 +100,21 @@ func (r *replay) replayRaft(seg *segmentEnd, h *frame, offset int64, early bool)
 	if h.committed > l.last() {
 		return r.breakOff(seg, offset)
 	}
-	for hard.commit = max(hard.commit, h.committed); r.index < hard.commit && r.err == nil; {
+	hard.commit = max(hard.commit, h.committed)
+	// Up to there, the index pages that the checkpoint names may be yet to come.
+	if (logPlace{seg.file.number, offset}).before(r.vouched()) {
+		return nil
+	}
+	return r.applyCommitted()
+}
+
+func (r *replay) applyCommitted() error {
+	l := &r.replica.entries
+	for r.index < r.replica.hard.commit && r.err == nil {
 		ref := l.at(r.index + 1)
 		r.applyEntry(ref.term, ref.kind, ref.entry.GetData())
 	}
-	l.evict(0)
+	l.uncache(0)
 	return r.err
 }
 
@@ -105,14 +123,54 @@ func (r *replay) breakOff(seg *segmentEnd, offset int64) error {
 	return r.tolerateGap(seg.file.fileID, offset, "an entry is out of sequence")
 }
 
-// refind indexes an entry that the checkpoint has applied, for followers that
-// lack it. Later frames replace it if it was superseded, and end at the applied one.
-func (r *replay) refind(file *dataFile, h *frame, offset int64) {
-	l := &r.replica.entries
-	if h.index <= l.base || h.index > l.last()+1 {
-		// The term of the one before is unknown, so this one gives only its term.
-		l.base, l.baseTerm, l.refs = h.index, h.term, nil
-		return
+// refind indexes the entries before the checkpoint's place, for followers that lack
+// them. It reads only headers, and those of older segments only if a follower lagged.
+func (r *replay) refind() error {
+	older := &r.replica.older
+	for _, f := range r.catalog.files {
+		if oldest := r.replica.oldest; f.kind == kindLog && f.number >= oldest.segment && f.number <= r.from.segment {
+			offset := int64(fileHeaderSize)
+			if f.number == oldest.segment {
+				offset = oldest.offset
+			}
+			if err := r.refindIn(f, offset); err != nil {
+				return err
+			}
+		}
 	}
-	l.put(h, file, offset, nil)
+	l := &r.replica.entries
+	if term, err := older.term(l.base); err != nil || term != l.baseTerm {
+		return r.catalog.damage(fileID{kind: kindCheckpoint}, fileHeaderSize, "the entries that it has applied are not in the log")
+	}
+	refs := older.refs[:l.base-older.base]
+	for i := 0; i < len(l.refs) && len(refs) > 0; i++ {
+		l.refs[i].through += refs[len(refs)-1].through
+	}
+	l.base, l.baseTerm, l.refs, older.refs = older.base, older.baseTerm, append(refs, l.refs...), nil
+	return nil
+}
+
+func (r *replay) refindIn(f *dataFile, offset int64) error {
+	r.catalog.use(f)
+	defer r.catalog.release(f)
+	v, err := r.catalog.open(f)
+	if err != nil {
+		return err
+	}
+	for older := &r.replica.older; (logPlace{f.number, offset}).before(r.from); {
+		h, ok := frameAt(v.Bytes, f.fileID, offset)
+		switch {
+		case !ok:
+			return r.catalog.damage(f.fileID, offset, "a frame header fails its checksum")
+		case h.kind == frameSeal:
+			return nil
+		case !h.isEntry():
+		case h.index <= older.base || h.index > older.last()+1:
+			return r.catalog.damage(f.fileID, offset, "an entry is out of sequence")
+		default:
+			older.put(&h, f, offset, nil)
+		}
+		offset += h.size()
+	}
+	return nil
 }

@@ -103,7 +103,7 @@ func (sp *space) resizeReserve(size int64) error {
 
 // checkSpace sets Full, early enough for all that was admitted before.
 func (s *Store) checkSpace() {
-	s.spaceDue = s.now + spaceEvery
+	s.spaceDue, s.spaceChecked = s.now+spaceEvery, s.counts.BytesWritten
 	t := &s.tuning
 	_, used := s.catalog.totals()
 	checkpoint := s.upkeep.checkpointBytes

@@ -160,8 +160,10 @@ type Store struct {
 	nextPage        uint64
 	now             int64 // monotonic ms, from 1
 	wallTime        int64 // Unix ms
+	alarm           int64 // of the next turn, or 0
 	spaceDue        int64
-	starved         bool // the last write met a shortage
+	spaceChecked    int64 // counts.BytesWritten at the last look
+	starved         bool  // the last write met a shortage
 	saidFull        bool
 	sayFullAfter    int64
 	counts          Stats

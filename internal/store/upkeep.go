@@ -67,7 +67,7 @@ func (s *Store) considerCycle() error {
 	if !quiet && s.now >= u.lastWrite+quietAfter {
 		quiet, due = true, due || s.space.spareBytes.Load() > 0
 		if s.recent.trim(0); s.replica != nil {
-			s.replica.entries.evict(0)
+			s.replica.entries.uncache(0)
 		}
 		// A large segment must be sealed before its space can come back.
 		if u.untidy && s.log.segment.size > t.smallSegment() {
@@ -94,9 +94,6 @@ func (s *Store) beginCycle(cy *cycle) error {
 	s.beginSnapshot()
 	u := &s.upkeep
 	cy.snapshot, cy.wallTime = &u.snapshot, s.wallTime
-	if s.replica != nil {
-		s.spareEntries(cy)
-	}
 	u.cycle, u.saving = cy, true
 	cy.logged, cy.work = u.logged, u.work
 	u.logged, u.work, u.freed, u.due = 0, 0, false, 0
