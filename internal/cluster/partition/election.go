@@ -21,6 +21,10 @@ type election struct {
 	quietSince int64 // the last sign of a leader
 	campaignAt int64 // or 0 to choose anew
 	lost       int64 // elections in a row that brought no leader
+	// summons is a leader's latest request to take over, at summonedAt. Raft ignores
+	// it while a change of members is unapplied, so it is given again after that.
+	summons    *raftpb.Message
+	summonedAt int64
 }
 
 func (g *group) prefersSelf() bool { return g.placement.Leader == g.options.Self }
@@ -47,6 +51,12 @@ func (g *group) noteState(status raft.BasicStatus) {
 func (g *group) campaign() {
 	if g.isVoter(g.id) && !g.resigning && g.writing == nil {
 		_ = g.node.Campaign() // it has no error to give
+	}
+}
+
+func (g *group) repeatSummons() {
+	if g.summons != nil && g.now-g.summonedAt < repeatTicks && !g.resigning {
+		_ = g.node.Step(g.summons) // it ignores one of an earlier term
 	}
 }
 

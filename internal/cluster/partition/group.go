@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -39,6 +40,8 @@ type group struct {
 	results   []store.Result
 	kept      uint64
 	heard     map[uint64]int64 // when each replica last spoke
+	leaving   map[uint64]int64 // and when it last said that its node is stopping
+	bulk      map[uint64]*bulkSend
 
 	saver
 	election
@@ -49,7 +52,7 @@ type group struct {
 func newGroup(r *replica, s *store.Store) *group {
 	return &group{
 		replica: r, id: s.ReplicaID(), store: s, members: new(raftpb.ConfState),
-		heard: map[uint64]int64{}, transfers: map[uint64]*transfer{},
+		heard: map[uint64]int64{}, leaving: map[uint64]int64{}, bulk: map[uint64]*bulkSend{}, transfers: map[uint64]*transfer{},
 		election: election{eager: true, quietSince: r.now},
 	}
 }
@@ -129,10 +132,12 @@ func (g *group) tick() (err error) {
 	if err := g.failure(); err != nil {
 		return err
 	}
-	for id := range g.heard {
-		if !g.heardWithin(id, believeTicks) {
-			delete(g.heard, id)
-		}
+	old := func(_ uint64, at int64) bool { return g.now-at > believeTicks }
+	maps.DeleteFunc(g.heard, old)
+	maps.DeleteFunc(g.leaving, old)
+	maps.DeleteFunc(g.bulk, func(id uint64, b *bulkSend) bool { return b.endedAt != 0 && old(id, b.endedAt) })
+	if g.resigning {
+		g.sayLeaving()
 	}
 	if g.node == nil {
 		g.repeatHello()
@@ -176,6 +181,7 @@ func (g *group) step(number uint32, encoded []byte) (err error) {
 		if g.resigning || g.stalled() {
 			return nil
 		}
+		g.summons, g.summonedAt = m, g.now
 	case raftpb.MsgAppResp, raftpb.MsgHeartbeatResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp:
 	default:
 		return nil
@@ -256,13 +262,22 @@ func (g *group) send(m *raftpb.Message) {
 	if node == 0 {
 		return
 	}
-	post, err := proto.MarshalOptions{}.MarshalAppend(append(g.scratch[:0], g.partition, kindRaft), m)
-	if err != nil || !g.world.post(node, post) {
+	// Only an entry that is alone in its message can be that large.
+	if len(m.Entries) == 1 && len(m.Entries[0].Data) > postMost {
+		g.sendBulk(node, m)
+		return
+	}
+	post, err := g.appendPost(g.scratch[:0], m)
+	if (err != nil || !g.world.post(node, post)) && len(m.Entries) > 0 {
 		g.node.ReportUnreachable(m.GetTo())
 	}
 	if cap(post) <= bufferKept {
 		g.scratch = post
 	}
+}
+
+func (g *group) appendPost(dst []byte, m *raftpb.Message) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend(append(dst, g.partition, kindRaft), m)
 }
 
 func changesMembers(e *raftpb.Entry) bool { return e.GetType() == raftpb.EntryConfChange }
@@ -298,6 +313,9 @@ func (g *group) apply(status raft.BasicStatus) (err error) {
 		g.committed = slices.Delete(g.committed, 0, 1)
 		for _, response := range m.Responses {
 			g.send(response)
+		}
+		if lastChange(m.Entries) != 0 {
+			g.repeatSummons()
 		}
 		if g.office != nil {
 			g.proposals.applied(m.Entries)
@@ -335,6 +353,9 @@ func (g *group) close() error {
 	}
 	for _, t := range g.transfers {
 		t.end()
+	}
+	for _, b := range g.bulk {
+		b.cancel()
 	}
 	g.awaitSave()
 	return g.store.Close()

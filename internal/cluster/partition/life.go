@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rotamq/rota/internal/store"
+	"github.com/rotamq/rota/internal/store/disk"
 )
 
 // This file opens, closes, sets aside and deletes a node's copy of a partition.
@@ -22,14 +23,18 @@ func spoiled(err error) bool {
 		errors.Is(err, errDismissed) || errors.Is(err, errForeign)
 }
 
-// check replaces a spoiled copy by an empty one. Any other error stops the replica.
+// check replaces a spoiled copy by an empty one, and waits out a shortage. Any other error stops the replica.
 func (r *replica) check(err error) {
 	if spoiled(err) {
 		if err = r.putAside(err); err == nil {
 			err = r.provide()
 		}
 	}
-	if err != nil && !r.stopped {
+	if errors.Is(err, store.ErrShortage) || disk.Shortage(err) {
+		r.log.Warn("cannot open the replica, and keeps trying", "error", err)
+		_ = r.closeGroup() // a failure shows again when it is opened
+		r.reopenAt = r.now + stallTicks
+	} else if err != nil && !r.stopped {
 		r.options.Failed(fmt.Errorf("partition %d: %w", r.partition, err))
 		_ = r.stop() // it can only fail in the same way
 	}
@@ -62,7 +67,7 @@ func (r *replica) findFolders() (err error) {
 
 // provide makes an empty copy if the plan wants one here.
 func (r *replica) provide() error {
-	if r.stopped || r.group != nil || r.installation != nil || !r.wants(r.options.Self) {
+	if r.stopped || r.group != nil || r.installation != nil || r.reopenAt != 0 || !r.wants(r.options.Self) {
 		return nil
 	}
 	return r.open()

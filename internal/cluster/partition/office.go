@@ -125,6 +125,15 @@ var changeNames = map[raftpb.ConfChangeType]string{
 	raftpb.ConfChangeAddLearnerNode: "add", raftpb.ConfChangeAddNode: "promote", raftpb.ConfChangeRemoveNode: "remove",
 }
 
+func (g *group) sayLeaving() { g.tellAll(note{kind: kindLeaving, replica: g.id}) }
+
+func (g *group) hearLeaving(id uint64) {
+	g.leaving[id] = g.now
+	if g.office != nil && g.node.BasicStatus().LeadTransferee == id {
+		g.node.TransferLeader(g.id) // which ends the handover
+	}
+}
+
 // mayStop reports that stopping now would cost no election that could be spared.
 func (g *group) mayStop() bool {
 	if g.role != raft.StateLeader {
@@ -149,7 +158,8 @@ func (g *group) lineUp() lineUp {
 		}
 		flowing := s.self || s.active && progress.State == tracker.StateReplicate
 		s.keepsUp = flowing && s.match >= max(o.commits[repeatTicks], o.changedAt)
-		s.prompt = flowing && g.heardWithin(id, heartbeatTicks+1) && s.match >= o.commits[1]
+		_, leaving := g.leaving[id]
+		s.prompt = flowing && !leaving && g.heardWithin(id, heartbeatTicks+1) && s.match >= o.commits[1]
 		s.replaced = replaced && successor.id != id && !s.self && successor.at > g.heard[id]+heartbeatTicks
 		l.seats = append(l.seats, s)
 	})

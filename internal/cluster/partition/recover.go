@@ -8,8 +8,10 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -39,21 +41,33 @@ func Survivors(dir string) (survivors []Survivor, _ error) {
 		if err := tidy(f, name); err != nil {
 			return nil, err
 		}
-		if present, err := f.has(name); err != nil {
-			return nil, err
-		} else if !present {
-			continue
-		}
-		var last position
-		s, err := store.Open(store.Options{Dir: f.path(name), Replicated: true, Sharers: math.MaxUint8})
-		if err == nil {
-			last, err = lastPosition(s), s.Close()
-		}
-		if err != nil || last.index > 0 {
+		if last, err := survey(f, name); err != nil || last.index > 0 {
 			survivors = append(survivors, Survivor{partition, last.term, last.index, err})
 		}
 	}
 	return survivors, nil
+}
+
+// survey fails if all that is left of a replica is set aside, so that nobody takes it for lost.
+func survey(f *osFolders, name string) (last position, err error) {
+	present, err := f.has(name)
+	if present {
+		var s *store.Store
+		if s, err = store.Open(store.Options{Dir: f.path(name), Replicated: true, Sharers: math.MaxUint8}); err == nil {
+			last, err = lastPosition(s), s.Close()
+		}
+	}
+	if err != nil || last.index > 0 {
+		return last, err
+	}
+	entries, _ := os.ReadDir(f.root) // has would have failed too
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), name+aside) && !strings.HasSuffix(entry.Name(), trash) {
+			return last, fmt.Errorf("the replica was set aside as %q; to use it, run `rota store repair` on that folder and move it to %q",
+				f.path(entry.Name()), f.path(name))
+		}
+	}
+	return last, nil
 }
 
 // Recover makes a stopped replica the only voter of its partition, with all that

@@ -41,8 +41,8 @@ type world interface {
 	post(node uint64, message []byte) bool
 	// background runs work apart, and afterwards then among the replica's calls.
 	background(work, then func())
-	// stream sends an offer, and what write writes. Then it calls done among the replica's calls.
-	stream(ctx context.Context, node uint64, offer note, write func(io.Writer) error, done func(error))
+	// stream sends a note, and what write writes. Then it calls done among the replica's calls.
+	stream(ctx context.Context, node uint64, head note, write func(io.Writer) error, done func(error))
 	// wake asks for a flush. It is for any goroutine.
 	wake()
 }
@@ -74,6 +74,7 @@ type replica struct {
 	announced    announcement
 	newcomers    map[uint32]newcomer // by node number
 	foundAt      int64               // when to ask for the founding again
+	reopenAt     int64               // after a shortage, or 0
 	setAside     bool
 	resigning    bool
 	stale        bool // the status must be published
@@ -134,6 +135,10 @@ func (r *replica) tick() {
 	}
 	if g := r.group; g != nil {
 		r.check(g.tick())
+	} else if r.reopenAt != 0 && r.now >= r.reopenAt {
+		r.reopenAt = 0
+		r.check(r.findFolders())
+		r.check(r.provide())
 	}
 }
 
@@ -158,6 +163,8 @@ func (r *replica) receive(from uint64, post []byte) {
 		r.hearHello(from, n)
 	case n.kind == kindAnnounce:
 		r.check(r.hearLeader(from, n))
+	case n.kind == kindLeaving && NumberOf(n.replica) == number && g != nil:
+		g.hearLeaving(n.replica)
 	case n.kind == kindDismiss:
 		r.check(r.hearDismissal(n))
 	}
@@ -229,7 +236,12 @@ func (r *replica) found() {
 }
 
 // resign has the replica give up its leadership, and seek none again.
-func (r *replica) resign() { r.resigning = true }
+func (r *replica) resign() {
+	if !r.resigning && r.group != nil {
+		r.group.sayLeaving()
+	}
+	r.resigning = true
+}
 
 // resigned reports that the replica does not lead, or that nobody else can.
 func (r *replica) resigned() bool {

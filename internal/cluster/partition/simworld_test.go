@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/rotamq/rota/internal/store"
@@ -248,6 +249,8 @@ type simNode struct {
 
 	fuse        int // changes of the disk until it halts, or 0
 	halted      bool
+	full        bool
+	lying       bool          // about syncs
 	frozenUntil time.Duration // the whole process
 	slowUntil   time.Duration // its work in the background
 
@@ -357,13 +360,18 @@ func (n *simNode) stop() {
 	n.replica, n.halted, n.fuse, n.frozenUntil, n.slowUntil = nil, false, 0, 0, 0
 }
 
-func (n *simNode) fault(_, _ string) error {
+func (n *simNode) fault(op, _ string) error {
 	if n.fuse > 0 {
 		n.fuse--
 		n.halted = n.halted || n.fuse == 0
 	}
-	if n.halted {
+	switch {
+	case n.halted:
 		return simdisk.ErrHalted
+	case n.full && (op == "write" || op == "create"):
+		return syscall.ENOSPC
+	case n.lying && op == "sync":
+		return simdisk.ErrSkip
 	}
 	return nil
 }
@@ -452,6 +460,13 @@ func (n *simNode) stream(_ context.Context, node uint64, offer note, write func(
 		}
 		n.after(3*time.Second, func() { answer(errBroken) })
 		to := n.nodes[node-1]
+		if offer.kind == kindBulk {
+			to.after(n.between(ms, 300*ms), func() {
+				to.replica.receive(n.ID, sent.Bytes())
+				answer(nil)
+			})
+			return
+		}
 		to.after(n.between(ms, 20*ms+time.Duration(n.chaos*float64(20*time.Second))), func() {
 			to.replica.receiveSnapshot(n.ID, offer, io.NopCloser(&sent), func(taken bool) {
 				if taken {

@@ -29,9 +29,11 @@ func (m *meter) progress() Progress { return Progress{m.done.Load(), m.total.Loa
 type transfer struct {
 	index   uint64
 	endedAt int64 // or 0
-	failed  bool
-	cancel  context.CancelFunc
-	meter   meter
+	// reportAt is when to tell Raft that it failed, or 0. That paces the attempts.
+	reportAt int64
+	failures int // in a row, with those before it
+	cancel   context.CancelFunc
+	meter    meter
 
 	mu       sync.Mutex      // held while the snapshot is read
 	snapshot *store.Snapshot // nil after end
@@ -57,11 +59,15 @@ func (g *group) sending() bool {
 }
 
 func (g *group) sendSnapshot(to uint64) error {
-	if t := g.transfers[to]; t != nil && t.endedAt == 0 {
-		return nil // its end answers this request too
+	t := new(transfer)
+	if last := g.transfers[to]; last != nil {
+		if last.endedAt == 0 || last.reportAt != 0 {
+			return nil // its report answers this request too
+		}
+		t.failures = last.failures
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	t := &transfer{cancel: cancel}
+	t.cancel = cancel
 	g.transfers[to] = t
 	snapshot, err := g.store.OpenSnapshot()
 	if err != nil {
@@ -87,10 +93,15 @@ func (g *group) sendSnapshot(to uint64) error {
 
 func (g *group) endTransfer(to uint64, t *transfer, err error) error {
 	t.end()
-	t.endedAt, t.failed, g.stale = g.now, err != nil, true
-	switch {
-	case err == nil:
+	t.endedAt, g.stale = g.now, true
+	if err == nil {
+		t.failures = 0
 		g.node.ReportSnapshot(to, raft.SnapshotFinish)
+		return nil
+	}
+	t.index, t.reportAt = 0, g.now+repeatTicks<<min(t.failures, 4)
+	t.failures++
+	switch {
 	case store.IsDamage(err):
 		return err
 	case !errors.Is(err, errRefused):
@@ -99,17 +110,16 @@ func (g *group) endTransfer(to uint64, t *transfer, err error) error {
 	return nil
 }
 
-// tickTransfers reports failures late, which paces the attempts. It remembers
-// a success until the receiver has had time to say how far it is.
+// tickTransfers remembers a success until the receiver has had time to say how far it is.
 func (g *group) tickTransfers() {
 	for to, t := range g.transfers {
 		switch {
 		case !g.isMember(to):
 			t.end()
 			delete(g.transfers, to)
-		case t.failed && g.now-t.endedAt >= repeatTicks:
+		case t.reportAt != 0 && g.now >= t.reportAt:
+			t.reportAt = 0
 			g.node.ReportSnapshot(to, raft.SnapshotFailure)
-			delete(g.transfers, to)
 		case t.endedAt != 0 && g.now-t.endedAt >= retryTicks:
 			delete(g.transfers, to)
 		}

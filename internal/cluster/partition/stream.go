@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// A snapshot's stream is an offer, and then the store's bytes in chunks: a length
+// A stream is a note, and then a snapshot or a post, all in chunks: a length
 // of 4 bytes and that many, up to an empty one. The answer is a byte, 1 for yes.
 const (
 	// sendsMost snapshots leave a node at once, which bounds the memory for compression.
@@ -20,17 +20,19 @@ const (
 	answerTime    = 10 * time.Minute
 )
 
-func (r *runner) stream(ctx context.Context, node uint64, offer note, write func(io.Writer) error, done func(error)) {
+func (r *runner) stream(ctx context.Context, node uint64, head note, write func(io.Writer) error, done func(error)) {
 	var err error
-	r.background(func() { err = r.set.sendStream(ctx, node, offer, write) }, func() { done(err) })
+	r.background(func() { err = r.set.sendStream(ctx, node, head, write) }, func() { done(err) })
 }
 
-func (s *Set) sendStream(ctx context.Context, node uint64, offer note, write func(io.Writer) error) error {
-	select {
-	case s.sends <- struct{}{}:
-		defer func() { <-s.sends }()
-	case <-ctx.Done():
-		return ctx.Err()
+func (s *Set) sendStream(ctx context.Context, node uint64, head note, write func(io.Writer) error) error {
+	if head.kind == kindOffer {
+		select {
+		case s.sends <- struct{}{}:
+			defer func() { <-s.sends }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	opening, cancel := context.WithTimeout(ctx, streamSilence)
 	defer cancel()
@@ -41,7 +43,7 @@ func (s *Set) sendStream(ctx context.Context, node uint64, offer note, write fun
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	out := chunkWriter{conn}
-	if _, err := out.Write(offer.appendTo(nil)); err != nil {
+	if _, err := out.Write(head.appendTo(nil)); err != nil {
 		return err
 	}
 	// The receiver may answer, and close the stream, before it has read it all.
@@ -74,17 +76,25 @@ func (s *Set) receiveStream(from uint64, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
 	in := &chunkReader{conn: conn}
-	head := make([]byte, noteSize)
-	if _, err := io.ReadFull(in, head); err != nil {
+	encoded := make([]byte, noteSize)
+	if _, err := io.ReadFull(in, encoded); err != nil {
 		return
 	}
-	offer, _ := decodeNote(head)
-	r := s.runner(offer.partition)
-	if r == nil || offer.kind != kindOffer {
-		return
-	}
+	head, _ := decodeNote(encoded)
+	r := s.runner(head.partition)
 	answer := make(chan bool, 1)
-	r.deliver(input{call: func() { r.replica.receiveSnapshot(from, offer, in, func(taken bool) { answer <- taken }) }})
+	switch {
+	case r != nil && head.kind == kindOffer:
+		r.deliver(input{call: func() { r.replica.receiveSnapshot(from, head, in, func(taken bool) { answer <- taken }) }})
+	case r != nil && head.kind == kindBulk && head.index <= bulkMost:
+		post := make([]byte, head.index)
+		_, err := io.ReadFull(in, post)
+		if answer <- err == nil; err == nil {
+			r.deliver(input{from: from, post: post})
+		}
+	default:
+		return
+	}
 	select {
 	case taken := <-answer:
 		reply := []byte{0}

@@ -13,8 +13,15 @@ const (
 	kindAnnounce
 	// A leader dismisses a replica that is no member as of a committed position.
 	kindDismiss
-	// A leader offers a replica a snapshot, in its term. This begins a stream, and is never posted.
+	// A replica whose node is stopping asks not to be made the leader.
+	kindLeaving
+
+	// The rest begin streams, and are never posted.
+
+	// A leader offers a replica a snapshot, in its term.
 	kindOffer
+	// A post that is too large to be posted follows.
+	kindBulk
 )
 
 // A position is an entry's.
