@@ -9,7 +9,7 @@ const (
 	// recentRequests of the engine's without a message make a tap idle.
 	recentRequests = 2
 	// An idle tap gives its credit back if it has surplusShares, and more than surplusMin.
-	surplusShares = 3
+	surplusShares = 2
 )
 
 var surplusMin = credit{messages: 64, bytes: 64 << 10}
