@@ -47,7 +47,7 @@ func (s *Store) Write(ctx context.Context, partition uint8, records *store.Propo
 }
 
 func (s *Store) checkPartition(partition uint8) error {
-	if int(partition) >= s.options.Partitions {
+	if !s.has(partition) {
 		return fmt.Errorf("there is no partition %d among %d", partition, s.options.Partitions)
 	}
 	return nil

@@ -17,7 +17,7 @@ func TestEachMessageIsFedOnceInOrderThroughLostPostsAndNewLeaders(t *testing.T) 
 	t.Parallel()
 	const each, window = 1500, 64
 	c := newCluster(t, 3)
-	c.lose(func(_, _ uint64) bool { return c.random.IntN(40) == 0 })
+	c.disturb(40)
 
 	var publishers []*loop
 	sent := make([]int, len(c.nodes))
@@ -68,7 +68,9 @@ func TestEachMessageIsFedOnceInOrderThroughLostPostsAndNewLeaders(t *testing.T) 
 		seen[source]++
 	}
 	expect(t, "backlog", c.backlog(queue), 0)
-	c.awaitLoss()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	expect(t, "some posts were lost", c.lost > 0, true)
 }
 
 func TestLargeMessagesPassThroughSmallWindows(t *testing.T) {
@@ -167,19 +169,18 @@ func TestCreditReachesBusyPartitionsAndIsNotFarExceeded(t *testing.T) {
 		t.Errorf("the partitions have credit for %d messages, of %d", granted, window)
 	}
 
-	// With a backlog everywhere, a credit of one at a time starves none.
+	// With a backlog everywhere, even the least credit leaves no partition out.
 	l.rewind(queue)
-	for len(l.messages[queue]) < 30 {
-		before := len(l.messages[queue])
-		l.Request(queue, 1+max(-l.draws[queue].credit.messages, 0), 1000)
-		c.until("a message", func() bool { return len(l.messages[queue]) > before })
-		l.sync()
-	}
-	for p := range uint8(partitions) {
-		if !slices.ContainsFunc(l.messages[queue], func(m message) bool { return uint8(m.id) == p }) {
-			t.Errorf("partition %d fed nothing", p)
+	l.Request(queue, 1, 1)
+	c.until("a message from each partition", func() bool {
+		fed := map[uint8]bool{}
+		for _, m := range l.messages[queue] {
+			fed[uint8(m.id)] = true
 		}
-	}
+		return len(fed) == partitions
+	})
+	l.sync()
+	expect(t, "fed", len(l.messages[queue]), partitions)
 	expect(t, "caught up", l.caughtUp[queue], false)
 }
 
@@ -261,4 +262,42 @@ func TestIdleQueuesCostThePartitionsNothing(t *testing.T) {
 	}
 	l.scan(queue, 0, 1)
 	expectAll(t, "stored queues", c.nodes[1].Queues(1))
+}
+
+func TestASilentLeaderCostsNoMessage(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3)
+	l := c.nodes[0].newLoop()
+	l.draw(queue, engine.DrawAll, 1)
+	l.publish(1, "before", queue)
+	l.readAll(queue)
+
+	l.publish(1, "during", queue)
+	l.Submit()
+	for _, other := range c.nodes {
+		c.nodes[1].Remove(other.id)
+		other.Remove(c.nodes[1].id)
+	}
+	l.publish(1, "after", queue)
+	expectAll(t, "messages", texts(l.readAll(queue)), "before", "during", "after")
+}
+
+func TestTicketsCommitWhileABacklogFillsThePipe(t *testing.T) {
+	t.Parallel()
+	const count = 400
+	c := newCluster(t, 2)
+	l := c.nodes[0].newLoop()
+	for range count {
+		l.Append([]uint64{queue}, 0, 0, headFor(1), make([]byte, 20<<10))
+	}
+	l.draw(otherQueue, engine.DrawAll, 1)
+	l.readAll(otherQueue)
+	l.draw(queue, engine.DrawAll, 1)
+	l.Request(queue, plenty, plenty)
+	for sent := 1; len(l.messages[queue]) < count; sent++ {
+		l.publish(1, "live", otherQueue)
+		if l.sync(); l.caughtUp[otherQueue] {
+			expect(t, "live messages", len(l.messages[otherQueue]), sent)
+		}
+	}
 }

@@ -273,3 +273,36 @@ func TestIDsTellTheirEpochAndHome(t *testing.T) {
 		seen[id] = true
 	}
 }
+
+func TestReadsAreAnsweredOnceThroughLostPosts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	n := c.nodes[0]
+	l := n.newLoop()
+	l.fill(queue, 10)
+	var want []string
+	for round := range uint32(3) {
+		for i, read := range []func(){
+			func() { expect(t, "scanned", len(l.scan(queue, 0, 100).messages), 30) },
+			func() { expect(t, "backlog", c.backlog(queue), 30) },
+			func() {
+				l.HoldNew(owner, round, 0, headFor(1), []byte("held"))
+				l.Recall(owner, round)
+				l.Recall(owner, 99) // of a partition that answers sooner
+				want = append(want, fmt.Sprint(round, ":held"), "99:none")
+				c.until("the recalls", func() bool { return len(l.recalled) >= len(want) })
+			},
+			func() { expect(t, "holds", len(n.held(owner)), int(round)+1) },
+		} {
+			// The first post that follows is lost, one way or the other.
+			from, lost := uint64(1+(int(round)+i)%2), false
+			c.lose(func(sender, _ uint64) bool {
+				loses := sender == from && !lost
+				lost = lost || loses
+				return loses
+			})
+			read()
+		}
+	}
+	expectAll(t, "recalled", l.recalled, want...)
+}

@@ -37,11 +37,12 @@ type cluster struct {
 	leases atomic.Pointer[meta.Leases]
 	epochs uint64
 
-	mu     sync.Mutex
-	plan   partition.Plan
-	random *rand.Rand
-	loses  func(from, to uint64) bool // this package's posts
-	lost   int
+	mu      sync.Mutex
+	plan    partition.Plan
+	random  *rand.Rand
+	loses   func(from, to uint64) bool // this package's posts
+	lost    int
+	cramped bool // some posts and proposals find no room
 }
 
 type node struct {
@@ -56,8 +57,21 @@ type node struct {
 
 func (n *node) Full() bool { return n.full.Load() }
 
+func (c *cluster) lacksRoom() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cramped && c.random.IntN(20) == 0
+}
+
+func (n *node) Propose(partition uint8, term uint64, entry []byte) bool {
+	return !n.c.lacksRoom() && n.Set.Propose(partition, term, entry)
+}
+
 func (n *node) Post(to uint64, service uint8, payload []byte) bool {
 	c := n.c
+	if c.lacksRoom() {
+		return false
+	}
 	c.mu.Lock()
 	lost := c.loses != nil && c.loses(n.id, to)
 	c.lost += int(flag(lost))
@@ -163,6 +177,13 @@ func (c *cluster) lose(loses func(from, to uint64) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.loses = loses
+}
+
+// disturb loses one post in so many, and refuses some posts and proposals.
+func (c *cluster) disturb(oneIn int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.loses, c.cramped = func(_, _ uint64) bool { return c.random.IntN(oneIn) == 0 }, true
 }
 
 func (c *cluster) cutOff(n *node) {

@@ -128,8 +128,14 @@ func (s *Store) call(f func()) {
 	s.tell(func(in *inbox) { in.calls = append(in.calls, f) })
 }
 
+// has is false only on a node that is about to stop, as its cluster has more partitions than it expected.
+func (s *Store) has(partition uint8) bool { return int(partition) < s.options.Partitions }
+
 // Lead implements partition.Observer.
 func (s *Store) Lead(partition uint8, term uint64, replica *store.Store) {
+	if !s.has(partition) {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.router.leaders[partition] = newLeader(&s.router, partition, term, replica)
@@ -138,6 +144,9 @@ func (s *Store) Lead(partition uint8, term uint64, replica *store.Store) {
 
 // Applied implements partition.Observer.
 func (s *Store) Applied(partition uint8, results []store.Result) {
+	if !s.has(partition) {
+		return
+	}
 	s.tell(func(in *inbox) {
 		for _, result := range results {
 			result.RefusedOwners, result.Deleted = slices.Clone(result.RefusedOwners), slices.Clone(result.Deleted)
@@ -148,6 +157,9 @@ func (s *Store) Applied(partition uint8, results []store.Result) {
 
 // Unlead implements partition.Observer.
 func (s *Store) Unlead(partition uint8) {
+	if !s.has(partition) {
+		return
+	}
 	s.mu.Lock()
 	l := s.router.leaders[partition]
 	if l != nil {
