@@ -13,7 +13,10 @@ import (
 type clusterCommand struct {
 	remoteFlags
 
-	Status clusterStatusCommand `cmd:"" default:"1" help:"Show every node and link (the default). Fails if a node does not answer."`
+	Status  clusterStatusCommand  `cmd:"" default:"1" help:"Show every node, partition and link (the default). Fails if a node does not answer."`
+	Drain   clusterDrainCommand   `cmd:"" help:"Move a node's replicas, leaderships and vote to others, and wait until it can be stopped."`
+	Remove  clusterRemoveCommand  `cmd:"" help:"Retire a node that is down or drained, for good."`
+	Recover clusterRecoverCommand `cmd:"" help:"Make a stopped survivor a cluster of its own, after a majority is lost for good."`
 }
 
 type clusterStatusCommand struct{}
@@ -30,7 +33,8 @@ func (*clusterStatusCommand) Run(ctx context.Context, parent *clusterCommand) er
 		}
 		t.row("Cluster " + cluster.Name)
 		t.row()
-		t.nodes(cluster.Nodes)
+		t.nodes(cluster)
+		t.partitions(cluster)
 		t.links(cluster.Nodes)
 	})
 	if err != nil {
@@ -44,15 +48,52 @@ func (*clusterStatusCommand) Run(ctx context.Context, parent *clusterCommand) er
 	return incomplete(cluster.Gaps)
 }
 
-func (t *table) nodes(nodes []api.Node) {
-	t.row("NODE", "STATUS", "ROLE", "LEASE", "CLIENTS", "PUBLISHED/S", "DELIVERED/S", "BACKLOG", "ADDRESS", "VERSION")
-	for _, n := range nodes {
+func (t *table) nodes(cluster api.Cluster) {
+	t.row("NODE", "STATUS", "ROLE", "LEASE", "CLIENTS", "PUBLISHED/S", "DELIVERED/S", "BACKLOG", "STANDING", "REPLICAS", "LEADS", "ADDRESS", "VERSION")
+	for _, n := range cluster.Nodes {
+		keeps, leads := cluster.ShareOf(n)
 		if r := n.Report; r != nil {
-			t.row(n.Name, n.Status, r.Role, yesOrNo(r.Lease), r.Figures.Clients, rate(r.PublishRate), rate(r.DeliverRate), r.Figures.Backlog, n.Addresses.Control, r.Version)
+			t.row(n.Name, n.Status, r.Role, yesOrNo(r.Lease), r.Figures.Clients, rate(r.PublishRate), rate(r.DeliverRate), r.Figures.Backlog,
+				n.Standing, keeps, leads, n.Addresses.Control, r.Version)
 		} else {
-			t.row(n.Name, n.Status, "", "", "", "", "", "", n.Addresses.Control, "")
+			t.row(n.Name, n.Status, "", "", "", "", "", "", n.Standing, keeps, leads, n.Addresses.Control, "")
 		}
 	}
+}
+
+func (t *table) partitions(cluster api.Cluster) {
+	for i, p := range cluster.Partitions {
+		if i == 0 {
+			t.row()
+			t.row("PARTITION", "STATE", "LEADER", "REPLICAS ("+cluster.Replicas+")")
+		}
+		var replicas []string
+		for _, r := range p.Replicas {
+			if note := replicaNote(p, r); note != "" {
+				r.Node += " (" + note + ")"
+			}
+			replicas = append(replicas, r.Node)
+		}
+		t.row(p.Number, p.State, p.Leader, strings.Join(replicas, ", "))
+	}
+}
+
+func replicaNote(p api.Partition, r api.Replica) string {
+	switch {
+	case p.State == api.Leaderless:
+		return ""
+	case r.TotalBytes > 0:
+		return fmt.Sprintf("copying, %d%% of %s", 100*r.CopiedBytes/r.TotalBytes, mebibytes(r.TotalBytes))
+	case !r.Wanted:
+		return "leaving"
+	case r.Role == api.Planned:
+		return "planned"
+	case !r.Answers:
+		return "silent"
+	case r.Role == api.Learner:
+		return "catching up"
+	}
+	return ""
 }
 
 func (t *table) links(nodes []api.Node) {

@@ -27,7 +27,7 @@ type commandLine struct {
 	Status        statusCommand        `cmd:"" help:"Show a running broker's state and totals."`
 	Subscriptions subscriptionsCommand `cmd:"" help:"List, show, peek at, change, purge or delete a running broker's subscriptions."`
 	Clients       clientsCommand       `cmd:"" help:"List, show, disconnect or delete a running broker's clients."`
-	Cluster       clusterCommand       `cmd:"" help:"Show the nodes and links of a running cluster."`
+	Cluster       clusterCommand       `cmd:"" help:"Show a cluster, drain or remove a node, or recover from a lost majority."`
 	Store         storeCommand         `cmd:"" help:"Verify, inspect, repair, back up or restore a data directory."`
 	Passwd        passwdCommand        `cmd:"" help:"Add, change, delete or list the users of a password file."`
 	Config        configCommand        `cmd:"" help:"Check a configuration."`

@@ -32,6 +32,12 @@ type Cluster interface {
 	// Open connects to what JoinCluster returned on another node.
 	Open(ctx context.Context, nodeID string) (net.Conn, error)
 	Report() (api.Report, error)
+	// Partitions are as this node sees them. It knows the state only of those that it leads.
+	Partitions() (replicas string, partitions []api.Partition)
+	// Drain, Undrain and Remove return once the majority has agreed.
+	Drain(ctx context.Context, nodeID string) error
+	Undrain(ctx context.Context, nodeID string) error
+	Remove(ctx context.Context, nodeID string) error
 	// Part describes this node's part of a group that spans the cluster.
 	Part(owner, name string) (Part, error)
 	// PartOf is Part for a durable subscription.
@@ -104,7 +110,7 @@ func (n *nodes) dial(ctx context.Context, _, address string) (net.Conn, error) {
 func (n *nodes) routes(s *Server) []route {
 	on := s.on
 	return []route{
-		on(get, "/report", func(*call) (any, error) { return n.Report() }),
+		on(get, "/report", n.report),
 		on(get, "/part", n.showPart, "Owner", "Name", "ID"),
 		on(get, subscriptionsPath, n.shareSubscriptions((*call).subscriptionSelection), subscriptionParameters...),
 		on(get, monitorSubscriptionsPath, n.shareSubscriptions((*call).subscriptionRanking), monitorSubscriptionParameters...),

@@ -29,6 +29,9 @@ func (c *call) survey() api.Cluster {
 			}
 		}
 	}
+	cluster.Replicas, cluster.Partitions = c.nodes.Partitions()
+	takeLeadersViews(&cluster)
+	markDrained(&cluster)
 	return cluster
 }
 
@@ -95,6 +98,7 @@ func (c *call) describeCluster(server *api.ServerStatus) api.ClusterStatus {
 			status.DisconnectedServers++
 		}
 	}
+	server.Warnings = append(server.Warnings, partitionWarnings(&cluster)...)
 	return status
 }
 

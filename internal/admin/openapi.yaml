@@ -50,6 +50,25 @@ paths:
       responses:
         "200": {description: The cluster., content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
         default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/cluster/nodes/{Node}/drain:
+    parameters: [{$ref: "#/components/parameters/Node"}]
+    post:
+      summary: Start to move a node's replicas, leaderships and vote to others. It can be stopped once its Standing is drained.
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+    delete:
+      summary: Give a draining or drained node its share again.
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
+  /api/v1/cluster/nodes/{Node}:
+    parameters: [{$ref: "#/components/parameters/Node"}]
+    delete:
+      summary: Retire a node that is down or drained, for good. The others rebuild its replicas. Ask another node.
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Outcome"}
   /api/v1/reload:
     post:
       summary: Read the configuration file again, as SIGHUP does. An invalid file gets 400 and changes nothing. In a cluster each node reads its own, and an error gives each result.
@@ -327,6 +346,7 @@ components:
   parameters:
     ID: {name: ID, in: path, required: true, schema: {type: string}, description: From a listing. After a restart it matches nothing.}
     ClientID: {name: ClientID, in: query, required: true, schema: {type: string}}
+    Node: {name: Node, in: path, required: true, schema: {type: string}, description: A node's name.}
     Order: {name: Order, in: query, schema: {enum: [asc, desc], default: asc}}
     Offset: {name: Offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
     Limit: {name: Limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
@@ -524,16 +544,46 @@ components:
         Enabled: {type: boolean}
         Name: {type: string}
         Nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        Replicas: {type: string, description: "The cluster's setting: a number, or all."}
+        Partitions: {type: array, items: {$ref: "#/components/schemas/Partition"}, description: Absent until the answering node knows the plan.}
         Missing: {$ref: "#/components/schemas/Missing"}
+    Partition:
+      type: object
+      additionalProperties: false
+      required: [Number, State, Leader, Term, Replicas]
+      properties:
+        Number: {type: integer}
+        State:
+          enum: [healthy, moving, degraded, unavailable]
+          description: A moving one is building or dropping a replica. A degraded one lacks a wanted replica and is not building it. An unavailable one has no leader that answers.
+        Leader: {type: string, description: "A node's name, or empty."}
+        Term: {type: integer}
+        Replicas:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [NodeID, Node, Role, Wanted, Answers, Behind]
+            properties:
+              NodeID: {type: string}
+              Node: {type: string}
+              Role: {enum: [leader, voter, learner, planned]}
+              Wanted: {type: boolean, description: False for one that is on its way out.}
+              Answers: {type: boolean, description: The leader has heard from it within a second.}
+              Behind: {type: integer, description: Committed entries that it has not acknowledged.}
+              CopiedBytes: {type: integer, description: "Of TotalBytes, while it is being sent a copy. Both are before compression."}
+              TotalBytes: {type: integer}
     Node:
       type: object
       additionalProperties: false
-      required: [ID, Name, Self, Status, Addresses]
+      required: [ID, Name, Self, Status, Standing, Votes, Addresses]
       properties:
         ID: {type: string}
         Name: {type: string}
         Self: {type: boolean, description: It is the one that answers.}
         Status: {enum: [up, silent, down, left], description: "A silent node did not answer, but has not been found down. One that has left stopped gracefully."}
+        Standing: {enum: [new, active, lost, draining, drained], description: "A new node has no share yet. A lost one has been down for longer than replace_after. A drained one keeps nothing and has no vote."}
+        Votes: {type: boolean, description: It is a voter of the metadata group.}
         Addresses:
           type: object
           description: As advertised; empty if there is none, or it is not known.

@@ -54,6 +54,9 @@ func (s *Server) apiRoutes(errorLog *log.Logger) []route {
 
 		on(get, "/api/v1/figures", either((*call).figures, (*call).clusterFigures)),
 		on(get, "/api/v1/cluster", (*call).showCluster),
+		on(post, "/api/v1/cluster/nodes/{Node}/drain", onNode(drainNode)),
+		on(remove, "/api/v1/cluster/nodes/{Node}/drain", onNode(undrainNode)),
+		on(remove, "/api/v1/cluster/nodes/{Node}", onNode(removeNode)),
 		on(post, "/api/v1/reload", either((*call).reload, (*call).reloadCluster), "AllowEveryone"),
 		on(get, subscriptionsPath, (*call).listSubscriptions, subscriptionParameters...),
 		on(get, "/api/v1/subscriptions/{ID}", either((*call).showSubscription, byKind((*call).showReplicated, (*call).showInCluster))),

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -21,6 +22,11 @@ func (w *watch) collect(out chan<- prometheus.Metric) {
 	gauge("lease", "1 while this node has a lease from the majority.", oneIf(w.HasLease()))
 	gauge("leader", "1 while this node leads the metadata group.", oneIf(w.Role() == api.Leader))
 
+	_, partitions := w.Partitions()
+	for _, p := range partitions {
+		collectPartition(p, emit(prometheus.GaugeValue, prometheus.Labels{"partition": strconv.Itoa(p.Number)}))
+	}
+
 	links := w.Links()
 	for _, node := range slices.CompactFunc(w.Nodes(), func(a, b api.Node) bool { return a.Name == b.Name }) {
 		if node.Self {
@@ -39,4 +45,24 @@ func (w *watch) collect(out chan<- prometheus.Metric) {
 			counter("link_wire_bytes_total", "Bytes over the link, after compression.", float64(t.WireBytes))
 		}
 	}
+}
+
+// collectPartition leaves to the leader what only it knows, so each such series has one source.
+func collectPartition(p api.Partition, gauge func(name, help string, value float64)) {
+	leads := p.State != api.Leaderless
+	gauge("partition_has_leader", "1 while this node knows of a leader of the partition.", oneIf(p.Leader != ""))
+	gauge("partition_leader", "1 while this node leads the partition.", oneIf(leads))
+	if !leads {
+		return
+	}
+	var wanted, sound float64
+	var copied, total int64
+	for _, r := range p.Replicas {
+		wanted, sound = wanted+oneIf(r.Wanted), sound+oneIf(r.Sound())
+		copied, total = copied+r.CopiedBytes, total+r.TotalBytes
+	}
+	gauge("partition_replicas_wanted", "Replicas that the partition should have.", wanted)
+	gauge("partition_replicas", "Replicas that vote and answer.", sound)
+	gauge("partition_rebuild_bytes", "Size of the copies that are being sent to new replicas.", float64(total))
+	gauge("partition_rebuild_done_bytes", "The part of those that has been sent.", float64(copied))
 }

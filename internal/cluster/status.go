@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/cluster/gossip"
@@ -37,6 +36,8 @@ func (n *Node) Nodes() (nodes []api.Node) {
 			Control: showAddress(m.Control), Messaging: showAddress(m.Messaging), MQTT: showAddress(m.MQTT), AMQP: showAddress(m.AMQP),
 		}})
 	}
+	roster := n.placement.Roster()
+	n.gossip.Forget(func(id uint64) bool { return roster.Standing(id).Retired() })
 	for _, a := range n.gossip.Absent() {
 		if slices.ContainsFunc(nodes, func(live api.Node) bool { return live.Name == a.Name }) {
 			continue // it went between the two calls
@@ -47,6 +48,7 @@ func (n *Node) Nodes() (nodes []api.Node) {
 		}
 		nodes = append(nodes, api.Node{ID: showID(a.ID), Name: a.Name, Status: status, Addresses: api.Addresses{Control: showAddress(a.Control)}})
 	}
+	nodes = n.addStandings(nodes, roster)
 	slices.SortFunc(nodes, func(a, b api.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes
 }
@@ -93,7 +95,7 @@ func showTraffic(t link.Traffic) api.Traffic {
 
 // OpenAdmin connects to what another node has given to ServeAdmin.
 func (n *Node) OpenAdmin(ctx context.Context, nodeID string) (net.Conn, error) {
-	id, err := strconv.ParseUint(nodeID, 16, 64)
+	id, err := parseID(nodeID)
 	if err != nil {
 		return nil, err
 	}

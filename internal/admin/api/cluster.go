@@ -13,6 +13,9 @@ type Cluster struct {
 	Enabled bool
 	Name    string
 	Nodes   []Node
+	// Replicas is the cluster's setting. Both are empty until the answering node knows the plan.
+	Replicas   string      `json:",omitempty"`
+	Partitions []Partition `json:",omitempty"`
 	Gaps
 }
 
@@ -35,11 +38,27 @@ const (
 	Joining = "joining"
 )
 
+// A Standing is what the cluster wants of a node.
+type Standing string
+
+// A new node has no share yet, and a lost one has been down for so long that
+// others take its place. A drained one keeps nothing, and has no vote.
+const (
+	New      Standing = "new"
+	Active   Standing = "active"
+	Lost     Standing = "lost"
+	Draining Standing = "draining"
+	Drained  Standing = "drained"
+)
+
 // A Node is one broker of a cluster.
 type Node struct {
-	ID, Name  string
-	Self      bool
-	Status    NodeStatus
+	ID, Name string
+	Self     bool
+	Status   NodeStatus
+	Standing Standing
+	// Votes is set for a voter of the metadata group.
+	Votes     bool
 	Addresses Addresses
 	// Error says why there is no Report.
 	Error  string  `json:",omitempty"`
@@ -61,6 +80,8 @@ type Report struct {
 	Objects  string
 	Warnings []string
 	Links    []Link
+	// Leads has the partitions that the node leads. Cluster.Partitions takes its place in a reply.
+	Leads []Partition `json:",omitempty"`
 }
 
 // A Link is a node's session with another. Its counts start with the session.

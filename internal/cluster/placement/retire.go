@@ -21,18 +21,17 @@ type impossibility struct{ error }
 
 func (impossibility) Is(target error) bool { return target == ErrImpossible }
 
-// Impossible returns an ErrImpossible that has the given text.
-func Impossible(format string, args ...any) error { return impossibility{fmt.Errorf(format, args...)} }
+func impossible(format string, args ...any) error { return impossibility{fmt.Errorf(format, args...)} }
 
 // Drain plans a node's replicas away. It returns once this node has applied that.
 func (p *Placement) Drain(ctx context.Context, id uint64) error {
 	return p.amend(ctx, id, meta.Draining, func(draft *Roster, node *Node) error {
 		if !p.leased(id) {
-			return Impossible("%s is down, so it cannot hand anything over; start it again, or remove it", node.Name)
+			return impossible("%s is down, so it cannot hand anything over; start it again, or remove it", node.Name)
 		}
 		node.Standing = meta.Draining
 		if !slices.ContainsFunc(draft.Nodes, func(n Node) bool { return n.Standing == meta.Active && p.leased(n.ID) }) {
-			return Impossible("no other node is up to take over from %s; add one first", node.Name)
+			return impossible("no other node is up to take over from %s; add one first", node.Name)
 		}
 		return nil
 	})
@@ -93,13 +92,13 @@ func (p *Placement) rebalance(draft *Roster) error {
 		var down []string
 		for _, id := range share.Nodes {
 			if draft.Node(id) == nil {
-				return Impossible("no other node is up to keep partition %d", i)
+				return impossible("no other node is up to keep partition %d", i)
 			} else if !p.leased(id) {
 				down = append(down, draft.Node(id).Name)
 			}
 		}
 		if 2*len(down) >= len(share.Nodes) && !slices.Equal(share.Nodes, p.state.Roster.Shares[i].Nodes) {
-			return Impossible("partition %d would have no majority, as %s is down; first start or remove that node, or add another", i, down[0])
+			return impossible("partition %d would have no majority, as %s is down; first start or remove that node, or add another", i, down[0])
 		}
 	}
 	return nil

@@ -1,4 +1,4 @@
-// The cluster's nodes, and the links between them.
+// The cluster's nodes, its partitions, and the links between them.
 
 import {read} from '../lib/api.js';
 import {h, name, refresh} from '../lib/dom.js';
@@ -14,7 +14,8 @@ const rate = n => (n === 0 ? none('0') : compact(n));
 const reported = cell => node => (node.Report ? cell(node.Report) : none());
 
 function identity(node) {
-  return [h('strong', name(node.Name)), node.Self && badge('this node'), h('div.detail', node.Addresses.Control)];
+  const standing = node.Standing !== 'active' && badge(node.Standing, node.Standing === 'lost' ? 'bad' : '');
+  return [h('strong', name(node.Name)), node.Self && badge('this node'), standing, h('div.detail', node.Addresses.Control)];
 }
 
 function health(node) {
@@ -35,6 +36,28 @@ const nodeColumns = [
   {label: 'Memory', style: 'number.roomy-only', cell: reported(r => `${Math.round((100 * r.Figures.MemoryBytes) / r.Figures.MemoryLimit)}%`)},
   {label: 'Listeners', style: 'long.roomy-only', cell: clientAddresses},
   {label: 'Version', style: 'short.roomy-only', cell: reported(r => r.Version)},
+];
+
+const partitionStates = {healthy: ['good', 'Healthy'], moving: ['', 'Moving'], degraded: ['warn', 'Degraded'], unavailable: ['bad', 'Unavailable']};
+
+function replicaNote(r) {
+  if (r.TotalBytes) return [`copying, ${Math.floor((100 * (r.CopiedBytes ?? 0)) / r.TotalBytes)}% of ${bytes(r.TotalBytes)}`];
+  if (!r.Wanted) return ['leaving'];
+  if (r.Role === 'planned') return ['planned'];
+  if (!r.Answers) return ['silent', 'bad'];
+  return r.Role === 'learner' && ['catching up'];
+}
+
+const replicas = p => p.Replicas.map((r, i) => {
+  const note = p.State !== 'unavailable' && replicaNote(r);
+  return [i > 0 && ', ', name(r.Node), note && badge(...note)];
+});
+
+const partitionColumns = [
+  {label: 'Partition', style: 'narrow', cell: p => String(p.Number)},
+  {label: 'State', style: 'short', cell: p => state(...partitionStates[p.State])},
+  {label: 'Leader', style: 'short.wide-only', cell: p => (p.Leader ? name(p.Leader) : none())},
+  {label: 'Replicas', cell: replicas},
 ];
 
 const linkColumns = [
@@ -70,10 +93,11 @@ const totals = {
 function render(_, signal) {
   const tiles = facts('tiles', totals);
   const nodes = table({label: 'nodes', columns: nodeColumns, key: node => node.ID});
+  const partitions = table({label: 'partitions', columns: partitionColumns, key: p => p.Number});
   const links = table({label: 'links', columns: linkColumns, key: l => `${l.from.ID} ${l.PeerID}`});
   const section = (title, rows) => h('section.card.flush', h('div.toolbar', h('h2', title), h('span.wide-only', rows.held)), rows.element);
   const [title, troubles, note] = [h('span', 'Cluster'), h('div.stack.warnings'), h('div.empty', {role: 'status'}, 'Loading…')];
-  const content = h('div.stack', {hidden: true}, tiles.element, section('Nodes', nodes), troubles, section('Links', links));
+  const content = h('div.stack', {hidden: true}, tiles.element, section('Nodes', nodes), troubles, section('Partitions', partitions), section('Links', links));
 
   function show(cluster) {
     content.hidden = !cluster.Enabled;
@@ -83,6 +107,7 @@ function render(_, signal) {
     refresh(title, 'Cluster ', name(cluster.Name));
     tiles.show(cluster);
     nodes.show(cluster.Nodes);
+    partitions.show(cluster.Partitions ?? [], 'This node does not know the plan yet.');
     links.show(linksOf(cluster), 'No other node is up.');
     refresh(troubles, cluster.Nodes.flatMap(node => (node.Error ? [node.Error] : (node.Report?.Warnings ?? []))
       .map(text => h('div.notice.warn', h('strong', name(node.Name), ': '), text))));
