@@ -88,10 +88,19 @@ func (r *Remnant) applyTo(machine Machine) error {
 	return nil
 }
 
+// Last returns the term and index of the last entry. Of two logs, the one with the higher pair has more.
+func (r *Remnant) Last() (term, index uint64) {
+	if n := len(r.entries); n > 0 {
+		return r.entries[n-1].GetTerm(), r.entries[n-1].GetIndex()
+	}
+	return r.snapshot.GetMetadata().GetTerm(), r.snapshot.GetMetadata().GetIndex()
+}
+
 // Usurp replaces the log by one in which the whole remnant and a last entry
 // are committed, and that replica is the only member.
 func (r *Remnant) Usurp(id uint64, last []byte) error {
-	term, index := r.term+1, r.snapshot.GetMetadata().GetIndex()+uint64(len(r.entries))+1
+	_, index := r.Last()
+	term, index := r.term+1, index+1
 	r.snapshot.Metadata.ConfState = &raftpb.ConfState{Voters: []uint64{id}}
 	replica := &Replica{options: Options{Dir: r.dir}, log: new(logFile)}
 	err := replica.restartLog(record{

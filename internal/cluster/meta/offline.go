@@ -63,6 +63,7 @@ func Rejoin(dir disk.Dir, cluster uint64) error {
 // A Remnant is what one stopped node has of a group that has lost its majority.
 type Remnant struct {
 	*consensus.Remnant
+	Cluster uint64 // or 0 if that cannot be read
 	// Latest is when its last entry was made, or zero if it has only a snapshot.
 	Latest time.Time
 
@@ -73,10 +74,11 @@ type Remnant struct {
 
 // Salvage applies a node's log to one section, and changes nothing on the disk.
 func Salvage(dir disk.Dir, id SectionID, section Section) (_ *Remnant, err error) {
-	if c, _ := readCharter(dir); c.Retired.Retired() { // a damaged one is written anew
+	c, _ := readCharter(dir) // a damaged one is written anew
+	if c.Retired.Retired() {
 		return nil, fmt.Errorf("%w, so it has no current copy", ErrRetired)
 	}
-	r := &Remnant{dir: dir}
+	r := &Remnant{Cluster: c.Cluster, dir: dir}
 	r.state = newState(onlooker{r})
 	r.state.sections = map[SectionID]Section{Catalog: unread{}, Placement: unread{}}
 	r.state.sections[id] = section
