@@ -25,8 +25,8 @@ const (
 	kindRetired // with the receiver's Standing
 )
 
-// A node that waits to be let in says so every waitTicks.
-const waitTicks = 100
+// A node that waits to be let in says so every waitTicks, the first time after a tenth of that.
+const waitTicks = 200
 
 const charterName = "charter"
 
@@ -94,7 +94,7 @@ func (g *Group) founders() []uint64 {
 	for _, m := range g.members {
 		switch {
 		case m.Cluster != 0:
-			if g.ticks%waitTicks == waitTicks-1 {
+			if g.ticks%waitTicks == waitTicks/10 {
 				g.log.Warn("another node reports a cluster, so this one waits for that cluster's majority to let it in", "node", m.Name)
 			}
 			return nil
