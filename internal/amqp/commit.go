@@ -8,7 +8,7 @@ import (
 	"github.com/rotamq/rota/internal/cluster/janitor"
 )
 
-var errAckRefused = wire.Errorf(wire.IllegalState, "a message that it acknowledged had expired or gone to another consumer")
+var errAckRefused = wire.Errorf(wire.IllegalState, "a message that it acknowledged had gone to another consumer, or left its queue")
 
 // A spreadCommit commits a transaction whose acknowledgements may lie in other
 // partitions than its sends. Each step waits for the one before to be durable:

@@ -29,7 +29,7 @@ type conn struct {
 	congested bool
 	blocked   bool // as its consumers were last told
 	suspended bool // no more frames are taken for now
-	unsynced  bool // it has consumed from the store since its last ticket
+	unsynced  bool // it has changed durable state since its last ticket
 
 	aborted    *wire.Error // why, or nil
 	claim      *meta.Claim // to its client ID, in a cluster

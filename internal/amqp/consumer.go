@@ -101,6 +101,9 @@ func (l *consumer) sendFlow() {
 func (l *consumer) release(closed bool) *wire.Error {
 	s, c := l.session, l.session.conn
 	l.member.Detach()
+	if l.stores && c.hub.options.Cluster != nil {
+		c.unsynced = true // the other nodes must know before the client can go to one
+	}
 	s.dropStalled(l)
 	l.released = true
 	delete(c.consumers, l)

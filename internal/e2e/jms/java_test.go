@@ -100,9 +100,25 @@ func configure(t *testing.T, broker *rig.Broker, dir, lines string) {
 	broker.Restart()
 }
 
+func failoverURL(cluster *rig.Cluster) string {
+	var urls []string
+	for _, n := range cluster.Nodes {
+		urls = append(urls, "amqp://"+n.AMQP)
+	}
+	return "failover:(" + strings.Join(urls, ",") + ")"
+}
+
 // serve starts one Java test and does what it asks with its broker.
 func serve(t *testing.T, runner, name string) {
-	broker, dir := rig.Start(t), t.TempDir()
+	var cluster *rig.Cluster
+	var broker *rig.Broker
+	url, dir := func() string { return "amqp://" + broker.AMQP }, t.TempDir()
+	if strings.HasPrefix(name, "Failover.") {
+		cluster = rig.NewRelayedCluster(t, 3, rig.Options{}).Start()
+		broker, url = cluster.Nodes[0].Broker, func() string { return failoverURL(cluster) }
+	} else {
+		broker = rig.Start(t)
+	}
 	conn, err := net.Dial("tcp", runner)
 	if err != nil {
 		t.Fatal(err)
@@ -111,7 +127,7 @@ func serve(t *testing.T, runner, name string) {
 	_ = conn.SetDeadline(time.Now().Add(jvmPatience))
 	requests := bufio.NewReader(conn)
 	for {
-		fmt.Fprintln(conn, name, "amqp://"+broker.AMQP, "tcp://"+broker.Addr, cmp.Or(secureURL.FindString(broker.Log()), "-"), dir)
+		fmt.Fprintln(conn, name, url(), "tcp://"+broker.Addr, cmp.Or(secureURL.FindString(broker.Log()), "-"), dir)
 		request, err := requests.ReadString('\n')
 		switch verb, flags, _ := strings.Cut(strings.TrimSpace(request), " "); verb {
 		case "crash":
@@ -122,6 +138,10 @@ func serve(t *testing.T, runner, name string) {
 			broker.Restart()
 		case "configure":
 			configure(t, broker, dir, flags)
+		case "kill":
+			broker.Kill()
+		case "cut":
+			cluster.Partition(cluster.Nodes[0])
 		case "pass":
 			return
 		default:

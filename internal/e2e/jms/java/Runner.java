@@ -7,7 +7,8 @@ import org.junit.jupiter.api.Test;
 
 /**
  * Runs tests for the Go side, until standard input closes. It prints their names, then takes one connection per test.
- * Go sends "NAME AMQP_URL MQTT_URL AMQPS_URL DIR", first and after each "crash", "restart FLAGS" or "configure LINES".
+ * Go sends "NAME AMQP_URL MQTT_URL AMQPS_URL DIR", first and after each "crash", "restart FLAGS" or "configure LINES",
+ * or in a cluster "kill" or "cut".
  * The last answer is "pass" or a stack trace.
  */
 final class Runner {
@@ -86,10 +87,22 @@ final class Runner {
             awaitStart();
         }
 
+        /** SIGKILL, for good. */
+        void killFirstNode() throws IOException {
+            out.println("kill");
+            awaitStart();
+        }
+
+        /** From the other nodes, but not from its clients. */
+        void cutOffFirstNode() throws IOException {
+            out.println("cut");
+            awaitStart();
+        }
+
         private void awaitStart() throws IOException {
             String[] words = in.readLine().split(" ", 5);
             test = words[0];
-            amqp = words[1];
+            if (!words[1].startsWith("failover:") || amqp == null) amqp = words[1];
             mqtt = words[2];
             amqps = words[3];
             dir = words[4];

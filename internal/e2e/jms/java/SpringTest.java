@@ -13,7 +13,7 @@ import org.springframework.jms.listener.SessionAwareMessageListener;
  * closes it after every message, which releases all that it had prefetched.
  */
 class SpringTest extends Fixture {
-    private static final Topic INVOICES = new JmsTopic("Invoice");
+    static final Topic INVOICES = new JmsTopic("Invoice");
     private static final String[] ALL = numbers(24);
     private static final String FAILS_ONCE = ALL[5];
 
@@ -39,7 +39,7 @@ class SpringTest extends Fixture {
         List<String> deliveries = new CopyOnWriteArrayList<>();
         List<DefaultMessageListenerContainer> containers = new ArrayList<>();
         for (String group : groups) {
-            containers.add(start(group, cacheLevel, (invoice, session) -> {
+            containers.add(start(this, group, cacheLevel, (invoice, session) -> {
                 int count = invoice.getIntProperty("JMSXDeliveryCount");
                 deliveries.add(group + " " + invoice.getText() + " #" + count);
                 send(session, QUEUE, group + " " + invoice.getText());
@@ -65,9 +65,9 @@ class SpringTest extends Fixture {
         for (String group : groups) expectOnly(session().createSharedDurableConsumer(INVOICES, group));
     }
 
-    private DefaultMessageListenerContainer start(String group, int cacheLevel, SessionAwareMessageListener<TextMessage> listener) {
+    static DefaultMessageListenerContainer start(Fixture test, String group, int cacheLevel, SessionAwareMessageListener<TextMessage> listener) {
         DefaultMessageListenerContainer container = new DefaultMessageListenerContainer();
-        container.setConnectionFactory(factory());
+        container.setConnectionFactory(test.factory());
         container.setDestination(INVOICES);
         container.setSubscriptionName(group);
         container.setSubscriptionShared(true);
@@ -79,7 +79,7 @@ class SpringTest extends Fixture {
         container.setErrorHandler(declined -> {});
         container.setMessageListener(listener);
         container.afterPropertiesSet();
-        opened.push(container::shutdown);
+        test.opened.push(container::shutdown);
         container.start();
         return container;
     }
