@@ -105,8 +105,12 @@ func (g *group) hearHello(from uint64, hello note) {
 	switch {
 	case g.office != nil:
 		g.answerHello(from, hello)
-	case g.node != nil && g.eager && g.prefersSelf() && g.isVoter(hello.replica) && g.role != raft.StateCandidate:
-		g.campaign() // it may complete a majority
+	case g.node == nil || !g.eager || !g.isVoter(hello.replica) || g.role == raft.StateCandidate:
+	// The sender may complete a majority. It cannot vote for a shorter log than its own.
+	case g.prefersSelf() && hello.after(g.last()):
+		g.sayHello()
+	case g.prefersSelf() || from == g.placement.Leader && g.last().after(hello.position):
+		g.campaign()
 	}
 }
 

@@ -58,6 +58,9 @@ func newGroup(r *replica, s *store.Store) *group {
 }
 
 func (g *group) followPlan() error {
+	if o := g.office; o != nil {
+		o.due, o.settled = true, false
+	}
 	if g.node == nil && len(g.placement.Founders) > 0 {
 		if err := bootstrap(g.store, g.placement.Founders); err != nil {
 			return err

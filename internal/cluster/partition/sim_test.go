@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +35,7 @@ func (s *sim) play(script func()) (err error) {
 		case violation:
 			err = cause.error
 		default:
-			panic(cause)
+			err = fmt.Errorf("at %v: panic: %v\n%s", s.now, cause, debug.Stack())
 		}
 	}()
 	s.startClients(3, 2)
@@ -245,14 +246,7 @@ func findsLoss(t *testing.T, sabotage func(*sim)) {
 	for seed := range uint64(40) {
 		s := newSim(seed, 3, 3)
 		sabotage(s)
-		err := func() (err error) {
-			defer func() {
-				if cause := recover(); cause != nil {
-					err = fmt.Errorf("panic: %v", cause)
-				}
-			}()
-			return s.play(func() { s.storm(16) })
-		}()
+		err := s.play(func() { s.storm(16) })
 		if errors.Is(err, errLost) {
 			t.Logf("seed %d: %v", seed, err)
 			return

@@ -225,7 +225,7 @@ func (s *sim) whole() bool {
 			return false
 		}
 		if status.Role >= Follower && (status.Term != leader.term || !slices.EqualFunc(status.Members, leader.status().Members, func(a, b Member) bool {
-			return a.Replica == b.Replica && a.Voter && s.nodes[a.Node-1].status().Replica == a.Replica
+			return a.Replica == b.Replica && a.Voter && a.Node != 0 && s.nodes[a.Node-1].status().Replica == a.Replica
 		})) {
 			return false
 		}
