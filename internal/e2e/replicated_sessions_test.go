@@ -34,7 +34,20 @@ func (r *removal) publish(topic string, qos byte, payload string) {
 
 func (r *removal) resume(connect rig.Connect) *rig.Raw {
 	r.t.Helper()
-	return connectPresent(r.t, r.to, connect, true)
+	return resumeSoon(r.t, r.to, connect)
+}
+
+// resumeSoon tries again as a client would, since a dead node's lease and an election can outlast one greeting.
+func resumeSoon(t *testing.T, b *rig.Broker, connect rig.Connect) (c *rig.Raw) {
+	t.Helper()
+	rig.Eventually(t, connect.ID+" to be let in", func() bool {
+		c = b.Try(connect)
+		return c.Connack.Reason != 0x88 && c.Connack.Reason != 3
+	})
+	if c.Connack.Reason != 0 || !c.Connack.SessionPresent {
+		t.Fatalf("%s got %v with Session Present %t", connect.ID, c.Connack, c.Connack.SessionPresent)
+	}
+	return c
 }
 
 func (r *removal) awaitCommit(c *rig.Raw) { c.Publish(rig.Message(r.barrier, 1, "")) }
@@ -254,8 +267,6 @@ func TestReplicatedSessionsResumeOnAnotherNode(t *testing.T) {
 				checks = append(checks, removalScenes[name](&removal{t, c.Nodes[0].Broker, c.Nodes[1].Broker, c.Nodes[2].Broker, name, "barrier"}))
 			}
 			leave(c, c.Nodes[0])
-			// Only a wait for the lease to lapse can outlast a greeting's patience.
-			rig.Eventually(t, "the survivors to serve", func() bool { return c.Nodes[1].Try(rig.Persistent(rig.V5, "barrier")).Connack.Reason == 0 })
 			for i, check := range checks {
 				t.Log("checking", names[i])
 				check()
@@ -436,7 +447,7 @@ func TestReplicatedSessionsInAMinority(t *testing.T) {
 
 	// What the minority was sent comes once, when its client sends it again.
 	c.Await(c.Nodes[:2]...)
-	again := connectPresent(t, major.Broker, writer, true)
+	again := resumeSoon(t, major.Broker, writer)
 	doubtful.Dup = true
 	again.Send(doubtful)
 	expectAnswer(t, again, packets.PUBREC, doubtful.ID)
@@ -467,7 +478,7 @@ func TestReplicatedSessionsOfANodeThatWakesUp(t *testing.T) {
 	frozen.Signal(syscall.SIGSTOP)
 	old.Send(rig.Packet{Type: packets.PUBREC, ID: first.ID})
 	c.Await(c.Nodes[1:]...)
-	moved := connectPresent(t, other.Broker, owner, true)
+	moved := resumeSoon(t, other.Broker, owner)
 	expectResent(t, moved, first)
 	will := moved.ExpectMessage(owner.ID)
 	frozen.Signal(syscall.SIGCONT)
