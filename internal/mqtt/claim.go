@@ -149,7 +149,7 @@ func (h *Hub) openGuest(g *guest, socket *netpoll.Conn, connect *packet.Connect,
 func (h *Hub) recheck(g *guest) *packet.Error {
 	switch {
 	case g.epoch == 0:
-	case !h.leased() || h.loop.Epoch() != g.epoch:
+	case !h.leasedIn(g.epoch):
 		return errNoMajority
 	case !h.upToDate(g.clientID):
 		return errNotLoaded

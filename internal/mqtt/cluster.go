@@ -66,6 +66,8 @@ func (h *Hub) leased() bool {
 	return h.loop.Leased() && h.loop.Epoch() == h.options.Catalog.Epoch()
 }
 
+func (h *Hub) leasedIn(epoch uint64) bool { return h.leased() && h.loop.Epoch() == epoch }
+
 type chore struct {
 	host *host
 	run  func()
@@ -85,19 +87,29 @@ func (h *Hub) afterCommit(run func()) {
 // PublishWill is meta.Hooks.PublishWill. Any goroutine may call it.
 func (s *Server) PublishWill(clientID string, stored []byte, done func()) {
 	h := s.hubs[s.engine.LoopFor(clientID)]
-	publish := func() {
+	var publish func()
+	publish = func() {
 		gone := h.blankSession(clientID)
 		if err := gone.restoreWill(stored[1:], stored[0]&recordWillExpires != 0); err != nil {
 			h.logLostWill(clientID, err)
 		} else {
 			gone.publishWill()
 		}
-		h.afterCommit(done)
+		epoch := h.loop.Epoch()
+		h.afterCommit(func() {
+			if h.leasedIn(epoch) {
+				done()
+			} else {
+				h.whenLeased(publish)
+			}
+		})
 	}
-	h.sockets.Do(func() {
-		h.host.wills = append(h.host.wills, publish)
-		h.proceed()
-	})
+	h.sockets.Do(func() { h.whenLeased(publish) })
+}
+
+func (h *Hub) whenLeased(publish func()) {
+	h.host.wills = append(h.host.wills, publish)
+	h.proceed()
 }
 
 func (h *Hub) logLostWill(clientID string, cause error) {

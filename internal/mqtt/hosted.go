@@ -41,7 +41,7 @@ func (s *session) leaveCatalog() {
 	h.afterCommit(func() {
 		delete(h.host.ending, owner)
 		// A deletion that was lost with the lease leaves the owner to be loaded again.
-		if h.loop.SetRefuser(owner, nil); !h.leased() || h.loop.Epoch() != epoch {
+		if h.loop.SetRefuser(owner, nil); !h.leasedIn(epoch) {
 			h.host.wanted[s.clientID] = true
 			h.proceed()
 		}

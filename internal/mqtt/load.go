@@ -149,7 +149,7 @@ func (h *Hub) finishLoad(epoch uint64, tenures map[string]uint64, holds map[uint
 	if host.batch = nil; h.stopping {
 		return
 	}
-	sameEpoch := h.leased() && h.loop.Epoch() == epoch
+	sameEpoch := h.leasedIn(epoch)
 	if err != nil && sameEpoch {
 		h.log.Warn("could not load sessions, and will try again", "sessions", len(tenures), "cause", err)
 	}
