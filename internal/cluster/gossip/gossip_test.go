@@ -31,6 +31,23 @@ func TestJoinReturnsWithEveryLiveNode(t *testing.T) {
 	}
 }
 
+func TestHelloThatTellsOfAClusterForbidsAFounding(t *testing.T) {
+	t.Parallel()
+	a := prepare(t, "a").start()
+	if b := prepare(t, "b", a).start(); !b.MayFound() {
+		t.Error("b may not found a cluster, though there is none")
+	}
+	a.SetFounded(7)
+	c, err := Open(prepare(t, "c", a).options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if len(c.Peers()) > 0 || c.MayFound() {
+		t.Errorf("with the peers %v, MayFound is %t", c.Peers(), c.MayFound())
+	}
+}
+
 func TestEveryAddressOfANameIsTriedAndResolvedAgain(t *testing.T) {
 	t.Parallel()
 	a, b := prepare(t, "a"), prepare(t, "b")

@@ -234,6 +234,15 @@ func TestWipedNodeTakesItsOldPlacesOnceItsOldSelfIsDead(t *testing.T) {
 	}
 }
 
+func TestRenamedNodeReplacesNobody(t *testing.T) {
+	r := newRig(t, 3, 6, 3)
+	r.silence(2, time.Second)
+	r.nodes[0].Name, r.nodes[2].Name = "first", "n2"
+	if r.review(); len(r.Roster().Retired) > 0 || r.Roster().Node(1).Name != "first" {
+		t.Errorf("got %+v", r.Roster())
+	}
+}
+
 func TestAnyHistoryEndsWithEveryReplicaOnAnActiveNode(t *testing.T) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))

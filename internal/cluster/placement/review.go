@@ -36,24 +36,23 @@ func (s section) Review(nodes []meta.Presence) {
 	}
 }
 
-// enrol takes note of a node that is up.
+// enrol takes note of a node that is up. Only a newcomer replaces its namesake.
 func (s section) enrol(draft *Roster, n meta.Presence, present map[uint64]meta.Presence) {
-	namesake := draft.Named(n.Name)
-	if namesake != nil && namesake.ID != n.ID {
-		if present[namesake.ID].Alive {
-			return // membership has yet to settle which of the two runs
+	switch known, namesake := draft.Node(n.ID), draft.Named(n.Name); {
+	case known != nil:
+		if namesake == nil {
+			known.Name = n.Name
 		}
+		if known.Standing == meta.Lost {
+			s.options.Log.Info("a lost node is back, and gets its share again", "node", n.Name)
+			known.Standing = meta.Active
+		}
+	case namesake == nil:
+		draft.admit(n.ID, n.Name)
+	case !present[namesake.ID].Alive: // else membership has yet to settle which of the two runs
 		s.options.Log.Info("a node has a new identity, and takes the place of its old one", "node", n.Name)
 		draft.replace(*namesake, n.ID)
-	}
-	known := draft.Node(n.ID)
-	if known == nil {
 		draft.admit(n.ID, n.Name)
-		return
-	}
-	if known.Name = n.Name; known.Standing == meta.Lost {
-		s.options.Log.Info("a lost node is back, and gets its share again", "node", n.Name)
-		known.Standing = meta.Active
 	}
 }
 

@@ -94,7 +94,7 @@ func (r *Roster) replace(old Node, successor uint64) {
 	r.retire(old, meta.Replaced)
 	for i := range r.Shares {
 		share := &r.Shares[i]
-		if at := slices.Index(share.Nodes, old.ID); at >= 0 && !slices.Contains(share.Nodes, successor) {
+		if at := slices.Index(share.Nodes, old.ID); at >= 0 {
 			share.Nodes[at] = successor
 		}
 		if share.Leader == old.ID {
