@@ -6,7 +6,7 @@ import (
 	"github.com/rotamq/rota/engine"
 )
 
-const roundMessages = 3000
+const roundMessages = 12_000
 
 // A relay publishes messages, and takes and releases each when it is fed.
 type relay struct {
@@ -50,7 +50,7 @@ func (r *relay) round() {
 func TestAllocationsAreForBatchesAndNotForMessages(t *testing.T) {
 	r := newRelay(t)
 	r.round()
-	if each := testing.AllocsPerRun(10, r.round) / roundMessages; each > 0.5 {
+	if each := testing.AllocsPerRun(5, r.round) / roundMessages; each > 0.3 {
 		t.Errorf("%.2f allocations for each message", each)
 	}
 }

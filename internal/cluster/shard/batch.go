@@ -105,7 +105,7 @@ func (r *router) accept(b *batch) {
 		}
 	}
 	for _, queue := range b.deletes {
-		r.deleted[queue] += 0
+		r.deleted[queue] = 0
 	}
 	out := &b.journal.out
 	if b.ticket == 0 && len(b.deletes) == 0 {

@@ -18,8 +18,9 @@
 //	fed beyond a queue's credit         about three times the credit, and one message from each partition
 //	a lost post is noticed              with the next, or within 250 ms
 //	silence that ends a pipe            2 s; 5 s at the leader
-//	a scan's place is remembered        for a minute; then it starts again
+//	a scan's place is remembered        for a minute, and for 32 scans of a queue; then it starts again
 //	IDs                                 2^34 in each of 2^21 epochs
 //
-// Feed.Deleted leaves out a partition whose answer was lost.
+// Feed.Deleted and Feed.Expired leave out the counts that were lost with a pipe.
+// A ticket of a loop with feeds waits for their leaders too, at most until a pipe ends.
 package shard

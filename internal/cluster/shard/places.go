@@ -1,8 +1,6 @@
 package shard
 
-import (
-	"sync"
-)
+import "sync"
 
 // slotPlaces says in which partition each of an owner's slots lies.
 type slotPlaces map[uint32]uint8

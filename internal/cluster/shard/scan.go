@@ -13,6 +13,7 @@ const (
 	scanShares      = 2
 	scanMessagesMin = 16
 	trailsKept      = time.Minute
+	trailsMost      = 32 // of one queue
 )
 
 type scans struct {
@@ -181,7 +182,9 @@ func (j *Journal) finishScans(f engine.Feed) {
 		more := sc.end()
 		j.serial++
 		sc.last = messageID(anyLoop, j.serial) // no message has this ID
-		j.scans.keep(sc.queue, sc.trail)
+		if more || len(sc.ids) > 0 {
+			j.scans.keep(sc.queue, sc.trail)
+		}
 		f.ScanEnded(sc.token, sc.last, more)
 	}
 }
@@ -233,5 +236,6 @@ func (s *scans) keep(queue uint64, t trail) {
 			}
 		}
 	}
-	s.trails[queue] = append(s.trails[queue], &t)
+	trails := append(s.trails[queue], &t)
+	s.trails[queue] = dropFirst(trails, max(len(trails)-trailsMost, 0))
 }
