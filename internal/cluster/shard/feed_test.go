@@ -60,7 +60,9 @@ func TestEachMessageIsFedOnceInOrderThroughLostPostsAndNewLeaders(t *testing.T) 
 	seen := map[[2]int]int{}
 	for _, m := range consumer.messages[queue] {
 		var publisher, number int
-		fmt.Sscan(m.text, &publisher, &number)
+		if _, err := fmt.Sscan(m.text, &publisher, &number); err != nil {
+			t.Fatal(err)
+		}
 		source := [2]int{publisher, int(uint8(m.id))}
 		if want := seen[source]*partitions + source[1]; number != want {
 			t.Fatalf("publisher %d, partition %d: got message %d, want %d", publisher, source[1], number, want)

@@ -72,7 +72,7 @@ func (g *guest) take(it item) {
 		g.recalls = append(g.recalls, caller{from.loop, b.number()})
 		g.journal.Recall(b.number(), uint32(b.number()))
 	case itemWatch:
-		g.leader.watch(g, b.number())
+		g.watch(g, b.number())
 	case itemUnwatch:
 		g.unwatch(g, b.number())
 	case itemQuery:

@@ -25,7 +25,7 @@ func (n *node) held(owner uint64) (places []string) {
 	return places
 }
 
-const owner, otherOwner = 7<<8 | 0, 8<<8 | 0
+const owner, otherOwner = 7 << 8, 8 << 8 // at home in partition 0
 
 func TestHoldsStayWhereTheyLieWhenTheirOwnerMoves(t *testing.T) {
 	t.Parallel()
@@ -55,7 +55,7 @@ func TestHoldsStayWhereTheyLieWhenTheirOwnerMoves(t *testing.T) {
 	}
 	c.until("the recalls", func() bool { return len(next.recalled) == 5 })
 	expectAll(t, "recalled", next.recalled, "1:taken", "2:new", "3:none", "4:kept", "5:none")
-	data, err := c.nodes[0].Store.Recall(c.context(), 1, owner, 2)
+	data, err := c.nodes[0].Recall(c.context(), 1, owner, 2)
 	expect(t, "recalled by a goroutine", fmt.Sprint(textOf(data), err), "new<nil>")
 
 	next.Hold(owner, 1, 9, 0)
