@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	defaultTimeout = 10 * time.Second
-	defaultKeys    = 16
-	policiesMax    = 10_000
-	nodesMax       = 16
+	defaultTimeout  = 10 * time.Second
+	defaultKeys     = 16
+	policiesMax     = 10_000
+	nodesMax        = 16
+	defaultReplicas = 3
 )
 
 // Options say what to measure. With Executable alone, Run starts Rota and gives
@@ -35,7 +36,8 @@ type Options struct {
 	TLS       bool
 	Username  string
 	Password  string
-	Across    *int // in a cluster, the percentage of publishers that send to another node; 100 if nil
+	Across    *int // in a cluster, the percentage of publishers that send to another node; if nil 100, but a persistent load is spread
+	Replicas  int  // in a cluster, the nodes that keep each message of a persistent load; if zero, up to 3
 
 	// A broker that is already running.
 	Addr     string // host:port, or that after mqtt://, mqtts://, amqp://, amqps:// or nats://; for a cluster, several with commas
@@ -134,6 +136,15 @@ func (o Options) speaksTLS() bool {
 // nodes is how many the broker has.
 func (o Options) nodes() int { return max(o.Nodes, strings.Count(o.Addr, ",")+1) }
 
+// replicas is how many nodes keep a persistent message, or 0 for a running
+// cluster that decides it for itself.
+func (o Options) replicas() int {
+	if o.Addr != "" && schemeOf(o.Addr) != "nats" {
+		return 0
+	}
+	return cmp.Or(o.Replicas, min(defaultReplicas, o.nodes()))
+}
+
 func (o Options) compares() bool { return o.Compare || len(o.Variants) > 0 }
 
 func (o Options) check() error {
@@ -149,6 +160,12 @@ func (o Options) check() error {
 		return fmt.Errorf("--nodes must be from 1 to %d, not %d", nodesMax, o.Nodes)
 	case o.Across != nil && o.nodes() == 1:
 		return errors.New("--across needs a cluster: --nodes, or several addresses in --addr")
+	case o.Replicas != 0 && o.nodes() == 1:
+		return errors.New("--replicas needs a cluster: --nodes, or several addresses in --addr")
+	case o.Replicas < 0 || o.Replicas > o.nodes():
+		return fmt.Errorf("replicas must be from 1 to the %d nodes, not %d", o.nodes(), o.Replicas)
+	case o.Replicas != 0 && o.replicas() == 0:
+		return errors.New("--replicas cannot change a running cluster, unless it is NATS")
 	case slices.ContainsFunc(o.PIDs, func(pid int) bool { return pid <= 0 }):
 		return errors.New("--pid must be positive")
 	case len(slices.Compact(slices.Sorted(slices.Values(o.PIDs)))) < len(o.PIDs):

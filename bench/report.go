@@ -109,6 +109,24 @@ func (b *brokerReport) results(voidToo bool) []load.Result {
 	return results
 }
 
+// nodeMedians is each node's CPU time per delivery, busiest first. It matches
+// nodes by rank, since leaders land on other ones in each run.
+func (b *brokerReport) nodeMedians() (medians []float64) {
+	for rank := 1; ; rank++ {
+		value := median(b.results(false), func(r load.Result) *float64 {
+			if rank > len(r.NodeCPUPerDelivery) {
+				return nil
+			}
+			sorted := slices.Sorted(slices.Values(r.NodeCPUPerDelivery))
+			return &sorted[len(sorted)-rank]
+		})
+		if value == nil {
+			return medians
+		}
+		medians = append(medians, *value)
+	}
+}
+
 // median returns nil if no result has the value.
 func median(results []load.Result, of func(load.Result) *float64) *float64 {
 	var values []float64

@@ -96,6 +96,8 @@ func (c contender) lacks(spec load.Spec) error {
 		return errors.New("bench does not set it up for TLS")
 	case c.NATS && spec.Keys > 0:
 		return errors.New("NATS has no user properties")
+	case c.NATS && spec.Replicas > client.NATSReplicasMax:
+		return fmt.Errorf("NATS keeps at most %d replicas", client.NATSReplicasMax)
 	case c.NATS:
 		return client.NATSSupports(spec.QoS, spec.Persistent)
 	}
@@ -148,7 +150,7 @@ func (r *runner) measure(ctx context.Context, spec load.Spec, c contender) (load
 	}
 	settings := r.settings
 	settings.Acked, settings.Payload, settings.Policies = spec.QoS > 0, spec.Payload, c.opts.Policies
-	settings.Nodes = spec.Nodes
+	settings.Nodes, settings.Replicas = spec.Nodes, spec.Replicas
 	if c.opts.TLS {
 		settings.Identity = r.identity
 	}
@@ -162,7 +164,7 @@ func (r *runner) measure(ctx context.Context, spec load.Spec, c contender) (load
 		addrs, pids = append(addrs, node.Addr), append(pids, node.PID())
 	}
 	target := r.target(c, addrs, pids)
-	target.Disposable = true
+	target.Disposable, target.AwaitReplicas = true, nodes.AwaitReplicas
 	result, err := load.Run(ctx, spec, target)
 	if err != nil && ctx.Err() == nil {
 		err = cmp.Or(nodes.Died(200*time.Millisecond), err)
@@ -189,7 +191,7 @@ func (r *runner) warmUp() time.Duration {
 func (r *runner) target(c contender, addrs []string, pids []int) load.Target {
 	newDriver := client.NewMQTT5
 	if c.NATS {
-		newDriver = client.NewNATS
+		newDriver = client.NewNATSCluster()
 	} else if c.AMQP {
 		newDriver = client.NewAMQP
 	} else if r.opts.MQTT311 {

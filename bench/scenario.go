@@ -45,6 +45,9 @@ var amqpBars = map[string]float64{"shared": 5, "durable": 5}
 // clusterScenarios run in a cluster when nothing else is asked for. Their bar there is 1.
 var clusterScenarios = []string{"pairs", "fanout", "shared"}
 
+// replicatedBar is that of durable on three nodes with three replicas.
+const replicatedBar = 3
+
 // custom is what a free-form load starts from.
 var custom = scenario{name: "custom", spec: load.Spec{Publishers: 1, Subscribers: 1, Topics: 1, Batch: 16}, figure: cpuPerDelivery}
 
@@ -102,6 +105,8 @@ func (s scenario) with(opts Options) (scenario, error) {
 		spec.Nodes, spec.Across, s.bar = opts.nodes(), 100, 0
 		if slices.Contains(clusterScenarios, s.name) {
 			s.bar = 1
+		} else if spec.Persistent && opts.nodes() == defaultReplicas && opts.replicas() == defaultReplicas && opts.Across == nil {
+			s.bar = replicatedBar
 		}
 	}
 	stock := *spec
@@ -139,6 +144,14 @@ func (s scenario) with(opts Options) (scenario, error) {
 	}
 	if *spec != stock || opts.MQTT311 || opts.TLS || opts.Policies > 0 {
 		s.bar = 0 // it was set for another load
+	}
+	switch {
+	case spec.Persistent && spec.Nodes > 1:
+		if spec.Replicas = opts.replicas(); opts.Across == nil {
+			spec.Spread, spec.Across = true, 0
+		}
+	case opts.Replicas != 0:
+		return s, errors.New("replicas need a persistent load, such as durable")
 	}
 	switch {
 	case spec.Publishers == 0:

@@ -62,6 +62,9 @@ func totalColumn(heading string, of func(load.Result) int64) column {
 
 func (r *report) writeTables(out io.Writer) error {
 	sections := []string{r.heading(), layOut(r.detailRows(), 2)}
+	if rows := r.nodeRows(); len(rows) > 1 {
+		sections = append(sections, layOut(rows, 3))
+	}
 	if len(r.Brokers) > 1 {
 		sections = append(sections, layOut(r.comparisonRows(), 2))
 	}
@@ -117,6 +120,22 @@ func (r *report) detailRows() [][]string {
 				row = append(row, c.cell(b))
 			}
 			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (r *report) nodeRows() [][]string {
+	rows := [][]string{{"scenario", "broker", cpuPerDelivery.unit + " by node, busiest first"}}
+	for _, s := range r.Scenarios {
+		for _, b := range s.Brokers {
+			var cells []string
+			for _, cpu := range b.nodeMedians() {
+				cells = append(cells, number(cpu))
+			}
+			if len(cells) > 0 {
+				rows = append(rows, []string{s.Name, b.Name, strings.Join(cells, " + ")})
+			}
 		}
 	}
 	return rows
@@ -180,8 +199,13 @@ func (s *scenarioReport) medianCell(name string) string {
 func (r *report) notes() string {
 	var text strings.Builder
 	for _, s := range r.Scenarios {
-		if s.Load.Nodes > 1 && s.Load.Publishers > 0 {
+		if s.Load.Spread {
+			fmt.Fprintf(&text, "%s: clients are spread over all nodes\n", s.Name)
+		} else if s.Load.Nodes > 1 && s.Load.Publishers > 0 {
 			fmt.Fprintf(&text, "%s: %d of %d publishers send across a link\n", s.Name, s.Load.Crossing(), s.Load.Publishers)
+		}
+		if s.Load.Replicas > 0 {
+			fmt.Fprintf(&text, "%s: each message is kept on %d of %d nodes\n", s.Name, s.Load.Replicas, s.Load.Nodes)
 		}
 		for _, b := range s.Brokers {
 			for i, run := range b.Runs {

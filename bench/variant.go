@@ -23,6 +23,8 @@ func (o Options) vary(variant string) (Options, error) {
 			o.TLS, err = strconv.ParseBool(value)
 		case "policies":
 			o.Policies, err = strconv.Atoi(value)
+		case "replicas":
+			o.Replicas, err = strconv.Atoi(value)
 		case "dispatch":
 			o.Load.Dispatch = &value
 		case "idle-globs":
@@ -32,7 +34,7 @@ func (o Options) vary(variant string) (Options, error) {
 			o.Load.IdleFilters = new(int)
 			*o.Load.IdleFilters, err = strconv.Atoi(value)
 		default:
-			err = fmt.Errorf("%q is not rota, tls, policies, dispatch, idle-globs or idle-filters", name)
+			err = fmt.Errorf("%q is not rota, tls, policies, replicas, dispatch, idle-globs or idle-filters", name)
 		}
 		if err != nil {
 			return o, err

@@ -21,7 +21,8 @@ type benchCommand struct {
 	TLS      bool          `name:"tls" help:"Use TLS; brokers that bench starts get a new certificate."`
 	Username string        `help:"User name; brokers that bench starts require it."`
 	Password string        `help:"Password."`
-	Across   *int          `placeholder:"100" help:"In a cluster, the percentage of publishers whose subscribers are on another node."`
+	Across   *int          `placeholder:"100" help:"In a cluster, the percentage of publishers whose subscribers are on another node. Without it, a persistent load is spread over all nodes."`
+	Replicas int           `placeholder:"3" help:"In a cluster, the nodes that keep each message of a persistent load."`
 
 	Publishers  *int     `group:"Load" placeholder:"N" help:"Publishing connections."`
 	Subscribers *int     `group:"Load" placeholder:"N" help:"Subscribing connections."`
@@ -43,7 +44,7 @@ type benchCommand struct {
 	Protocol string   `group:"Brokers that bench starts" enum:"mqtt,amqp" default:"mqtt" help:"mqtt, or amqp for AMQP 1.0 as JMS uses it."`
 	Compare  bool     `group:"Brokers that bench starts" help:"Compare Rota with the peers on PATH."`
 	Peers    []string `group:"Brokers that bench starts" placeholder:"NAME" help:"Only these of flashmq, mosquitto, nats and nats-sync; over AMQP, artemis."`
-	Variant  []string `group:"Brokers that bench starts" sep:"none" placeholder:"NAME=VALUE,..." help:"Compare with a Rota that differs in rota (the binary), tls, policies, dispatch, idle-globs or idle-filters. Repeatable."`
+	Variant  []string `group:"Brokers that bench starts" sep:"none" placeholder:"NAME=VALUE,..." help:"Compare with a Rota that differs in rota (the binary), tls, policies, replicas, dispatch, idle-globs or idle-filters. Repeatable."`
 	Policies int      `group:"Brokers that bench starts" placeholder:"N" help:"Topic policies for Rota; the last one grants the load."`
 	Nodes    int      `group:"Brokers that bench starts" placeholder:"N" help:"Start each as a cluster of N nodes; the one peer is then NATS."`
 	Cores    int      `group:"Brokers that bench starts" default:"1" help:"Cores for the broker; the load gets the rest. 0 turns pinning off."`
@@ -72,7 +73,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		Duration: c.Duration, Messages: c.Messages, Runs: c.Runs, Timeout: c.Timeout,
 		WarmUp: c.WarmUp, MQTT311: c.MQTTVersion == "3.1.1", AMQP: c.Protocol == "amqp",
 		TLS: c.TLS, Username: c.Username, Password: c.Password,
-		Addr: c.Addr, PIDs: c.PIDs, Nodes: c.Nodes, Across: c.Across, CAFile: c.CAFile, Insecure: c.Insecure,
+		Addr: c.Addr, PIDs: c.PIDs, Nodes: c.Nodes, Across: c.Across, Replicas: c.Replicas, CAFile: c.CAFile, Insecure: c.Insecure,
 		Executable: executable, Compare: c.Compare, Peers: c.Peers, Cores: c.Cores, DataDir: c.Data,
 		Variants: c.Variant, Policies: c.Policies, JSON: c.JSON,
 	}, os.Stdout, os.Stderr)

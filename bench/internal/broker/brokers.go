@@ -35,6 +35,7 @@ type launch struct {
 	files     map[string]string // further ones, by path
 	env       []string
 	readiness []page // if none, it is ready once it accepts a connection
+	current   []page // served while the replicas that it knows of are current
 }
 
 // Peer is another project's broker, which may or may not be installed.

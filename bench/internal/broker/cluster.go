@@ -27,6 +27,11 @@ func joinRota(at site, l *launch) {
 	l.args = append(l.args, "--node", at.nodeName(), "--cluster", c.addrs[at.node],
 		"--join", strings.Join(c.addrs, ","), "--expect", strconv.Itoa(len(c.addrs)))
 	l.env = []string{"ROTA_CLUSTER_KEY=" + c.secret}
+	if at.Replicas > 0 {
+		l.args = append(l.args, "--replicas", strconv.Itoa(at.Replicas))
+		l.current = []page{jsonPage("http://"+loopback(at.adminPort)+"/api/v1/cluster", at.partitionsCurrent)}
+		l.readiness = append(l.readiness, l.current...)
+	}
 }
 
 // joinNATS gives the routes TLS, as Rota's links always have.
@@ -45,5 +50,11 @@ cluster {
 }
 `, at.nodeName(), loopback(at.adminPort), c.addrs[at.node], strings.Join(c.addrs, `", "nats://`))
 	monitor := "http://" + loopback(at.adminPort)
-	l.readiness = []page{{url: monitor + "/healthz"}, {url: monitor + "/varz", holds: fmt.Sprintf(`"remotes": %d,`, len(c.addrs)-1)}}
+	l.readiness = []page{{url: monitor + "/healthz"}, jsonPage(monitor+"/varz", func(server struct{ Remotes int }) bool {
+		return server.Remotes == len(c.addrs)-1
+	})}
+	if at.Replicas > 0 {
+		l.current = []page{jsonPage(monitor+"/jsz?consumers=true", at.jetStreamCurrent)}
+		l.readiness = append(l.readiness, l.current...)
+	}
 }

@@ -28,12 +28,22 @@ func (b Broker) Start(ctx context.Context, settings Settings) (Nodes, error) {
 		nodes = append(nodes, p)
 	}
 	for i := 0; i < len(nodes) && err == nil; i++ {
-		err = nodes[i].awaitReady(ctx)
+		err = nodes[i].await(ctx, "not ready", nodes[i].ready)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Name, cmp.Or(nodes.Died(time.Millisecond), err)), nodes.Stop())
 	}
 	return nodes, nil
+}
+
+// AwaitReplicas returns once each node finds all replicas present and current.
+func (n Nodes) AwaitReplicas(ctx context.Context) error {
+	for _, p := range n {
+		if err := p.await(ctx, "the replicas were not current", p.replicasCurrent); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Died says how a node ended, if one has or does within the wait.

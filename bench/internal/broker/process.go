@@ -3,6 +3,7 @@ package broker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ import (
 	"github.com/rotamq/rota/internal/testcert"
 )
 
-const startTimeout = 30 * time.Second
+const awaitTimeout = 30 * time.Second
 
 // Settings are those of one start.
 type Settings struct {
@@ -33,6 +34,7 @@ type Settings struct {
 	AMQP        bool // the load speaks AMQP
 	Payload     int
 	Nodes       int // of a cluster; 0 or 1 for a lone broker
+	Replicas    int // nodes that keep each message; 0 unless the load is persistent, in a cluster
 
 	Identity           *testcert.Identity // the broker's, for TLS; nil for none
 	Username, Password string             // the one login; none if Username is empty
@@ -55,6 +57,7 @@ type Process struct {
 	Addr string
 
 	readiness []page
+	current   []page
 	dir       string
 	cmd       *exec.Cmd
 	exited    chan struct{}
@@ -67,7 +70,7 @@ func (b Broker) spawn(at site) (*Process, error) {
 		return nil, err
 	}
 	launch := b.launch(at)
-	p := &Process{Addr: loopback(at.port), dir: at.dir, readiness: launch.readiness, exited: make(chan struct{})}
+	p := &Process{Addr: loopback(at.port), dir: at.dir, readiness: launch.readiness, current: launch.current, exited: make(chan struct{})}
 	if err := p.start(b.Path, launch, at.Settings); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(at.dir))
 	}
@@ -110,10 +113,11 @@ func (p *Process) start(path string, launch launch, settings Settings) error {
 	return <-started
 }
 
-func (p *Process) awaitReady(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("not ready within %v", startTimeout))
+// await polls until the condition holds. Otherwise its error starts with failure.
+func (p *Process) await(ctx context.Context, failure string, condition func(context.Context) bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, awaitTimeout, fmt.Errorf("%s within %v", failure, awaitTimeout))
 	defer cancel()
-	for !p.ready(ctx) {
+	for !condition(ctx) {
 		if err := p.died(10 * time.Millisecond); err != nil {
 			return err
 		}
@@ -129,11 +133,28 @@ func (p *Process) ready(ctx context.Context) bool {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Addr)
 		return err == nil && conn.Close() == nil
 	}
-	return !slices.ContainsFunc(p.readiness, func(page page) bool { return !page.served(ctx) })
+	return allServed(ctx, p.readiness)
 }
 
-// A page is one that a broker serves once it is ready.
-type page struct{ url, holds string }
+func (p *Process) replicasCurrent(ctx context.Context) bool { return allServed(ctx, p.current) }
+
+func allServed(ctx context.Context, pages []page) bool {
+	return !slices.ContainsFunc(pages, func(page page) bool { return !page.served(ctx) })
+}
+
+// A page is one that a broker serves once it is in some state.
+type page struct {
+	url   string
+	shows func(body []byte) bool // nil for any body
+}
+
+// jsonPage is served once its body, decoded, passes the check.
+func jsonPage[T any](url string, check func(T) bool) page {
+	return page{url, func(body []byte) bool {
+		var decoded T
+		return json.Unmarshal(body, &decoded) == nil && check(decoded)
+	}}
+}
 
 func (p page) served(ctx context.Context) bool {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
@@ -146,7 +167,7 @@ func (p page) served(ctx context.Context) bool {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
-	return err == nil && response.StatusCode == http.StatusOK && strings.Contains(string(body), p.holds)
+	return err == nil && response.StatusCode == http.StatusOK && (p.shows == nil || p.shows(body))
 }
 
 // PID returns the broker's process ID.

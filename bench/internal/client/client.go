@@ -38,6 +38,7 @@ type Session struct {
 	Persistent bool   // its subscriptions outlive the connection
 	Payload    int    // size of every payload it sends or receives
 	Window     int    // most messages that a subscription of its will be behind
+	Replicas   int    // NATS: of its subscriptions' streams and consumers; 0 for one
 	ManyTopics bool   // it overwrites the topics of its slots
 	KeySize    int    // MQTT 5: of the rota_key in each slot; 0 for none
 	Dispatch   string // MQTT 5: the rota_dispatch of its subscriptions, if any

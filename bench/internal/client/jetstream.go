@@ -6,21 +6,38 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 )
 
 // streamBytes is roughly how much a stream holds before it discards old messages.
 const streamBytes = 256 << 20
 
+// NATSReplicasMax is the most that JetStream allows a stream.
+const NATSReplicasMax = 5
+
+// jetStream is what a load has created on a server or a cluster.
+type jetStream struct {
+	mu        sync.Mutex
+	streams   map[string]string // by subject
+	consumers map[string]bool   // by name
+}
+
 // createConsumer gives a subscription what MQTT's QoS 1 promises: messages are
-// pushed, and acknowledged one by one. Members of a group repeat the same
-// request. It returns the subject that deliveries arrive on.
+// pushed, and acknowledged one by one. The first member of a group creates it
+// for all. It returns the subject that deliveries arrive on.
 func (c *natsConn) createConsumer(sub Subscription) (string, error) {
+	d := c.driver
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	subject := "_INBOX." + sub.Name
+	if d.consumers[sub.Name] {
+		return subject, nil
+	}
 	stream, err := c.createStream(sub)
 	if err != nil {
 		return "", err
 	}
-	subject := "_INBOX." + sub.Name
 	config := map[string]any{
 		"durable_name":    sub.Name,
 		"deliver_subject": subject,
@@ -28,18 +45,20 @@ func (c *natsConn) createConsumer(sub Subscription) (string, error) {
 		"ack_policy":      "explicit",
 		"ack_wait":        time.Hour, // MQTT never resends on a live connection
 		"max_ack_pending": ReceiveMaximum * max(sub.Members, 1),
+		"num_replicas":    max(c.session.Replicas, 1),
 	}
 	if sub.Members > 0 {
 		config["deliver_group"] = sub.Name
 	}
-	return subject, c.call("CONSUMER.CREATE."+stream+"."+sub.Name, map[string]any{"stream_name": stream, "config": config})
+	err = c.call("CONSUMER.CREATE."+stream+"."+sub.Name, map[string]any{"stream_name": stream, "config": config})
+	d.consumers[sub.Name] = err == nil
+	return subject, err
 }
 
-// createStream returns the stream that collects a subscription's subjects.
+// createStream returns the stream that collects a subscription's subjects. The
+// caller holds the driver's lock.
 func (c *natsConn) createStream(sub Subscription) (string, error) {
 	d := c.driver
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	if stream, ok := d.streams[sub.Filter]; ok {
 		return stream, nil
 	}
@@ -49,7 +68,7 @@ func (c *natsConn) createStream(sub Subscription) (string, error) {
 	}
 	d.streams[sub.Filter] = sub.Name // noted first: an interrupted call may still create it
 	return sub.Name, c.call("STREAM.CREATE."+sub.Name, map[string]any{
-		"name": sub.Name, "subjects": []string{sub.Filter}, "storage": storage,
+		"name": sub.Name, "subjects": []string{sub.Filter}, "storage": storage, "num_replicas": max(c.session.Replicas, 1),
 		// Keeping acknowledged messages costs NATS less than deleting each.
 		"retention": "limits", "max_msgs": max(4*c.session.Window, streamBytes/(c.session.Payload+128)),
 	})

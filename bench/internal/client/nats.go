@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync"
 )
 
 // Subscription IDs. Replies arrive on the connection's inbox; every other ID
@@ -19,13 +18,18 @@ var natsSyntax = strings.NewReplacer("/", ".", "+", "*", "#", ">")
 
 type natsDriver struct {
 	cfg Config
-
-	mu      sync.Mutex
-	streams map[string]string // JetStream stream by subject
+	*jetStream
 }
 
 // NewNATS returns a driver for NATS: core at QoS 0, JetStream at QoS 1.
-func NewNATS(cfg Config) Driver { return &natsDriver{cfg: cfg, streams: map[string]string{}} }
+func NewNATS(cfg Config) Driver { return NewNATSCluster()(cfg) }
+
+// NewNATSCluster returns a NewNATS for the nodes of one cluster, whose drivers
+// share their streams and consumers.
+func NewNATSCluster() func(Config) Driver {
+	shared := &jetStream{streams: map[string]string{}, consumers: map[string]bool{}}
+	return func(cfg Config) Driver { return &natsDriver{cfg, shared} }
+}
 
 func (d *natsDriver) Topic(name string) string { return natsSyntax.Replace(name) }
 

@@ -52,9 +52,21 @@ func (r *run) connect(ctx context.Context) error {
 	}
 	workers.Wait()
 	if r.Nodes > 1 {
+		if err := r.awaitReplicas(ctx); err != nil {
+			return err
+		}
 		return pause(ctx, spreadTime+time.Duration(r.filterHolders())*spreadTime/25)
 	}
 	return context.Cause(ctx)
+}
+
+// awaitReplicas keeps the work of lagging replicas in the phase that caused it.
+// After a loss they might never agree, and the loss is the result.
+func (r *run) awaitReplicas(ctx context.Context) error {
+	if r.target.AwaitReplicas == nil || r.undelivered() > 0 {
+		return nil
+	}
+	return r.target.AwaitReplicas(ctx)
 }
 
 // spell puts a topic or filter into the protocol's syntax.
@@ -63,7 +75,7 @@ func (r *run) spell(name string) string { return r.target.Drivers[0].Topic(name)
 // open sets up connection n: publishers come first, then subscribers, then the
 // holders of idle filters.
 func (r *run) open(ctx context.Context, n int) error {
-	session := client.Session{QoS: r.QoS, Payload: r.Payload, Window: r.Window}
+	session := client.Session{QoS: r.QoS, Payload: r.Payload, Window: r.Window, Replicas: r.Replicas}
 	var setUp func(client.Conn) (client.Sink, error)
 	switch i := n - r.Publishers; {
 	case i < 0:

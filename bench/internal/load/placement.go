@@ -1,11 +1,14 @@
 package load
 
-// nodeOf places connection n of open. The first node has the publishers whose
-// messages cross, and the lanes are dealt out to the others, each with its
-// subscribers and its remaining publishers.
+// nodeOf places connection n of open. Unless the load is spread, the first node
+// has the publishers whose messages cross, and the lanes are dealt out to the
+// others, each with its subscribers and its remaining publishers.
 func (s Spec) nodeOf(n int) int {
 	if s.Nodes <= 1 {
 		return 0
+	}
+	if s.Spread {
+		return n % s.Nodes
 	}
 	home := func(lane int) int { return 1 + lane%(s.Nodes-1) }
 	switch i := n - s.Publishers; {

@@ -9,17 +9,18 @@ import (
 // Result is the outcome of one run. What could not be measured is nil.
 type Result struct {
 	// Of the measured phase.
-	Seconds             float64  `json:"seconds"`
-	Sent                int64    `json:"sent"`
-	Delivered           int64    `json:"delivered"`
-	Unsent              int64    `json:"unsent,omitempty"` // due at a fixed rate, but never taken
-	MessagesPerSecond   *float64 `json:"messages_per_second,omitempty"`
-	DeliveriesPerSecond *float64 `json:"deliveries_per_second,omitempty"`
-	CPUPerDelivery      *float64 `json:"cpu_ns_per_delivery,omitempty"`
-	BrokerCores         *float64 `json:"broker_cores_busy,omitempty"`
-	LoadCores           *float64 `json:"load_cores_busy,omitempty"`
-	BytesPerConnection  *float64 `json:"bytes_per_connection,omitempty"`
-	Latency             *Latency `json:"latency,omitempty"`
+	Seconds             float64   `json:"seconds"`
+	Sent                int64     `json:"sent"`
+	Delivered           int64     `json:"delivered"`
+	Unsent              int64     `json:"unsent,omitempty"` // due at a fixed rate, but never taken
+	MessagesPerSecond   *float64  `json:"messages_per_second,omitempty"`
+	DeliveriesPerSecond *float64  `json:"deliveries_per_second,omitempty"`
+	CPUPerDelivery      *float64  `json:"cpu_ns_per_delivery,omitempty"`
+	NodeCPUPerDelivery  []float64 `json:"cpu_ns_per_delivery_by_node,omitempty"` // its parts, if there are several processes
+	BrokerCores         *float64  `json:"broker_cores_busy,omitempty"`
+	LoadCores           *float64  `json:"load_cores_busy,omitempty"`
+	BytesPerConnection  *float64  `json:"bytes_per_connection,omitempty"`
+	Latency             *Latency  `json:"latency,omitempty"`
 
 	// Of the whole run, its warm-up included.
 	Lost       int64 `json:"lost"`
@@ -60,7 +61,13 @@ func (r *run) summarize(ph *phase, before, after sample) Result {
 	result.LoadCores = new((after.loadCPU - before.loadCPU).Seconds() / result.Seconds)
 	result.Latency = r.latency.summary()
 	if len(r.target.PIDs) > 0 {
-		cpu := after.brokerCPU - before.brokerCPU
+		var cpu time.Duration
+		for i := range r.target.PIDs {
+			used := after.brokerCPU[i] - before.brokerCPU[i]
+			if cpu += used; len(r.target.PIDs) > 1 {
+				result.NodeCPUPerDelivery = append(result.NodeCPUPerDelivery, float64(used)/float64(result.Delivered))
+			}
+		}
 		result.CPUPerDelivery = new(float64(cpu) / float64(result.Delivered))
 		result.BrokerCores = new(cpu.Seconds() / result.Seconds)
 	}

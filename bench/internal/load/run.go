@@ -25,6 +25,9 @@ type Target struct {
 	WarmUp     time.Duration   // 0: the usual one
 	Disposable bool            // it ends with the run, so nothing on it needs cleaning up
 
+	// AwaitReplicas, if set, returns once every replica is current.
+	AwaitReplicas func(context.Context) error
+
 	// Progress, if set, is called often, on Run's goroutine, with the name of a
 	// stage and the deliveries made in it.
 	Progress func(stage string, delivered int64)
@@ -120,15 +123,23 @@ func (r *run) report(stage string, delivered int64) {
 
 // sample is the state of a run between phases.
 type sample struct {
-	sent, delivered    int64
-	brokerCPU, loadCPU time.Duration
+	sent, delivered int64
+	loadCPU         time.Duration
+	brokerCPU       []time.Duration // by process
 }
 
-func (r *run) sample() (s sample, err error) {
-	s.sent, s.delivered = r.sent.Load(), r.delivered.Load()
-	if s.loadCPU, err = host.CPUTime(os.Getpid()); err == nil {
-		s.brokerCPU, err = sum(r.target.PIDs, host.CPUTime)
+func (r *run) sample(ctx context.Context) (s sample, err error) {
+	if err := r.awaitReplicas(ctx); err != nil {
+		return s, err
 	}
+	s.sent, s.delivered = r.sent.Load(), r.delivered.Load()
+	s.brokerCPU = make([]time.Duration, len(r.target.PIDs))
+	for i, pid := range r.target.PIDs {
+		if s.brokerCPU[i], err = host.CPUTime(pid); err != nil {
+			return s, err
+		}
+	}
+	s.loadCPU, err = host.CPUTime(os.Getpid())
 	return s, err
 }
 
@@ -148,7 +159,7 @@ func (r *run) measureTraffic(ctx context.Context) (Result, error) {
 		}
 		r.latency.reset()
 	}
-	before, err := r.sample()
+	before, err := r.sample(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -156,7 +167,7 @@ func (r *run) measureTraffic(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	after, err := r.sample()
+	after, err := r.sample(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -190,12 +201,9 @@ func (r *run) residentAfter(ctx context.Context, wait time.Duration) (int64, err
 	if err := pause(ctx, wait); err != nil {
 		return 0, err
 	}
-	return sum(r.target.PIDs, host.Resident)
-}
-
-func sum[N ~int64](pids []int, of func(pid int) (N, error)) (total N, err error) {
-	for _, pid := range pids {
-		value, err := of(pid)
+	var total int64
+	for _, pid := range r.target.PIDs {
+		value, err := host.Resident(pid)
 		if err != nil {
 			return 0, err
 		}

@@ -37,8 +37,10 @@ type Spec struct {
 	InFlight    int  `json:"in_flight"` // unacknowledged messages per publisher; 0: its share of the window
 	Persistent  bool `json:"persistent"`
 
-	Nodes  int `json:"nodes,omitempty"`          // of a cluster; 0 or 1: a lone broker
-	Across int `json:"across_percent,omitempty"` // of the publishers, whose subscribers are on another node
+	Nodes    int  `json:"nodes,omitempty"`          // of a cluster; 0 or 1: a lone broker
+	Across   int  `json:"across_percent,omitempty"` // of the publishers, whose subscribers are on another node
+	Spread   bool `json:"spread,omitempty"`         // clients take the nodes in turn, and Across is unused
+	Replicas int  `json:"replicas,omitempty"`       // nodes that keep each message; 0: not replicated, or not known
 
 	Dispatch string `json:"dispatch,omitempty"` // of each group; empty: the broker's default
 	Keys     int    `json:"keys,omitempty"`     // values of rota_key per publisher; 0: messages have none
