@@ -291,7 +291,7 @@ func (s *Store) deleteQueue(id uint64, j *Journal) (backlog int64) {
 		q.backlog = 0
 		q.updateGauge()
 		// Work lists may still name it, and will find nothing to do.
-		*q = queue{id: id, saved: q.saved, version: q.version + 1}
+		*q = queue{id: id, saved: math.MaxUint64, version: q.version + 1}
 	}
 	if j != nil {
 		s.emit(j, eventDeleted, id, backlog)

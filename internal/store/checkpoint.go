@@ -94,7 +94,7 @@ func (s *Store) continueSnapshot(count int) bool {
 
 // save must come before any durable change to q.
 func (s *Store) save(q *queue) {
-	if q.saved != s.upkeep.generation {
+	if q.saved < s.upkeep.generation {
 		s.saveQueue(q)
 	}
 }

@@ -1,12 +1,14 @@
 package store
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rotamq/rota/internal/store/disk/simdisk"
 )
@@ -101,4 +103,54 @@ func FuzzDecoders(f *testing.F) {
 		s.QueueStats()
 		_ = s.Close()
 	})
+}
+
+// FuzzEntries patches one entry of a log. Whatever it then means, it must mean the
+// same to a leader that feeds its queues and to a follower that replays it.
+func FuzzEntries(f *testing.F) {
+	a, log := author{random: seeded(), now: 1e12}, foundingSteps()
+	for range 60 {
+		log = append(log, a.write(log[len(log)-1], 2))
+	}
+	for range 150 {
+		f.Add(uint8(a.upTo(60)), uint16(a.upTo(90)), []byte{byte(a.upTo(20))})
+	}
+	f.Fuzz(func(t *testing.T, which uint8, offset uint16, patch []byte) {
+		entries := entriesOf(log[2:])
+		patched := &entries[int(which)%len(entries)]
+		if *patched = proto.CloneOf(*patched); len((*patched).Data) > 0 {
+			copy((*patched).Data[int(offset)%len((*patched).Data):], patch)
+		}
+		open := func(d *simdisk.Disk) *rig {
+			return openRig(t, Options{Disk: d, SegmentBytes: 32 << 10, Replicated: true, Founders: founders, Manual: true})
+		}
+		d := simdisk.New(1 << 30)
+		leader, follower := open(simdisk.New(1<<30)), open(d)
+		leader.store.SetLeading(func([]byte) {})
+		leader.Request(1, plenty, plenty)
+		leader.Request(2, 3, plenty)
+		leader.Submit()
+		must(t, leader.store.Save(committing(entries), entries, true))
+		_, err := leader.store.Apply(entries, nil)
+		must(t, err)
+		must(t, follower.store.Save(committing(entries), entries, true))
+		follower.store.Abandon()
+		if have, want := sharedState(open(d).store), sharedState(leader.store); !reflect.DeepEqual(have, want) {
+			t.Errorf("the follower has %v, and the leader %v", have, want)
+		}
+	})
+}
+
+func sharedState(s *Store) []any {
+	queues, holds := map[uint64][]uint64{}, map[hold]bool{}
+	for _, q := range s.queueList {
+		s.endFeed(q)
+		if ids, _ := s.unfedIDs(q, nil, 1<<20); len(ids) > 0 {
+			queues[q.id] = ids
+		}
+	}
+	for _, h := range s.holds.appendTo(nil) {
+		holds[h] = true
+	}
+	return []any{s.index, s.nextID, queues, holds, s.objects, s.timeline, s.replica.appendShared(nil)}
 }

@@ -536,3 +536,22 @@ func BenchmarkReplicaPath(b *testing.B) {
 		}
 	}
 }
+
+// A shortage can keep a deleted queue among those to spill until a checkpoint has begun.
+func TestDeletedQueueStaysOutOfCheckpoints(t *testing.T) {
+	t.Parallel()
+	o := Options{Disk: simdisk.New(1 << 30), Manual: true}
+	l := openLeader(t, o)
+	s := l.store
+	l.publish(0, 1, 10)
+	s.markBulky(s.queues[1], &s.queues[1].pages[0])
+	l.Proposal.DeleteQueue(1)
+	messages := l.publish(1, 2, 10)
+	must(t, s.beginCycle(new(cycle)))
+	s.continueSnapshot(1)
+	must(t, s.spill())
+	for s.Step() {
+	}
+	s.Abandon()
+	wantMessages(t, openLeader(t, Options{Disk: o.Disk}).backlog(1), messages)
+}

@@ -238,6 +238,7 @@ func (sim *replicaSim) step() {
 		if cy := s.upkeep.cycle; s.RunCollector() {
 			sim.count("checkpoint with a tail", cy.index+1 < uint64(len(sim.have)))
 			sim.count("spared segment", cy.spareFrom < cy.place.segment)
+			sim.checkSpans(cy)
 			sim.count("spill", cy.nextPage > firstPageID)
 		}
 	case n < 870:
@@ -255,6 +256,15 @@ func (sim *replicaSim) step() {
 		sim.checkState(s, sim.feeds)
 	default:
 		sim.install()
+	}
+}
+
+// checkSpans wants no superseded IDs in the files that the collector works on, or
+// an entry that reuses them would change those files under its hands.
+func (sim *replicaSim) checkSpans(cy *cycle) {
+	for _, f := range sim.store.catalog.list() {
+		old := f.kind == kindPack || f.number < cy.place.segment
+		sim.require(!old || f.spans[0].end <= cy.nextID, "%s answers for IDs to %d, of %d", f.name(), f.spans[0].end, cy.nextID)
 	}
 }
 
