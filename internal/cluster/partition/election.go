@@ -60,6 +60,13 @@ func (g *group) repeatSummons() {
 	}
 }
 
+func (g *group) allowance() int64 {
+	if g.now < g.patientUntil {
+		return 2
+	}
+	return 1
+}
+
 // patience is the ticks until the next campaign.
 func (g *group) patience() int64 {
 	switch {
@@ -69,11 +76,11 @@ func (g *group) patience() int64 {
 		return 3 + g.random.Int64N(4)
 	}
 	// Votes wait for a sync, so slow disks need longer.
-	return (electionTicks + g.random.Int64N(electionTicks/2+1)) * min(max(g.lost, 1), 4)
+	return (electionTicks + g.random.Int64N(electionTicks/2+1)) * min(max(g.lost, g.allowance()), 4)
 }
 
 func (g *group) tickElection() error {
-	if g.lead != raft.None && g.now-g.quietSince >= forgetTicks {
+	if g.lead != raft.None && g.now-g.quietSince >= forgetTicks*g.allowance() {
 		_ = g.node.ForgetLeader() // it has no error to give
 	}
 	if g.lead == raft.None {

@@ -50,6 +50,11 @@ func (l lineUp) canSpare(voter seat) bool {
 	return l.count(func(s seat) bool { return s.voter && s.keepsUp && s.id != voter.id }) > (l.voters()-1)/2
 }
 
+// mostHave reports whether most voters have an entry.
+func (l lineUp) mostHave(index uint64) bool {
+	return l.count(func(s seat) bool { return s.voter && s.match >= index }) > l.voters()/2
+}
+
 // nextChange returns nil if there is nothing to do for now. A voter goes only once
 // another has its data, or it is lost for good. The leader's own removal is for its heir to propose.
 func (l lineUp) nextChange() *raftpb.ConfChange {

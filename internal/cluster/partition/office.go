@@ -88,7 +88,7 @@ func (g *group) answerHello(from uint64, hello note) {
 	case g.isMember(hello.replica):
 	case hello.index == 0 && g.wants(from):
 		g.office.due = true
-	case !g.office.changing && !hello.after(g.applied):
+	case !g.office.changing && !hello.after(g.applied) && g.lineUp().mostHave(g.office.changedAt):
 		g.tell(from, note{kind: kindDismiss, replica: hello.replica, position: g.applied})
 	}
 }
@@ -96,11 +96,14 @@ func (g *group) answerHello(from uint64, hello note) {
 // govern proposes what waits, and takes the next step towards the plan. It is
 // not called during a handover, when Raft would drop the proposals.
 func (g *group) govern() {
-	g.proposals.drain(func(entries []*raftpb.Entry) {
-		// Raft copies the entries, and refuses none from a leader that is a member.
-		_ = g.node.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(g.id), Entries: entries})
-	})
 	o := g.office
+	// What follows a change of members in the log must not be committed by the old majority: goOnAlone relies on that.
+	if !o.changing {
+		g.proposals.drain(func(entries []*raftpb.Entry) {
+			// Raft copies the entries, and refuses none from a leader that is a member.
+			_ = g.node.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(g.id), Entries: entries})
+		})
+	}
 	if !o.due && !g.resigning {
 		return
 	}

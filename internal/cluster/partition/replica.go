@@ -21,6 +21,10 @@ const (
 	// another, and after electionTicks, or up to half as much again, asks to be that.
 	forgetTicks   = 8
 	electionTicks = 10
+	// A replica that has not run for starvedTicks takes the machine to be overloaded,
+	// and for patientTicks gives its leader twice the time.
+	starvedTicks = 3
+	patientTicks = 100
 	// What may be lost is said again after repeatTicks, and believed for believeTicks.
 	repeatTicks  = 5
 	believeTicks = 15
@@ -75,6 +79,7 @@ type replica struct {
 	newcomers    map[uint32]newcomer // by node number
 	foundAt      int64               // when to ask for the founding again
 	reopenAt     int64               // after a shortage, or 0
+	patientUntil int64
 	setAside     bool
 	resigning    bool
 	stale        bool // the status must be published
@@ -119,11 +124,14 @@ func (r *replica) setPlan(plan *Plan) {
 	}
 }
 
-func (r *replica) tick() {
+// tick is told how long ago the last one was.
+func (r *replica) tick(elapsed time.Duration) {
 	if r.plan == nil || r.stopped {
 		return
 	}
-	r.now++
+	if r.now++; elapsed > starvedTicks*tickInterval {
+		r.patientUntil = r.now + patientTicks
+	}
 	r.stale = true
 	if r.leader.Load() != 0 && r.now-r.announced.at > believeTicks {
 		r.setLeader(0, 0)

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -47,6 +48,7 @@ func (r *runner) run() {
 	resign := sync.OnceFunc(func() { close(r.resigned) })
 	defer resign()
 	var inputs []input
+	ticked := time.Now()
 	for {
 		select {
 		case <-r.set.ctx.Done():
@@ -56,6 +58,7 @@ func (r *runner) run() {
 		}
 		if plan := r.set.plan.Load(); plan != r.replica.plan {
 			r.replica.setPlan(plan)
+			ticked = time.Now() // opening a store is no sign of overload
 		}
 		r.mu.Lock()
 		inputs, r.inbox, r.inboxBytes = r.inbox, inputs[:0], 0
@@ -71,7 +74,8 @@ func (r *runner) run() {
 		// A tick comes after the posts, so that a replica that was held up does not blame the others.
 		if r.tickDue.Swap(false) {
 			r.replica.flush()
-			r.replica.tick()
+			r.replica.tick(time.Since(ticked))
+			ticked = time.Now()
 		}
 		resigning := r.set.resigning.Load()
 		if resigning {

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/rotamq/rota/internal/store"
 )
 
@@ -336,4 +338,64 @@ func TestLineUpKeepsAMajority(t *testing.T) {
 	if change := l.nextChange(); change.GetNodeId() != spare.id {
 		t.Errorf("with two of three wanted voters up, the leader would %v", change)
 	}
+}
+
+// Of three voters, the leader and one that is being removed are a majority. What they
+// commit then must not be missing when the third finds itself one of two, and alone.
+func TestRemovalLeavesNothingBehind(t *testing.T) {
+	scenario(t, 3, 3, func(s *sim) {
+		leader, heir, leaver := s.nodes[0], s.nodes[1], s.nodes[2]
+		var removal uint64
+		s.drop = func(to *simNode, m *raftpb.Message) bool {
+			if index := lastChange(m.Entries); index != 0 && removal == 0 {
+				removal = index
+				leader.slowUntil, leaver.slowUntil = s.now+200*ms, s.now+200*ms // so that more is proposed
+			}
+			return to == heir && removal != 0 && len(m.Entries) > 0 && m.Entries[len(m.Entries)-1].GetIndex() > removal
+		}
+		s.place(leader, heir)
+		s.await(time.Second, "the removal", func() bool { return len(heir.status().Members) == 2 })
+		s.run(50 * ms)
+		s.retire(leader)
+		s.drop = nil
+		s.place(heir)
+		s.awaitNewLeader(5 * time.Second)
+	})
+}
+
+func TestReplicaIsKeptUntilTheRemainingMajorityHasItsRemoval(t *testing.T) {
+	scenario(t, 3, 3, func(s *sim) {
+		heir, leaver := s.nodes[1], s.nodes[2]
+		s.drop = func(to *simNode, m *raftpb.Message) bool { return to == heir && lastChange(m.Entries) != 0 }
+		s.place(s.nodes[0], heir)
+		s.run(3 * time.Second)
+		s.expect(len(s.nodes[0].status().Members) == 2 && len(leaver.disks) == 1, "a removed replica that is not yet deleted")
+		s.drop = nil
+	})
+}
+
+func TestStarvedFollowersArePatient(t *testing.T) {
+	scenario(t, 3, 3, func(s *sim) {
+		s.undisturbed(func() {
+			for _, n := range s.nodes {
+				n.frozenUntil = s.now + 500*ms
+			}
+			s.run(time.Second)
+			s.leader().frozenUntil = s.now + 1700*ms
+			s.run(3 * time.Second)
+		})
+	})
+}
+
+func TestReplicaThatContradictsItsLeaderIsSetAside(t *testing.T) {
+	scenario(t, 3, 3, func(s *sim) {
+		leader, n := s.leader(), s.nodes[1]
+		g := n.replica.group
+		post, _ := g.appendPost(nil, &raftpb.Message{
+			Type: raftpb.MsgApp.Enum(), From: new(leader.status().Replica), To: &g.id,
+			Term: new(g.term + 1), Index: new(g.applied.index), LogTerm: new(g.term + 1),
+		})
+		n.replica.receive(leader.ID, post)
+		s.expect(n.hasAside(), "the replica to be set aside")
+	})
 }

@@ -216,6 +216,9 @@ func TestSimulation(t *testing.T) {
 		if err := s.weather(); err != nil {
 			t.Errorf("seed %d: %v", seed, err)
 		}
+		if done := seed - first + 1; done%50 == 0 {
+			t.Logf("%d seeds done", done)
+		}
 		totals["acknowledged"] += len(s.acked)
 		for what, count := range s.counts {
 			totals[what] += count
@@ -260,15 +263,16 @@ func findsLoss(t *testing.T, sabotage func(*sim)) {
 func TestSimulationFailsWithoutTheMajorityWait(t *testing.T) {
 	t.Parallel()
 	findsLoss(t, func(s *sim) {
-		s.tamper = func(from, to *simNode, post []byte) {
-			m := new(raftpb.Message)
-			if post[1] != kindRaft || proto.Unmarshal(post[2:], m) != nil || m.GetType() != raftpb.MsgApp || len(m.Entries) == 0 {
-				return
+		s.drop = func(to *simNode, m *raftpb.Message) bool {
+			if len(m.Entries) == 0 {
+				return false
 			}
+			from := s.nodes[NumberOf(m.GetFrom())-1]
 			answer, _ := proto.MarshalOptions{}.MarshalAppend([]byte{0, kindRaft}, &raftpb.Message{
 				Type: raftpb.MsgAppResp.Enum(), From: m.To, To: m.From, Term: m.Term, Index: m.Entries[len(m.Entries)-1].Index,
 			})
 			from.after(0, func() { from.replica.receive(to.ID, answer) })
+			return false
 		}
 	})
 }

@@ -15,6 +15,9 @@ import (
 	"syscall"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rotamq/rota/internal/store"
 	"github.com/rotamq/rota/internal/store/disk"
 	"github.com/rotamq/rota/internal/store/disk/simdisk"
@@ -58,9 +61,9 @@ type sim struct {
 
 	nodes   []*simNode // all that ever were, by number from 1
 	plan    *Plan
-	cuts    map[[2]uint64]bool // from, to
-	chaos   float64            // the chance that a message is lost, and that it is late or repeated
-	tamper  func(from, to *simNode, post []byte)
+	cuts    map[[2]uint64]bool                        // from, to
+	chaos   float64                                   // the chance that a message is lost, and that it is late or repeated
+	drop    func(to *simNode, m *raftpb.Message) bool // if set, it sees each Raft message
 	options store.Options
 	counts  map[string]int
 	clients
@@ -247,6 +250,7 @@ type simNode struct {
 	replica *replica // nil while it is down
 	retired bool
 
+	ticked      time.Duration
 	fuse        int // changes of the disk until it halts, or 0
 	halted      bool
 	full        bool
@@ -305,6 +309,7 @@ func (n *simNode) start() {
 			n.failf("node %d stopped: %w", n.ID, err)
 		}
 	}}
+	n.ticked = n.now
 	n.replica = newReplica(0, options, n, n, rand.New(rand.NewPCG(n.random.Uint64(), 0)))
 	n.after(0, func() { n.replica.setPlan(n.plan) })
 	n.after(n.between(ms, tickInterval), n.tick)
@@ -321,7 +326,8 @@ func (n *simNode) found(_ uint8, founders []uint64) {
 
 func (n *simNode) tick() {
 	n.after(tickInterval, n.tick)
-	n.replica.tick()
+	n.replica.tick(n.now - n.ticked)
+	n.ticked = n.now
 }
 
 // workStore stands for the store's goroutines.
@@ -421,8 +427,8 @@ func (n *simNode) reaches(to uint64) bool {
 func (n *simNode) post(node uint64, message []byte) bool {
 	to := n.nodes[node-1]
 	n.counts["posts"]++
-	if n.tamper != nil {
-		n.tamper(n, to, message)
+	if m := new(raftpb.Message); n.drop != nil && message[1] == kindRaft && proto.Unmarshal(message[2:], m) == nil && n.drop(to, m) {
+		return true
 	}
 	if !n.reaches(node) {
 		return n.chance(0.5)

@@ -151,7 +151,7 @@ func (r *chunkReader) Read(into []byte) (n int, err error) {
 		n, err = r.conn.Read(into[:min(len(into), r.left)])
 		r.left -= n
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
