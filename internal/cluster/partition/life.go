@@ -83,7 +83,7 @@ func (r *replica) storeOptions() (o store.Options, err error) {
 	}
 	o = r.options.Store
 	if o.Limit != 0 {
-		o.Limit = max(o.Limit/int64(hosted), store.MinLimit)
+		o.Limit = max(o.Limit/int64(hosted), store.MinReplicaLimit)
 	}
 	o.Memory /= int64(hosted)
 	o.Replicated, o.Sharers, o.Log = true, hosted, r.log
