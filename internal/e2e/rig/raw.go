@@ -43,6 +43,12 @@ func (b *Broker) Dial(v Version) *Raw {
 	return &Raw{Broker: b, Conn: conn, Version: v, t: b.t, input: bufio.NewReader(patientReader{conn})}
 }
 
+// Wrap speaks over a socket that the caller has opened and will close. Its reads
+// end only at the socket's own deadline.
+func Wrap(t testing.TB, conn *net.TCPConn, v Version) *Raw {
+	return &Raw{Conn: conn, Version: v, t: t, input: bufio.NewReader(conn)}
+}
+
 func (b *Broker) dial() *net.TCPConn {
 	b.t.Helper()
 	conn, err := net.DialTimeout("tcp", b.Addr, Patience)
