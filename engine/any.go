@@ -75,7 +75,7 @@ func (l *Loop) narrow(clientID string, m *Message, except *subscription, reach R
 	l.narrowed = l.narrowed[:0]
 	var best standing
 	for _, s := range l.matcher.Match(m.Topic) {
-		if s == except || !s.within(reach) || l.excludes(s, clientID, m) {
+		if s == except || !s.within(l, reach) || l.excludes(s, clientID, m) {
 			continue
 		}
 		if m.Delivery != Any {

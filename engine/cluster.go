@@ -221,12 +221,12 @@ func (s *subscription) joinCluster(d definition) {
 }
 
 // within reports whether a message that came with that reach is for s.
-func (s *subscription) within(reach Reach) bool {
+func (s *subscription) within(l *Loop, reach Reach) bool {
 	switch {
 	case reach == everywhere:
 		return true
 	case s.queue.Load() != 0:
-		return false
+		return reach&ReachKeyed != 0 && s.takesStrays(l)
 	case s.spans():
 		return reach&ReachKeyed != 0 && s.homed()
 	}

@@ -39,8 +39,38 @@ func (s *subscription) draws() bool { return s.loop.cluster == nil || s.feed.sco
 // drawnFromAfar reports a subscription that gets messages of which this node's publishers know nothing.
 func (s *subscription) drawnFromAfar() bool { return s.mirror() != nil && s.feed != nil && s.draws() }
 
-// storeBacklog follows a group's becoming durable in a cluster. What is in
-// flight goes into the queue if it comes back.
+// convert follows a group's becoming durable in a cluster. The node's publishers
+// wait meanwhile, or a message for the queue could overtake one in the mail.
+func (s *subscription) convert(then func()) {
+	l, m := s.loop, s.mirror()
+	if m.convertedAt.Swap(l.nowMilli()) != 0 {
+		return
+	}
+	halt := func(change int) {
+		for _, other := range l.engine.loops {
+			l.call(other, func() {
+				other.halts += change
+				other.updateThrottle()
+			})
+		}
+	}
+	halt(1)
+	l.afterAllMail(func() {
+		if halt(-1); !s.closed.Load() { // the mail leaves after the batch
+			s.storeBacklog()
+			then()
+		}
+	})
+}
+
+// strayTime is how long after that, in ms, a keyed group's home takes what was on its way from other nodes.
+const strayTime = 2000
+
+func (s *subscription) takesStrays(l *Loop) bool {
+	return s.part.dispatch > RoundRobin && l.nowMilli()-s.mirror().convertedAt.Load() < strayTime
+}
+
+// storeBacklog leaves what is in flight, which goes into the queue if it comes back.
 func (s *subscription) storeBacklog() {
 	l, queue := s.loop, s.mirror().queue
 	s.eachWaiting(func(position uint64, e *entry, _ ring.State) {

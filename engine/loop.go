@@ -52,6 +52,7 @@ type Loop struct {
 	overBudget  bool
 	memoryTight bool // caches should stay small
 	awaitsStore bool // a publisher was paused because the journal was busy
+	halts       int  // groups that are becoming durable, for which publishers wait
 	draining    bool
 	announcing  bool            // other nodes have yet to hear that it is draining
 	clogged     []*Consumer     // those that may have output waiting for a full socket

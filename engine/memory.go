@@ -91,7 +91,7 @@ func (l *Loop) updateThrottle() {
 		l.messageBytes = 0
 	}
 	l.overBudget, l.memoryTight = used >= budget, used >= budget/2
-	throttled := l.overBudget || l.draining || l.mailBackedUp()
+	throttled := l.overBudget || l.draining || l.halts > 0 || l.mailBackedUp()
 	l.retryPublishers = l.retryPublishers || l.throttled && !throttled
 	l.throttled = throttled
 }

@@ -5,9 +5,10 @@ import "sync/atomic"
 // A mirror is the part of a cluster's durable subscription that follows the
 // Catalog. Every node has one for each.
 type mirror struct {
-	queue     uint64 // which subscription.queue has too, unless the backlog is still in memory
-	movable   atomic.Bool
-	elsewhere atomic.Uint32 // an Attendance
+	queue       uint64 // which subscription.queue has too, unless the backlog is still in memory
+	movable     atomic.Bool
+	convertedAt atomic.Int64  // Unix ms; 0 if it was durable from the start
+	elsewhere   atomic.Uint32 // an Attendance
 
 	// Under the subscription's lock.
 	told      Attendance

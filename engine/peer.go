@@ -236,7 +236,7 @@ func (p *Peer) Forward(m *Message, reach Reach) {
 		m.serial = l.newSerial()
 	}
 	matches := l.narrow("", m, nil, reach&(ReachOwn|ReachKeyed))
-	if reach&ReachKeyed != 0 && m.Delivery != Any && !slices.ContainsFunc(matches, (*subscription).homed) {
+	if reach&ReachKeyed != 0 && m.Delivery != Any && !slices.ContainsFunc(matches, (*subscription).spans) {
 		l.lose(nil, m, DropDeleted) // the other node still had the group
 	}
 	if len(matches) == 0 && m.Delivery == Any && reach != 0 {

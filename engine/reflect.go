@@ -151,15 +151,12 @@ func (s *subscription) follow(r Record) func() {
 		l.expireBy(c.idleDeadline())
 	}
 	refused := !r.Pending && l.Leased() && m.told&^r.Here&Attached != 0
-	return func() {
-		if s.queue.Load() == 0 {
-			s.storeBacklog()
-		}
+	if r.Movable {
+		m.movable.Store(true)
+	}
+	apply := func() {
 		s.applyTerms()
 		s.updatePresence()
-		if r.Movable {
-			m.movable.Store(true)
-		}
 		if s.steer(); refused {
 			s.evictLocal()
 		}
@@ -167,6 +164,10 @@ func (s *subscription) follow(r Record) func() {
 			l.cluster.seatEarlyProxies(l, m.queue)
 		}
 	}
+	if s.queue.Load() == 0 {
+		return func() { s.convert(apply) }
+	}
+	return apply
 }
 
 // wrapUp has an ended subscription's home pass on what it owes, and delete its queue.
