@@ -76,7 +76,7 @@ func (l *Loop) admitMirror(queue uint64, d definition, r Record) (owner *Loop, t
 		return l, l.overrule(s, func() { l.reflect(queue) })
 	case s != nil: // a group that has become durable
 		s.becomeMirror(queue)
-		l.tell(s)
+		defer l.tell(s) // after follow, which would take it for refused
 	case owner != l:
 		return owner, nil
 	case r.Ended:

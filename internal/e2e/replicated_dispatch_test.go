@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
@@ -168,8 +170,11 @@ func deletionGivesOneNoticeAndReachesEveryNode(t *testing.T, x *tenant) {
 	last.Next()
 	last.leave()
 	rig.Eventually(t, "the subscription to be idle, and deleted", func() bool {
-		status, _ := x.node(0).API("DELETE", "/ima/v1/service/Subscription/__Named/"+strings.NewReplacer("/", "%2F", "+", "%2B").Replace(strings.TrimPrefix(filter, "$durable")), "")
-		return status == 200
+		status, reply := x.node(0).API(http.MethodDelete, "/ima/v1/service/Subscription/__Named/"+strings.TrimPrefix(filter, "$durable"), "")
+		if status != http.StatusOK && !strings.Contains(reply, string(api.InUse)) {
+			t.Fatal(reply)
+		}
+		return status == http.StatusOK
 	})
 	dead.takeNotices(48, "deleted")
 	for node := range x.Nodes {
@@ -216,7 +221,7 @@ func groupBecomesDurableUnderLoadInOrder(t *testing.T, x *tenant) {
 	load := x.pump(0, "t", count, 16)
 	first := clean.Next()
 	x.mqtt(2, "kept", keptSession, roomFor(1)).subscribe(filter, 1).leave()
-	load.wait(t)
+	load.finish(t)
 	clean.ack(first)
 	clean.leave()
 

@@ -89,7 +89,7 @@ func (r *run) suffer(name string) {
 	}()
 	faults[name](r, victim)
 	r.cluster.Await(r.cluster.Nodes...)
-	r.awaitReplicas()
+	r.cluster.AwaitSettled()
 	r.awaitFlow("the " + when)
 }
 

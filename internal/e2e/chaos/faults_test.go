@@ -123,8 +123,3 @@ func (r *run) damageSegment(n *rig.Node) {
 	}
 	r.must(os.WriteFile(path, data, 0o600))
 }
-
-// awaitReplicas waits until the cluster can afford its next fault.
-func (r *run) awaitReplicas() {
-	r.cluster.AwaitSettled()
-}
