@@ -1,14 +1,10 @@
 package engine
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 )
-
-// ErrNotReplicated refuses durable state in a cluster, where one node's death would lose it.
-var ErrNotReplicated = errors.New("a cluster does not replicate durable subscriptions, so it accepts none")
 
 // A Routing is how a round-robin group's messages are spread over nodes.
 type Routing uint8

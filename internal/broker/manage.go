@@ -76,8 +76,11 @@ func (b *Broker) DeleteSubscription(id string) error {
 		b.mqtt.Hub(h.Loop()).Forget(owner)
 		return nil
 	})
-	if queue := b.replicatedQueue(id); err == nil && queue != 0 && b.cluster.Catalog().HasQueue(queue) {
-		return api.Errorf(api.InUse, "%v", engine.ErrInUse) // a consumer came on another node
+	if queue := b.replicatedQueue(id); err == nil && queue != 0 {
+		// The catalog keeps one that has ended until its backlog is cleared away.
+		if r := b.cluster.Catalog().Record(queue); r.Definition != nil && !r.Ended {
+			return api.Errorf(api.InUse, "%v", engine.ErrInUse) // a consumer came on another node
+		}
 	}
 	return err
 }
