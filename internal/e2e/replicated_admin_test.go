@@ -106,7 +106,7 @@ func TestReplicatedObjectsLoseNoConcurrentChange(t *testing.T) {
 	for i, o := range n {
 		all.Go(func() {
 			for j := range each {
-				body := strings.TrimPrefix(postGrant(fmt.Sprint("p", i, j), "a"), "POST /ima/v1/configuration ")
+				body := strings.TrimPrefix(postGrant(fmt.Sprintf("p%d%d", i, j), "a"), "POST /ima/v1/configuration ")
 				if status, reply := o.API(http.MethodPost, "/ima/v1/configuration", body); status != http.StatusOK {
 					t.Errorf("got %d: %s", status, reply)
 				}
@@ -263,6 +263,8 @@ func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
 	single.change(`POST /ima/v1/configuration {"SubscriptionPolicy":{"any":{"ClientID":"*","Subscription":"*","ActionList":"Control,Receive"}}}`)
 	jms := dialAMQP(t, single.Broker, "jms")
 	jms.send(jms.sender("orders", "queue"), "o1", "o2")
+	jms.receiver("news", amqpDurable("digest"))
+	single.park("sharer", "$share/g/news")
 
 	// The keeper has a delivery in flight, a QoS 2 publish without its PUBREL, and a backlog in two subscriptions.
 	keeper := single.Connect(sessionFor("keeper", 3600))
@@ -284,7 +286,7 @@ func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
 
 	c, first := loneFounder(t, single.Broker)
 	first.Restart()
-	first.WaitLog("adopted a single node's data", "sessions=2")
+	first.WaitLog("adopted a single node's data", "sessions=3")
 	if files, _ := filepath.Glob(filepath.Join(first.Dir, "*")); len(files) != 1 {
 		t.Errorf("want only the cluster's folder, got %q", files)
 	}
@@ -299,7 +301,7 @@ func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
 	for _, row := range o.list("").Subscriptions {
 		backlogs[row.Name] = row.Backlog
 	}
-	o.expectText("backlogs", backlogs, "map[/workers/jobs:5001 jobs:5000 news:1 orders:2]")
+	o.expectText("backlogs", backlogs, "map[/g/news:1 /workers/jobs:5001 digest:1 jobs:5000 news:1 orders:2]")
 	o.expectText("policies", slices.Collect(maps.Keys(o.sources("TopicPolicy"))), "[all]")
 
 	sender = connectPresent(t, o.Broker, sessionFor("sender", 3600), true)
@@ -316,6 +318,13 @@ func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
 	keeper.ExpectMessage("retained")
 	jms = dialAMQP(t, o.Broker, "jms")
 	jms.take(jms.receiver("orders", amqpQueue()), "o1", "o2")
+	jms.take(jms.receiver("news", amqpDurable("digest")), "once")
+
+	// The group still ends with its last sharer.
+	sharer := connectPresent(t, o.Broker, rig.Persistent(rig.V5, "sharer"), true)
+	takeInOrder(sharer, "once")
+	sharer.Unsubscribe("$share/g/news")
+	rig.Eventually(t, "the group to end", func() bool { return o.list("Name=/g/news").Total == 0 })
 }
 
 func TestAdoptionSurvivesACrash(t *testing.T) {

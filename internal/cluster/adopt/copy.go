@@ -47,6 +47,7 @@ type copier struct {
 // CopyTo commits all of the original in the cluster, and then closes and removes it.
 func (o *Original) CopyTo(ctx context.Context, target Target) error {
 	began, stats := time.Now(), o.store.Stats()
+	o.log.Info("adopting a single node's data", "subscriptions", stats.Queues, "backlog", stats.Backlog, "bytes", stats.DiskBytes)
 	c := &copier{
 		Target: target, Original: o, reader: newReader(o.store), queues: map[uint64]uint64{}, owners: map[uint64]uint64{},
 		writer: newWriter(target.Shards, stats.Backlog+stats.Holds, o.log),
@@ -68,17 +69,20 @@ func (o *Original) CopyTo(ctx context.Context, target Target) error {
 }
 
 func (c *copier) copyQueues(ctx context.Context) error {
+	stats := c.store.QueueStats()
 	err := c.store.Queues(func(old uint64, definition []byte, marks uint8) error {
 		queue, err := c.Engine.Import(definition)
-		if err != nil {
+		switch {
+		case err != nil:
 			return fmt.Errorf("subscription %d: %w", old, err)
-		}
-		if queue != 0 {
-			c.queues[old] = queue
-		}
-		if queue != 0 && marks&store.MarkMovable != 0 {
+		case queue == 0 && stats[old].Backlog > 0:
+			return errors.New("a deleted subscription still owes failure notices; start once without --cluster, which sends them")
+		case queue == 0:
+			return nil
+		case marks&store.MarkMovable != 0:
 			c.Catalog.NoteMovable(queue)
 		}
+		c.queues[old] = queue
 		return nil
 	})
 	if err != nil {
