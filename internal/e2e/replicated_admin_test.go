@@ -327,6 +327,23 @@ func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
 	rig.Eventually(t, "the group to end", func() bool { return o.list("Name=/g/news").Total == 0 })
 }
 
+func TestAdoptionRoutesALentMessageAnew(t *testing.T) {
+	s := startPubSub(t)
+	s.declare("$durable/a/t")
+	s.publish("t", "lent", toAny)
+	s.join("brief", "t").hold("lent")
+	awaitDisk(s.Raw("barrier"))
+	single := operator{s.Broker, t}
+	single.expectText("backlog while it is lent", single.detail("/a/t").Backlog, "0")
+	s.Kill()
+
+	_, node := loneFounder(t, s.Broker)
+	node.Restart()
+	worker := node.Raw("worker")
+	worker.Subscribe("$durable/a/t", 1)
+	worker.ExpectMessage("lent")
+}
+
 func TestAdoptionSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	single := rig.Start(t)
