@@ -88,10 +88,10 @@ func replicaNote(p api.Partition, r api.Replica) string {
 		return "leaving"
 	case r.Role == api.Planned:
 		return "planned"
+	case r.Role == api.Learner && (r.Answers || p.State == api.Moving):
+		return "catching up"
 	case !r.Answers:
 		return "silent"
-	case r.Role == api.Learner:
-		return "catching up"
 	}
 	return ""
 }

@@ -77,7 +77,7 @@ func (c *clusterDrainCommand) await(ctx context.Context, parent *clusterCommand)
 
 func drainProgress(cluster *api.Cluster, node api.Node) string {
 	keeps, leads := cluster.ShareOf(node)
-	parts := []string{fmt.Sprintf("%s has %d replicas left, and leads %d", node.Name, keeps, leads)}
+	parts := []string{fmt.Sprintf("%s keeps %d of the partitions, and leads %d", node.Name, keeps, leads)}
 	if node.Votes {
 		parts = append(parts, "it still votes")
 	}

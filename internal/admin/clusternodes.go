@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rotamq/rota/internal/admin/api"
 )
@@ -63,13 +64,22 @@ func partitionWarnings(cluster *api.Cluster) (warnings []string) {
 	return warnings
 }
 
+// steadySurvey waits a little for a change of leader to end, since that hides a partition's replicas.
+func (c *call) steadySurvey() api.Cluster {
+	for deadline := time.Now().Add(readPatience); ; time.Sleep(readPatience / 30) {
+		if cluster := c.survey(); cluster.InState(api.Leaderless) == nil || time.Now().After(deadline) {
+			return cluster
+		}
+	}
+}
+
 // onNode makes a handler of a change to the node that the path names.
 func onNode(change func(ctx context.Context, c *call, cluster *api.Cluster, node *api.Node) (any, error)) handler {
 	return func(c *call) (any, error) {
 		if c.nodes == nil {
 			return nil, api.Errorf(api.NotAllowed, "this broker is not in a cluster")
 		}
-		cluster := c.survey()
+		cluster := c.steadySurvey()
 		node := cluster.Node(c.PathValue("Node"))
 		if node == nil {
 			return nil, api.Errorf(api.NotFound, "the cluster has no node %.100q", c.PathValue("Node"))

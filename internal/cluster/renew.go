@@ -47,7 +47,7 @@ func prepare(options Options) error {
 	}
 	if !gossip.HasPeers(dir) {
 		return fmt.Errorf("cluster metadata in %s: %s, and there is no other node to rebuild it from; "+
-			"rota cluster recover saves what it can", dir, damage.Error())
+			"rota cluster recover saves what it can, and without that folder the node starts empty", dir, damage.Error())
 	}
 	if err := os.RemoveAll(next); err != nil {
 		return err

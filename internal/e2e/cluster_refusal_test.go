@@ -45,11 +45,13 @@ func TestClusterRefusesTheNewcomer(t *testing.T) {
 	duplicate, copied := c.Prepare("--node", member.Name), c.Prepare()
 	duplicate.Join(c.Nodes[0])
 	copied.Join(c.Nodes[0])
-	identity, err := os.ReadFile(filepath.Join(member.Dir, "cluster", "node.json"))
-	if err != nil || os.MkdirAll(filepath.Join(copied.Dir, "cluster"), 0o700) != nil {
-		t.Fatal("cannot copy the identity: ", err)
+	for _, file := range []string{"cluster/node.json", "cluster/meta/charter", "cluster/meta/log"} {
+		content, err := os.ReadFile(filepath.Join(member.Dir, file))
+		if err != nil || os.MkdirAll(filepath.Dir(filepath.Join(copied.Dir, file)), 0o700) != nil {
+			t.Fatal("cannot copy the identity: ", err)
+		}
+		rig.WriteFile(t, filepath.Join(copied.Dir, file), string(content))
 	}
-	rig.WriteFile(t, filepath.Join(copied.Dir, "cluster", "node.json"), string(identity))
 
 	for cause, newcomer := range map[string]*rig.Node{
 		"wrong cluster secret":  wrongSecret,

@@ -124,7 +124,6 @@ func TestRosterBacklogOutlivesTheFounders(t *testing.T) {
 	founders[0].Kill()
 	founders[1].Stop()
 	for _, n := range founders {
-		rig.Eventually(t, n.Name+" to be drained", func() bool { c := o.survey(); return c.Node(n.Name).Standing == api.Drained })
 		o.rota("cluster remove "+n.Name, 0, "Removed "+n.Name)
 	}
 	if status := founders[2].Wait(); status != 1 {

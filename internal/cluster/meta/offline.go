@@ -20,7 +20,7 @@ var ErrForgotten = consensus.ErrForgotten
 
 // skippedEpochs is more than a survivor is likely to have missed. The partitions
 // may know those, as fences and within IDs.
-const skippedEpochs = 1 << 16
+const skippedEpochs = 1 << 13
 
 // Create starts the folder of a node that has no identity yet, so that an
 // identity without one has lost something. It is not blank if some node has used it.

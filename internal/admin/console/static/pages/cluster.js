@@ -40,16 +40,16 @@ const nodeColumns = [
 
 const partitionStates = {healthy: ['good', 'Healthy'], moving: ['', 'Moving'], degraded: ['warn', 'Degraded'], unavailable: ['bad', 'Unavailable']};
 
-function replicaNote(r) {
+function replicaNote(p, r) {
   if (r.TotalBytes) return [`copying, ${Math.floor((100 * (r.CopiedBytes ?? 0)) / r.TotalBytes)}% of ${bytes(r.TotalBytes)}`];
   if (!r.Wanted) return ['leaving'];
   if (r.Role === 'planned') return ['planned'];
-  if (!r.Answers) return ['silent', 'bad'];
-  return r.Role === 'learner' && ['catching up'];
+  if (r.Role === 'learner' && (r.Answers || p.State === 'moving')) return ['catching up'];
+  return !r.Answers && ['silent', 'bad'];
 }
 
 const replicas = p => p.Replicas.map((r, i) => {
-  const note = p.State !== 'unavailable' && replicaNote(r);
+  const note = p.State !== 'unavailable' && replicaNote(p, r);
   return [i > 0 && ', ', name(r.Node), note && badge(...note)];
 });
 
