@@ -54,7 +54,7 @@ func (f fleet) takeBacklog(n *rig.Node) {
 	c.ExpectMessage("value")
 }
 
-// awaitShares waits until all partitions are healthy, and each node is as "name:replicas:leads", with a star for a voter.
+// awaitShares waits until all replicas are up to date, and each node is as "name:replicas:leads", with a star for a voter.
 func (f fleet) awaitShares(n *rig.Node, want string) {
 	f.t.Helper()
 	var cluster api.Cluster
@@ -70,7 +70,10 @@ func (f fleet) awaitShares(n *rig.Node, want string) {
 			keeps, leads := cluster.ShareOf(node)
 			got = append(got, fmt.Sprintf("%s:%d:%d%s", node.Name, keeps, leads, map[bool]string{true: "*"}[node.Votes]))
 		}
-		return strings.Join(got, " ") == want && len(cluster.InState(api.Healthy)) == len(cluster.Partitions)
+		lags := func(p api.Partition) bool {
+			return p.State != api.Healthy || slices.ContainsFunc(p.Replicas, func(r api.Replica) bool { return r.Behind > 0 })
+		}
+		return strings.Join(got, " ") == want && !slices.ContainsFunc(cluster.Partitions, lags)
 	})
 }
 
@@ -155,6 +158,7 @@ func TestRosterSingleFounderGrowsToThreeReplicas(t *testing.T) {
 		}
 	}
 
+	f.AwaitSettled()
 	first.Kill()
 	f.Await(f.Nodes[1:]...)
 	f.takeBacklog(f.Nodes[2])
@@ -206,7 +210,7 @@ func TestRosterNodesThatLoseStateComeBackAsNewOnes(t *testing.T) {
 		if aside, _ := filepath.Glob(filepath.Join(n.Dir, "cluster.aside-*", "partition-0")); len(aside) != min(i, 1) {
 			t.Errorf("%s has set aside %v", n.Name, aside)
 		}
-		f.Await(f.Nodes...)
+		f.AwaitSettled()
 		f.awaitShares(other, "n0:3:1* n1:3:1* n2:3:1*")
 		if f.at(other).survey().Nodes[i].ID == old {
 			t.Fatalf("%s has its old identity", n.Name)
@@ -235,7 +239,7 @@ func TestRosterRecoversFromALostMajority(t *testing.T) {
 	f := startFleet(t, 3, "--partitions", "3")
 	f.awaitShares(f.Nodes[0], "n0:3:1* n1:3:1* n2:3:1*")
 	survivor, wiped := f.Nodes[0], f.Nodes[1:]
-	// With these down, a write shows that the survivor has all that came before it.
+	// With one node down, a write shows that the survivor has all metadata before it.
 	wiped[1].Stop()
 	f.awaitStatus(survivor, "n2", api.Left)
 	survivor.Raw("barrier").Publish(toRetain("barrier", 1, "x"))
