@@ -2,18 +2,20 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rotamq/rota/internal/admin/api"
 	codec "github.com/rotamq/rota/internal/amqp/wire"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
 func TestReplicatedJMS(t *testing.T) {
 	t.Parallel()
-	runTenants(t, rig.StartCluster(t, 3), map[string]func(*testing.T, *tenant){
+	runTenants(t, evenlyLed(t, rig.StartCluster(t, 3)), map[string]func(*testing.T, *tenant){
 		"every durable type follows its consumer": jmsDurablesFollow,
 		"selectors and browsers":                  jmsSelectorsAndBrowsers,
 		"a drain sees what was just sent":         jmsDrainSeesAll,
@@ -22,6 +24,22 @@ func TestReplicatedJMS(t *testing.T) {
 		"commit and rollback":                     jmsCommitAndRollback,
 		"pipelined commits keep their order":      jmsPipelinedCommits,
 	})
+}
+
+// evenlyLed waits until each node leads its share. A change of leader repeats what is in flight.
+func evenlyLed(t *testing.T, c *rig.Cluster) *rig.Cluster {
+	t.Helper()
+	c.AwaitSettled()
+	rig.Eventually(t, "the leaders to be spread", func() bool {
+		var view api.Cluster
+		c.Nodes[0].MustAPI(http.MethodGet, "/api/v1/cluster", "", &view)
+		led := map[string]int{}
+		for _, p := range view.Partitions {
+			led[p.Leader]++
+		}
+		return !slices.ContainsFunc(c.Nodes, func(n *rig.Node) bool { return led[n.Name] < len(view.Partitions)/len(c.Nodes) })
+	})
+	return c
 }
 
 func (x *tenant) rawJMS(node int, id string) *rawAMQP {
@@ -225,15 +243,15 @@ func jmsPipelinedCommits(_ *testing.T, x *tenant) {
 	coordinator, out := c.coordinator(), c.link(x.toQueue("out"))
 	work := c.hasInAnyOrder(c.link(x.fromQueue("in")), "x", "y")
 	var txns [3][]byte
-	for i, body := range []string{"1", "2", "4"} {
+	for i, body := range []string{"1", "3", "4"} {
 		txns[i] = c.declare(coordinator)
 		c.send(out, txns[i], body)
 	}
 	c.settle(work[:1], codec.KindAccepted, txns[0])
-	c.settle(work[1:], codec.KindAccepted, txns[2])
+	c.settle(work[1:], codec.KindAccepted, txns[1])
 	c.command(coordinator, (&codec.Discharge{TxnID: txns[0]}).Append(nil))
+	c.post(codec.Transfer{Handle: out}, encodePersistent("2"))
 	c.command(coordinator, (&codec.Discharge{TxnID: txns[1]}).Append(nil))
-	c.post(codec.Transfer{Handle: out}, encodePersistent("3"))
 	c.command(coordinator, (&codec.Discharge{TxnID: txns[2]}).Append(nil))
 	c.write(new(codec.Close).Append(nil))
 	c.must(c.awaitOutcome())
@@ -287,25 +305,25 @@ func (x *tenant) moveTheRest(node int, bodies []string) {
 	auditor.hasInAnyOrder(right, bodies...)
 }
 
-// When links break, a message that was lent over one goes to a second consumer.
+// A partition's new leader sends again what the old one had lent to a consumer.
 func TestReplicatedJMSCommitsAMessageOnce(t *testing.T) {
 	t.Parallel()
-	x, bodies := newTenant(t, rig.NewRelayedCluster(t, 3, rig.Options{}).Start()), amqpBodies(24)
+	x, bodies := newTenant(t, evenlyLed(t, rig.StartCluster(t, 3))), amqpBodies(24)
 	x.scatter(x.toQueue("from"), bodies...)
 	slow := x.mover(0, "slow")
 	txn := slow.stage(slow.collect(slow.from, len(bodies)))
 	quick := x.mover(1, "quick")
-	x.Sever()
+	x.Nodes[2].Stop()
 	quick.must(quick.discharge(quick.coordinator, quick.stage(quick.collect(quick.from, 1)), false))
 	slow.refused(slow.discharge(slow.coordinator, txn, false), codec.TransactionRollback, "gone to another consumer")
-	x.moveTheRest(2, bodies)
+	x.moveTheRest(1, bodies)
 }
 
 // The node dies with commits at every step: each starts a moment after the one before.
 func TestReplicatedJMSTransactionsAreAtomicAcrossAKill(t *testing.T) {
 	t.Parallel()
 	const transactions, each, senders = 40, 3, 12
-	x, bodies := newTenant(t, rig.StartCluster(t, 3)), amqpBodies(transactions*each)
+	x, bodies := newTenant(t, evenlyLed(t, rig.StartCluster(t, 3))), amqpBodies(transactions*each)
 	for some := range slices.Chunk(bodies, len(bodies)/senders) {
 		c := x.rawJMS(1, "sender of "+some[0])
 		c.send(c.link(x.toQueue("from")), nil, some...)
@@ -327,9 +345,29 @@ func TestReplicatedJMSTransactionsAreAtomicAcrossAKill(t *testing.T) {
 	x.moveTheRest(1, bodies)
 }
 
+// A message for one subscription passes from a durable one to one in memory, whose node then dies.
+func TestReplicatedJMSLoanOutlivesItsNode(t *testing.T) {
+	t.Parallel()
+	x := newTenant(t, evenlyLed(t, rig.StartCluster(t, 3)))
+	durable := durably(linkFrom("sub", x.own("t"), "topic"))
+	owner, borrower, sender := x.rawJMS(0, "owner"), x.rawJMS(0, "borrower"), x.jms(1, "sender")
+	handle, m := owner.link(durable), amqpPersistent("lent")
+	m.ApplicationProperties = map[string]any{"rota_delivery": "any"}
+	amqpMust(t, sender.sender(x.own("t")).Send(sender.ctx, m, nil))
+	owner.collect(handle, 1)
+	handle = borrower.link(linkFrom("any", x.own("t")))
+	owner.close()
+	borrower.collect(handle, 1)
+	borrower.link(x.toQueue("q")) // its answer waits until the loan is committed
+	x.Nodes[0].Kill()
+
+	owner = x.rawJMS(1, "owner")
+	wantEqual(t, "the message", owner.collect(owner.link(durable), 1)[0].body, "lent")
+}
+
 func TestReplicatedJMSInAMinority(t *testing.T) {
 	t.Parallel()
-	x := newTenant(t, rig.NewRelayedCluster(t, 3, rig.Options{}).Start())
+	x := newTenant(t, evenlyLed(t, rig.NewRelayedCluster(t, 3, rig.Options{}).Start()))
 	sentAway := func(c *rawAMQP, cause string) {
 		t.Helper()
 		c.refused(c.awaitClose(), codec.ConnectionForced, cause)
