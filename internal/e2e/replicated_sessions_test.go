@@ -374,6 +374,25 @@ func TestReplicatedSessionsOfThreeNodes(t *testing.T) {
 		old.ExpectClose(0x8E)
 	})
 
+	t.Run("a retained QoS 2 message that is sent again is retained, and not routed", func(t *testing.T) {
+		writer, p := as("ann", rig.Persistent(rig.V5, "retainer")), retainedMessage("resent", 2, "value")
+		reader := nodes[2].For(t).Connect(as("ann", rig.Connect{}))
+		reader.Subscribe("resent", 1)
+		p.ID = 5
+		c := nodes[0].For(t).Connect(writer)
+		c.Send(p)
+		expectAnswer(t, c, packets.PUBREC, p.ID)
+		c.Publish(retainedMessage("resent", 1, "")) // as if it had not been committed
+		takeInOrder(reader, "value", "")
+
+		c, p.Dup = connectPresent(t, nodes[1].For(t), writer, true), true
+		c.Send(p)
+		expectAnswer(t, c, packets.PUBREC, p.ID)
+		expectEnd(c, reader, "resent")
+		c.Subscribe("resent", 1)
+		c.ExpectMessage("value")
+	})
+
 	t.Run("a publisher's order holds from node to node", func(t *testing.T) {
 		reader := as("ann", rig.Persistent(rig.V5, "reader"))
 		parkSession(nodes[0].For(t), reader, 1, "ordered")

@@ -57,8 +57,7 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 	ack := packet.Ack{Type: packet.TypePuback, PacketID: p.PacketID}
 	if p.QoS == 2 {
 		if ack.Type = packet.TypePubrec; s.unreleased[p.PacketID] {
-			c.acknowledge(ack, nil, s.ticket())
-			return false, nil
+			return c.publishAgain(p, ack)
 		}
 	}
 	m, err := h.message(p, c.rights)
@@ -95,6 +94,35 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 		ticket = max(ticket, s.ticket())
 	}
 	c.acknowledge(ack, nil, ticket)
+	return false, nil
+}
+
+// publishAgain answers a QoS 2 publish whose packet ID awaits PUBREL. In a
+// cluster that ID may have been committed without the retained message.
+func (c *conn) publishAgain(p *packet.Publish, ack packet.Ack) (paused bool, _ *packet.Error) {
+	h, s := c.hub, c.session
+	if p.Retain && s.persistent && h.host != nil {
+		m, err := h.message(p, c.rights)
+		if err == nil && m.Retain {
+			switch h.loop.RetainOnly(&c.publisher, m) {
+			case engine.Routed:
+			case engine.Paused:
+				return true, nil
+			case engine.NoMajority:
+				return false, errNoMajority
+			case engine.StoreFull:
+				err = errStoreFull
+			default:
+				err = errRetainedFull
+			}
+		}
+		if err != nil {
+			s.release(p.PacketID) // the client will not
+			c.syncFirst()
+			return false, c.refusePublish(p, ack, err)
+		}
+	}
+	c.acknowledge(ack, nil, s.ticket())
 	return false, nil
 }
 
