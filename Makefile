@@ -63,12 +63,19 @@ compare: build
 cluster: build
 	@scripts/cluster.sh bin/rota $(ARGS)
 
-.PHONY: crash backlog join
+.PHONY: crash chaos backlog join
 
 # The long runs of the crash tests: SIGKILL under load, and simulated power cuts.
 crash:
 	ROTA_KILLS=220 $(GO) test -count=1 -timeout 30m -v -run '^TestCrashUnderLoad$$' ./internal/e2e
-	ROTA_SIM_CUTS=10000 $(GO) test -count=1 -timeout 30m -v -run '^TestCrashSimulation$$' ./internal/store
+	ROTA_SIM_CUTS=10000 $(GO) test -count=1 -timeout 30m -v -run '^Test(Crash|Replica)Simulation$$' ./internal/store
+
+# Faults on a cluster of real processes, and then on a simulated one.
+CHAOS ?= 30m
+SEED  ?= 1
+chaos:
+	$(GO) test -count=1 -timeout 0 -v -run '^TestRandomFaults$$' ./internal/e2e/chaos -chaos $(CHAOS) -seed $(SEED)
+	ROTA_SIM_SEEDS=1000 ROTA_SIM_SCENARIOS=20 $(GO) test -count=1 -timeout 30m ./internal/cluster/partition
 
 backlog: build
 	$(GO) run ./perf/backlog -rota bin/rota $(ARGS)

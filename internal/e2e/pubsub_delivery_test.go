@@ -109,7 +109,7 @@ func TestPubSubAnyThatPassedToANonDurableSurvivesACrash(t *testing.T) {
 	clean.take("1")
 	clean.hold("2 3")
 	clean.quiet()
-	s.Settle() // the durable subscription may be on another loop
+	s.Settle()                                                                                 // the durable subscription may be on another loop
 	clean.PubWith(&paho.Publish{Topic: "barrier", QoS: 1, Retain: true, Payload: []byte("x")}) // syncs the acknowledgement
 	s.Kill()
 	s.reopen(2)

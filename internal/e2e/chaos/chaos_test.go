@@ -67,7 +67,8 @@ type run struct {
 }
 
 func newRun(t *testing.T, seed uint64) *run {
-	r := &run{T: t, cluster: rig.NewRelayedCluster(t, 3, rig.Options{}).Start(), random: rand.New(rand.NewPCG(seed, 0)), faults: map[string]int{}}
+	cluster := rig.NewRelayedCluster(t, 3, rig.Options{Flags: []string{"--max-inflight", "256"}}).Start()
+	r := &run{T: t, cluster: cluster, random: rand.New(rand.NewPCG(seed, 0)), faults: map[string]int{}}
 	r.load = newLoad(t, r.cluster.Nodes, seed)
 	r.awaitFlow("the start")
 	return r

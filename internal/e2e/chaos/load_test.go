@@ -84,7 +84,7 @@ func newLoad(t *testing.T, nodes []*rig.Node, seed uint64) *load {
 			connect = rig.Persistent([]rig.Version{rig.V5, rig.V311}[i/2%2], connect.ID)
 			nodes[0].Connect(connect).Disconnect()
 		}
-		l.publishers = append(l.publishers, &publisher{index: i})
+		l.publishers = append(l.publishers, &publisher{load: l, index: i})
 		l.clients = append(l.clients, &client{connect: connect, role: l.publishers[i]})
 	}
 	for i, c := range l.clients {

@@ -18,9 +18,12 @@ const (
 	window = 16
 	// perPing messages are a publisher's pace.
 	perPing = 20
+	// It waits while any subscription lags by this many, as one may on a slow machine.
+	lagMax = 1000
 )
 
 type publisher struct {
+	load       *load
 	index      int
 	sent, done atomic.Int64
 
@@ -58,6 +61,9 @@ func (p *publisher) answer(ack rig.Packet) (out []rig.Packet, _ error) {
 	switch i := slices.IndexFunc(p.flights, func(f flight) bool { return f.released == (ack.Type == packets.PUBCOMP) }); {
 	case ack.Type == packets.PINGRESP:
 		p.allowance = perPing
+		for _, l := range p.load.ledgers {
+			p.allowance = min(p.allowance, l.complete()[p.index]+lagMax-int(p.sent.Load()))
+		}
 	case i < 0 || p.flights[i].id() != ack.ID:
 		return nil, fmt.Errorf("%v is out of turn", ack)
 	case ack.Type == packets.PUBREC && ack.Reason == 0 && p.flights[i].qos() == 2:
