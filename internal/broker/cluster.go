@@ -66,7 +66,7 @@ func (b *Broker) joinCluster() error {
 		return err
 	}
 	if !b.knowsPolicies() {
-		b.log.Warn("admitting no client until this node has its cluster's policies, which takes a majority of the nodes")
+		b.log.Info("admitting no client until this node has its cluster's policies, which takes a majority of the nodes")
 	}
 	return nil
 }

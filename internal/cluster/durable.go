@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/rotamq/rota/internal/cluster/catalog"
@@ -97,9 +98,15 @@ func (n *Node) IsMember(name string) bool {
 
 // StartJanitor clears up after nodes that lose their leases, until Close. reclaim is given their loans.
 func (n *Node) StartJanitor(reclaim func(owner uint64, slots []uint32)) {
-	n.sweeping.Go(func() {
-		janitor.Run(n.ctx, janitor.Options{Store: n.shards, Catalog: n.catalog, Leases: n.meta.Leases, Reclaim: reclaim, Log: n.options.Log})
+	ctx, stop := context.WithCancel(n.ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		janitor.Run(ctx, janitor.Options{Store: n.shards, Catalog: n.catalog, Leases: n.meta.Leases, Reclaim: reclaim, Log: n.options.Log})
 	})
+	n.stopJanitor = func() {
+		stop()
+		running.Wait()
+	}
 }
 
 // Writable returns why a durable message might have to wait, or nil.

@@ -56,12 +56,12 @@ type Node struct {
 	stop       context.CancelFunc
 	background sync.WaitGroup
 
-	catalog    *catalog.Catalog
-	placement  *placement.Placement
-	partitions *partition.Set
-	shards     *shard.Store
-	led        ledStores
-	sweeping   sync.WaitGroup
+	catalog     *catalog.Catalog
+	placement   *placement.Placement
+	partitions  *partition.Set
+	shards      *shard.Store
+	led         ledStores
+	stopJanitor func() // nil before StartJanitor
 
 	peersMu sync.Mutex
 	peers   []gossip.Member // those that the mesh has
@@ -228,10 +228,12 @@ func (n *Node) Failed() <-chan error { return n.failed }
 // Close hands its partitions over and leaves the cluster. Loops that have been started must still run.
 func (n *Node) Close() error {
 	n.joined.Store(false)
-	n.stop()
-	n.sweeping.Wait()
+	if n.stopJanitor != nil {
+		n.stopJanitor()
+	}
 	n.handOver()
 	n.meta.Close()
+	n.stop() // no sooner, or a node that could not install its objects would get an epoch
 	n.background.Wait()
 	err := n.partitions.Close()
 	n.gossip.Close()

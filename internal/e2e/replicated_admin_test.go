@@ -248,6 +248,23 @@ func TestReplicatedBacklogIsManagedFromAnyNode(t *testing.T) {
 	n[1].expect("GET "+path, http.StatusNotFound, api.NotFound)
 }
 
+func TestReplicatedNodeStopsWithoutAMajority(t *testing.T) {
+	_, n := operateNodes(t)
+	n[0].park("keeper", "t")
+	publisher := n[0].Connect(sessionFor("publisher", 3600))
+	n[1].Kill()
+	n[2].Kill()
+	unanswered := rig.Message("t", 1, "in doubt")
+	unanswered.ID = 1
+	publisher.Send(unanswered)
+	n[0].Stop()
+	for _, p := range publisher.Rest() {
+		if p.Type == packets.PUBACK && p.Reason < 0x80 {
+			t.Errorf("a minority acknowledged the message: %v", p)
+		}
+	}
+}
+
 // loneFounder prepares a node that founds a cluster by itself on a single node's directory.
 func loneFounder(t *testing.T, single *rig.Broker) (*rig.Cluster, *rig.Node) {
 	c := rig.NewCluster(t, 1, rig.Options{})
