@@ -116,9 +116,16 @@ func (g *group) hearHello(from uint64, hello note) {
 	// The sender may complete a majority. It cannot vote for a shorter log than its own.
 	case g.prefersSelf() && hello.after(g.last()):
 		g.sayHello()
-	case g.prefersSelf() || from == g.placement.Leader && g.last().after(hello.position):
+	case g.prefersSelf() || from == g.placement.Leader && g.standsInFor(hello):
 		g.campaign()
 	}
+}
+
+// standsInFor reports whether this replica should campaign in place of a preferred one
+// that is behind. Only one voter does, as several at once would split the votes.
+func (g *group) standsInFor(preferred note) bool {
+	return preferred.index > 0 && g.last().after(preferred.position) &&
+		!slices.ContainsFunc(g.members.Voters, func(id uint64) bool { return id < g.id && id != preferred.replica })
 }
 
 // lostPartner returns the other of two voters, if it will never answer again.

@@ -137,7 +137,11 @@ func (r *replica) putAside(cause error) error {
 	if damage := new(store.DamageError); errors.As(cause, &damage) {
 		reason = "the replica is damaged: " + damage.Place()
 	}
-	r.log.Error("replica set aside; a majority of the others is needed to rebuild it", "reason", reason, "folder", r.world.path(name))
+	say := r.log.Error
+	if errors.Is(cause, errDismissed) {
+		say = r.log.Info // a plan took the partition from this node, and the next gave it back
+	}
+	say("replica set aside; a majority of the others is needed to rebuild it", "reason", reason, "folder", r.world.path(name))
 	if err := r.world.remove(name); err != nil {
 		return err
 	}

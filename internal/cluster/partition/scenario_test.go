@@ -65,8 +65,8 @@ func (n *simNode) hasAside() bool {
 
 func TestFoundingTakesNoTimeout(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(10) {
-		s := newSim(seed, 3, 1+int(seed%3))
+	for seed := range uint64(60) {
+		s := newSim(seed, 3+int(seed%2), 1+int(seed%3))
 		if err := s.play(func() {
 			s.awaitNewLeader(60 * ms)
 			s.expect(s.leader() == s.nodes[0], "the preferred leader")
