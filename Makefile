@@ -63,7 +63,7 @@ compare: build
 cluster: build
 	@scripts/cluster.sh bin/rota $(ARGS)
 
-.PHONY: crash chaos backlog join
+.PHONY: crash chaos backlog join failover
 
 # The long runs of the crash tests: SIGKILL under load, and simulated power cuts.
 crash:
@@ -82,6 +82,9 @@ backlog: build
 
 join: build
 	$(GO) run ./perf/join -rota bin/rota $(ARGS)
+
+failover: build
+	$(GO) run ./perf/failover -rota bin/rota $(ARGS)
 
 profile:
 	$(GO) run ./perf/profile $(ARGS)
