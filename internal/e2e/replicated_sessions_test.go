@@ -225,13 +225,16 @@ func groupTurnedDurable(r *removal) func() {
 	owner := rig.Persistent(rig.V5, r.name)
 	owner.Props.ReceiveMaximum = slow.Props.ReceiveMaximum
 	parkSession(r.witness, owner, 1, filter)
+	r.to.Raw(slow.ID) // what was in flight is stored only when it comes back
 	publisher.Publish(rig.Message(r.name, 1, "d"))
 	return func() {
-		r.to.Raw(slow.ID)
 		c := r.resume(owner)
 		missing := map[string]bool{"a": true, "b": true, "c": true, "d": true}
 		for len(missing) > 0 {
-			p := c.Expect(packets.PUBLISH)
+			p, err := c.Read()
+			if err != nil {
+				r.t.Fatalf("%v did not come: %v", slices.Sorted(maps.Keys(missing)), err)
+			}
 			delete(missing, string(p.Payload))
 			c.Ack(p)
 		}
