@@ -35,14 +35,14 @@ func (g groupOf) Self() uint64                                { return g.id }
 func (g groupOf) Epoch() uint64                               { return g.lease }
 func (groupOf) Wake()                                         {}
 func (groupOf) WakeLoops()                                    {}
-func (g groupOf) ChargeState(bytes int)                       { g.member.charged += bytes }
+func (g groupOf) ChargeState(bytes int)                       { g.charged += bytes }
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{T: t, leases: meta.Leases{}, now: time.UnixMilli(1_000_000)}
 	for id := range uint64(3) {
 		m := &member{id: id + 1}
 		m.Catalog = New(groupOf{m})
-		m.Catalog.now = func() time.Time { return c.now }
+		m.now = func() time.Time { return c.now }
 		m.Attach(groupOf{m})
 		m.OnSessions(func(clientIDs []string) { m.moved = append(m.moved, clientIDs...) })
 		c.nodes = append(c.nodes, m)
