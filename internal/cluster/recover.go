@@ -157,17 +157,20 @@ func (r *Recovery) Lost() (lost []int) {
 
 // Run carries the recovery out. One that fails must be made again before the node is started.
 func (r *Recovery) Run() error {
+	recovered := map[uint8]partition.Recovered{}
 	for i, source := range r.Partitions {
 		if err := r.gather(uint8(i), source.Data); err != nil {
 			return fmt.Errorf("partition %d: %w", i, err)
 		}
 		if source.Data != "" {
-			if err := partition.Recover(Dir(r.data), uint8(i), r.self.Number); err != nil {
+			replica, err := partition.Recover(Dir(r.data), uint8(i), r.self.Number)
+			if err != nil {
 				return err
 			}
+			recovered[uint8(i)] = replica
 		}
 	}
-	return r.remnant.Refound(r.self.ID, r.Lost())
+	return r.remnant.Refound(r.self.ID, recovered)
 }
 
 // gather puts a partition's best replica in place, and sets aside one that was there.

@@ -186,11 +186,12 @@ func TestRosterReplacesANodeThatStaysDown(t *testing.T) {
 }
 
 func TestRosterRemovalRestoresTheReplicas(t *testing.T) {
-	f := startFleet(t, 4)
+	f := startFleet(t, 4, "--store-limit", "256MiB") // which the others must divide anew
 	f.Nodes[3].Stop()
 	f.awaitStatus(f.Nodes[0], "n3", api.Left)
 	f.at(f.Nodes[0]).rota("cluster remove n3", 0, "Removed n3")
 	f.awaitShares(f.Nodes[0], "n0:6:2* n1:6:2* n2:6:2*")
+	f.Nodes[0].WaitLog("new part of the store limit", "replicas=6")
 	f.takeBacklog(f.Nodes[1])
 }
 

@@ -63,6 +63,16 @@ func (s *Store) PositionOf(node uint64) Position {
 	return s.replica.proposers[node]
 }
 
+// HighestEpoch is the latest that any node has written in or been fenced at, as of Applied.
+func (s *Store) HighestEpoch() (epoch uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.replica.proposers {
+		epoch = max(epoch, p.Epoch, p.Fence)
+	}
+	return epoch
+}
+
 // judge says whether an entry is the next of its node.
 func (p Position) judge(h Header) Outcome {
 	next := uint64(1)

@@ -18,8 +18,8 @@ import (
 // ErrForgotten stops a node whose log lacks what it has acknowledged. Check then fails too.
 var ErrForgotten = consensus.ErrForgotten
 
-// skippedEpochs is more than a survivor is likely to have missed. The partitions
-// may know those, as fences and within IDs.
+// skippedEpochs is more than all survivors are likely to have missed. The partitions
+// may have those within IDs.
 const skippedEpochs = 1 << 13
 
 // Create starts the folder of a node that has no identity yet, so that an
@@ -90,12 +90,13 @@ func Salvage(dir disk.Dir, id SectionID, section Section) (_ *Remnant, err error
 
 // Refound makes the node the only member of a cluster with a new ID, which the
 // old one's other nodes can never disturb, and gives a section commands.
-func (r *Remnant) Refound(self uint64, section SectionID, commands []byte) error {
+// Its epochs come after usedEpoch, even if the log ends before that.
+func (r *Remnant) Refound(self, usedEpoch uint64, section SectionID, commands []byte) error {
 	node := r.state.nodes[self]
 	var e encoder
 	e.numbers(self, node.born, node.batch+1, r.stamp, 0)
 	e.text(node.name)
-	e.numbers(opSkip, skippedEpochs, opSection, uint64(section))
+	e.numbers(opSkip, max(usedEpoch, r.state.epochs)-r.state.epochs+skippedEpochs, opSection, uint64(section))
 	e.field(commands)
 	for id, other := range r.state.nodes {
 		if id != self {

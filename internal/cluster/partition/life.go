@@ -73,14 +73,32 @@ func (r *replica) provide() error {
 	return r.open()
 }
 
-// storeOptions opens the folder. A new store in it gets a new Raft ID.
-func (r *replica) storeOptions() (o store.Options, err error) {
-	hosted := 0
+// hosted counts this replica, and the others that the plan wants on its node.
+func (r *replica) hosted() (count int) {
 	for partition, placement := range r.plan.Partitions {
 		if partition == int(r.partition) || placement.has(r.options.Self) {
-			hosted++
+			count++
 		}
 	}
+	return count
+}
+
+// resize opens the store anew if its part of the node's limit has changed, as its segments must suit that.
+func (r *replica) resize() error {
+	if r.options.Store.Limit == 0 || r.group == nil || !r.wants(r.options.Self) || r.hosted() == r.sharers {
+		return nil
+	}
+	r.log.Info("reopening the replica with its new part of the store limit", "replicas", r.hosted())
+	if err := r.closeGroup(); err != nil {
+		return err
+	}
+	return r.open()
+}
+
+// storeOptions opens the folder. A new store in it gets a new Raft ID.
+func (r *replica) storeOptions() (o store.Options, err error) {
+	hosted := r.hosted()
+	r.sharers = hosted
 	o = r.options.Store
 	if o.Limit != 0 {
 		o.Limit = max(o.Limit/int64(hosted), store.MinReplicaLimit)

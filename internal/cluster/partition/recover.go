@@ -70,30 +70,35 @@ func survey(f *osFolders, name string) (last position, err error) {
 	return last, nil
 }
 
+// Recovered is what the metadata must know of a recovered replica.
+type Recovered struct {
+	Replica uint64 // its Raft ID
+	Epoch   uint64 // it takes writes only in later ones
+}
+
 // Recover makes a stopped replica the only voter of its partition, with all that
 // its log has, under a new Raft ID for the node with that number. It works on a
 // copy, for which the disk needs room, so a failure or a crash changes nothing.
 // The partition's former voters must never again form a majority.
-func Recover(dir string, partition uint8, number uint32) error {
+func Recover(dir string, partition uint8, number uint32) (Recovered, error) {
 	f := &osFolders{root: dir}
 	defer f.emptying.Wait()
-	if err := recoverReplica(f, folderName(partition), raftID(number, rand.Uint32()), store.Options{}); err != nil {
-		return fmt.Errorf("partition %d: %w", partition, err)
+	r := Recovered{Replica: raftID(number, rand.Uint32())}
+	if err := r.replace(f, folderName(partition)); err != nil {
+		return Recovered{}, fmt.Errorf("partition %d: %w", partition, err)
 	}
-	return nil
+	return r, nil
 }
 
-func recoverReplica(f folders, name string, id uint64, base store.Options) error {
+func (r *Recovered) replace(f folders, name string) error {
 	if err := tidy(f, name); err != nil {
 		return err
 	}
 	if present, err := f.has(name); !present {
 		return cmp.Or(err, fmt.Errorf("there is no replica in %q", f.path(name)))
 	}
-	base.Replicated, base.ReplicaID, base.Sharers = true, id, math.MaxUint8
 	options := func(name string) (o store.Options, err error) {
-		o = base
-		o.Dir = f.path(name)
+		o = store.Options{Dir: f.path(name), Replicated: true, ReplicaID: r.Replica, Sharers: math.MaxUint8}
 		o.Disk, err = f.open(name)
 		return o, err
 	}
@@ -107,7 +112,7 @@ func recoverReplica(f folders, name string, id uint64, base store.Options) error
 	}
 	to, err := options(name + incoming)
 	if err == nil {
-		err = copyAsSoleVoter(survivor, to)
+		err = r.copyAsSoleVoter(survivor, to)
 	}
 	if err := cmp.Or(err, survivor.Close()); err != nil {
 		return errors.Join(err, f.remove(name+incoming))
@@ -121,7 +126,7 @@ func recoverReplica(f folders, name string, id uint64, base store.Options) error
 	return f.remove(name + outgoing)
 }
 
-func copyAsSoleVoter(survivor *store.Store, to store.Options) (err error) {
+func (r *Recovered) copyAsSoleVoter(survivor *store.Store, to store.Options) (err error) {
 	state, _, err := survivor.InitialState()
 	if err != nil {
 		return err
@@ -140,6 +145,7 @@ func copyAsSoleVoter(survivor *store.Store, to store.Options) (err error) {
 	if err := decree(s, hardState(at.term, to.ReplicaID, at.index), tail); err != nil {
 		return err
 	}
+	r.Epoch = s.HighestEpoch()
 	members, _ := s.Membership()
 	changes := []*raftpb.ConfChange{memberChange(raftpb.ConfChangeAddNode, to.ReplicaID)}
 	for _, id := range slices.Concat(members.Voters, members.Learners) {

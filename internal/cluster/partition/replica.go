@@ -79,6 +79,7 @@ type replica struct {
 	newcomers    map[uint32]newcomer // by node number
 	foundAt      int64               // when to ask for the founding again
 	reopenAt     int64               // after a shortage, or 0
+	sharers      int                 // among how many the store's limit was divided
 	patientUntil int64
 	setAside     bool
 	resigning    bool
@@ -141,6 +142,7 @@ func (r *replica) tick(elapsed time.Duration) {
 			delete(r.newcomers, number)
 		}
 	}
+	r.check(r.resize())
 	if g := r.group; g != nil {
 		r.check(g.tick())
 	} else if r.reopenAt != 0 && r.now >= r.reopenAt {

@@ -31,6 +31,7 @@ const (
 type cluster struct {
 	testing.TB
 	nodes []*testNode // by number from 1
+	limit int64       // of each node's stores
 
 	mu   sync.Mutex
 	plan *Plan
@@ -102,6 +103,7 @@ func (c *cluster) start(nodes ...*testNode) {
 	for _, n := range nodes {
 		n.set = New(Options{
 			Dir: n.dir, Self: n.ID, Log: slog.New(slog.NewTextHandler(c.Output(), nil)).With("self", n.Number),
+			Store:  store.Options{Limit: c.limit},
 			Failed: func(err error) { c.Error(err) },
 			Found: func(partition uint8, founders []uint64) {
 				c.change(func(plan *Plan) {
@@ -260,6 +262,32 @@ func TestSetRebuildsADamagedReplica(t *testing.T) {
 	c.await("the damaged folder to go", func() bool { return slices.Equal(n.folders(), []string{"partition-0", "partition-1"}) })
 }
 
+func TestLimitIsDividedAnewWhenANodesShareChanges(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	c.limit = 32 << 20
+	a, b := c.nodes[0], c.nodes[1]
+	placeSecond := func(n *testNode) {
+		c.change(func(plan *Plan) { plan.Partitions[1].Nodes, plan.Partitions[1].Leader = []uint64{n.ID}, n.ID })
+	}
+	c.place(a)
+	placeSecond(b)
+	c.start(a, b)
+	c.await("both foundings", func() bool { return a.set.Status()[0].Settled && b.set.Status()[1].Settled })
+	value := make([]byte, 1<<20)
+	for i := range 13 {
+		c.put(0, fmt.Sprint(i), value)
+	}
+	roomy := func() bool { return !a.set.Full() && a.set.Status()[0].Settled }
+	c.await("the whole limit to be enough", roomy)
+	placeSecond(a)
+	c.await("the move", func() bool { return a.set.Status()[1].Role == Leader && a.set.Status()[1].Settled })
+	c.await("half of the limit to be too little", a.set.Full)
+	placeSecond(b)
+	c.await("the whole limit to be back", roomy)
+	c.expect(0, "12", value)
+}
+
 func TestRecoverFromAnotherNodesCopy(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 4)
@@ -274,14 +302,14 @@ func TestRecoverFromAnotherNodesCopy(t *testing.T) {
 	if err != nil || len(survivors) != testPartitions || survivors[0].Err != nil || survivors[0].Index <= 3 {
 		t.Fatalf("survivors: %+v, %v", survivors, err)
 	}
-	if err := Recover(heir.dir, 0, heir.Number); err == nil || len(heir.folders()) > 0 {
+	if _, err := Recover(heir.dir, 0, heir.Number); err == nil || len(heir.folders()) > 0 {
 		t.Errorf("recovering nothing gave %v and %q", err, heir.folders())
 	}
 	for partition := range uint8(testPartitions) {
 		if err := os.CopyFS(Folder(heir.dir, partition), os.DirFS(Folder(survivor.dir, partition))); err != nil {
 			t.Fatal(err)
 		}
-		if err := Recover(heir.dir, partition, heir.Number); err != nil {
+		if _, err := Recover(heir.dir, partition, heir.Number); err != nil {
 			t.Fatal(err)
 		}
 	}

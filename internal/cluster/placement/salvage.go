@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/internal/cluster/partition"
 	"github.com/rotamq/rota/internal/store/disk"
 )
 
@@ -21,8 +22,8 @@ func Salvage(dir disk.Dir) (*Remnant, error) {
 }
 
 // Refound makes one of the roster's nodes the whole of a new cluster. The
-// partitions in lost start again, empty.
-func (r *Remnant) Refound(self uint64, lost []int) error {
+// partitions that were not recovered start again, empty.
+func (r *Remnant) Refound(self uint64, recovered map[uint8]partition.Recovered) error {
 	draft := r.Roster.draft()
 	draft.Version++
 	for _, n := range r.Roster.Nodes {
@@ -32,9 +33,19 @@ func (r *Remnant) Refound(self uint64, lost []int) error {
 	}
 	draft.Node(self).Standing = meta.Active
 	draft.balance(func(uint64) bool { return true })
-	encoded, err := json.Marshal(commands{Roster: draft, Refound: lost})
+	// The metadata may end before a partition's founding, and long before its latest epoch.
+	c := commands{Roster: draft, Founders: map[uint8][]uint64{}}
+	var epoch uint64
+	for i := range draft.Shares {
+		if replica, ok := recovered[uint8(i)]; ok {
+			c.Founders[uint8(i)], epoch = []uint64{replica.Replica}, max(epoch, replica.Epoch)
+		} else {
+			c.Refound = append(c.Refound, i)
+		}
+	}
+	encoded, err := json.Marshal(c)
 	if err != nil {
 		return err
 	}
-	return r.Remnant.Refound(self, meta.Placement, encoded)
+	return r.Remnant.Refound(self, epoch, meta.Placement, encoded)
 }
