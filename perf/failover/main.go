@@ -7,13 +7,14 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 )
 
-// steadyTime of load comes before each kill.
+// steadyTime of load comes before each kill, and up to as much again, so that kills fall anywhere between two renewals of a lease.
 const steadyTime = time.Second
 
 func main() {
@@ -85,7 +86,7 @@ func measure(ctx context.Context, c *cluster, victim *node, round int, pace, pat
 	if err := l.start(ctx, victim, c.without(victim)); err != nil {
 		return result{}, err
 	}
-	time.Sleep(steadyTime)
+	time.Sleep(steadyTime + rand.N(steadyTime))
 	victim.kill()
 	l.ledger.noteKill()
 	if err := await(ctx, "traffic to resume", l.ledger.resumed); err != nil {
