@@ -41,6 +41,9 @@ func (s *subscription) updatePresence() {
 }
 
 func (s *subscription) standingFor(m *Message) standing {
+	if s.ended.Load() && s.mirror() != nil {
+		return 0
+	}
 	st := standing(s.presence.Load())
 	if m.QoS == 0 {
 		st |= keepsQoS
@@ -74,8 +77,12 @@ func (l *Loop) narrow(clientID string, m *Message, except *subscription, reach R
 	clear(l.narrowed)
 	l.narrowed = l.narrowed[:0]
 	var best standing
-	for _, s := range l.matcher.Match(m.Topic) {
+	matches := l.matcher.Match(m.Topic)
+	for _, s := range matches {
 		if s == except || !s.within(l, reach) || l.excludes(s, clientID, m) {
+			continue
+		}
+		if s.ended.Load() && s.mirror() != nil && (except != nil || s.superseded(matches)) {
 			continue
 		}
 		if m.Delivery != Any {

@@ -137,6 +137,7 @@ type cluster struct {
 	ClusterOptions
 	adverts advertTable
 	mirrors sync.Map // each durable *subscription, by its queue
+	ending  sync.Map // likewise, those that wait for the catalog to end them
 
 	// Written under adverts.mu.
 	peers atomic.Pointer[[]*Peer]

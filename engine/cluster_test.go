@@ -32,9 +32,9 @@ type wire struct {
 func newMesh(t failer, seed uint64, loops int, routing engine.Routing, adjust ...func(*engine.Options)) *mesh {
 	m := &mesh{failer: t, random: rand.New(rand.NewPCG(seed, 0))}
 	for i := range 3 {
-		w := newWorld(t, loops, append(adjust, func(o *engine.Options) {
+		w := newWorld(t, loops, append([]func(*engine.Options){func(o *engine.Options) {
 			o.Cluster = &engine.ClusterOptions{Routing: routing, Born: uint64(i)}
-		})...)
+		}}, adjust...)...)
 		w.random, m.nodes = m.random, append(m.nodes, w)
 		for j := range i {
 			m.connect(i, j)

@@ -127,23 +127,31 @@ func (s *subscription) watchDepth() {
 
 // ApplyPolicies gives this loop's subscriptions the terms that their policies
 // now have. One whose policy is gone keeps its terms until Member.Adopt. The
-// changes are durable with the next Ticket.
+// changes are durable with the next Ticket. A cluster's node keeps find, for those
+// of which it becomes the home.
 func (l *Loop) ApplyPolicies(find func(name string) (Terms, bool)) {
+	l.findPolicy = find
 	for _, s := range l.all {
-		if s == nil || s.contract.Load() == nil || s.mirror() != nil && (!s.mirror().home || !l.Leased()) {
-			continue
+		if s != nil && s.contract.Load() != nil {
+			unlock := s.lock()
+			l.applyPolicy(s)
+			unlock()
 		}
-		unlock := s.lock()
-		if own, policy := s.sources(); policy.Name != "" && !s.ended.Load() {
-			if terms, exists := find(policy.Name); exists {
-				policy.Terms = terms
-			} else {
-				policy.Name = ""
-			}
-			l.amend(s, own, policy)
-		}
-		unlock()
 	}
+}
+
+// applyPolicy needs the lock.
+func (l *Loop) applyPolicy(s *subscription) {
+	own, policy := s.sources()
+	if m := s.mirror(); policy.Name == "" || s.ended.Load() || m != nil && (!m.home || !l.Leased()) {
+		return
+	}
+	if terms, exists := l.findPolicy(policy.Name); exists {
+		policy.Terms = terms
+	} else {
+		policy.Name = ""
+	}
+	l.amend(s, own, policy)
 }
 
 // Adopt gives the subscription the policy that now allows the member, which may

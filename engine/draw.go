@@ -112,10 +112,23 @@ func (s *subscription) append(l *Loop, m *Message) {
 // reread rewinds the feeds that pick says, so that the partitions decide what is still to be delivered.
 func (l *Loop) reread(pick func(*subscription) bool) {
 	for _, s := range l.feeds {
-		if s.feed.requested && !s.closed.Load() && pick(s) {
+		if (s.feed.requested || len(s.feed.stillOut) > 0) && !s.closed.Load() && pick(s) {
 			s.rewind()
 		}
 	}
+}
+
+// doubt has the queue read again, once for all the messages of a tick that may still be in it.
+func (s *subscription) doubt() {
+	if s.feed.doubting {
+		return
+	}
+	s.feed.doubting = true
+	s.loop.nextTick = append(s.loop.nextTick, func() {
+		if s.feed.doubting = false; !s.closed.Load() {
+			s.rewind()
+		}
+	})
 }
 
 // Moved implements ClusterFeed.

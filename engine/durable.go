@@ -27,6 +27,9 @@ type feed struct {
 	// In a cluster, as last told to the journal.
 	scope  Scope
 	tenure uint64
+	// What was lent from before this position may be with a node whose epoch has ended.
+	suspect  uint64
+	doubting bool // a rewind is due at the next tick
 
 	patrols []*patrol // the first is under way, and the feed is stopped meanwhile
 

@@ -15,11 +15,29 @@ func (l *Loop) takeUpEpoch() {
 	if l.epoch != 0 {
 		return
 	}
-	if l.epoch = l.catalog.Epoch(); l.epoch != 0 {
-		for _, s := range l.feeds {
-			s.steer()
-			l.expireBy(s.contract.Load().idleDeadline())
-		}
+	if l.epoch = l.catalog.Epoch(); l.epoch == 0 {
+		return
+	}
+	for _, s := range l.feeds {
+		s.steer()
+		l.expireBy(s.contract.Load().idleDeadline())
+	}
+	for s := range l.putOff {
+		l.catchUp(s)
+	}
+	if clear(l.putOff); l.findPolicy != nil {
+		l.ApplyPolicies(l.findPolicy)
+	}
+}
+
+// catchUp does for a group what had to wait for the lease.
+func (l *Loop) catchUp(s *subscription) {
+	m, unlock := s.mirror(), s.lock()
+	if m.told = s.attendanceHere(); !s.ended.Load() {
+		l.commanded(m, l.catalog.Attend(m.queue, m.told))
+	}
+	if unlock(); s.queue.Load() == 0 {
+		l.reflect(m.queue)
 	}
 }
 
@@ -52,8 +70,11 @@ func (l *Loop) mindCatalog() {
 		l.followCatalog()
 	}
 	if lapses := l.catalog.Lapses(); lapses != l.lapses {
-		// That node may have said that it took messages, and not got so far.
+		// That node may have said that it took messages, or may yet, and not got so far.
 		l.lapses = lapses
+		for _, s := range l.feeds {
+			s.feed.suspect = s.backlog.Tail()
+		}
 		l.reread((*subscription).spans)
 	}
 	if len(l.forceWaiters) > 0 {

@@ -139,16 +139,11 @@ func (l *Loop) endUnlessWanted(s *subscription) {
 // may hold messages that are owed something is only marked as ended, and its
 // owner deletes it after a patrol.
 func (l *Loop) end(s *subscription) (stored bool) {
-	l.retire(s)
-	if m := s.mirror(); m != nil {
-		name := ""
-		if s.group != nil {
-			name = s.key.text()
-		}
-		l.commanded(m, l.catalog.End(m.queue, name))
-		l.call(s.loop, func() { s.close(false) })
+	if s.mirror() != nil {
+		l.askToEnd(s)
 		return true
 	}
+	l.retire(s)
 	queue := s.queue.Load()
 	lingers := queue != 0 && l.engine.hasMarks.Load()
 	if lingers {
@@ -162,6 +157,12 @@ func (l *Loop) end(s *subscription) (stored bool) {
 
 // retire keeps messages and members from s. It needs the lock.
 func (l *Loop) retire(s *subscription) {
+	l.delist(s)
+	l.engine.routes.Remove(s.filter, s)
+}
+
+// delist keeps members from s. It needs the lock.
+func (l *Loop) delist(s *subscription) {
 	e := l.engine
 	if s.ended.Store(true); s.mirror() != nil {
 		l.cluster.mirrors.CompareAndDelete(s.mirror().queue, s)
@@ -169,7 +170,6 @@ func (l *Loop) retire(s *subscription) {
 	if s.group != nil && e.shared[s.sharedKey()] == s {
 		delete(e.shared, s.sharedKey())
 	}
-	e.routes.Remove(s.filter, s)
 	e.stateBytes.Add(-s.cost())
 	e.countUser(s, -1)
 	if l.stats.Subscriptions--; s.spans() || s.mirror() != nil {

@@ -28,9 +28,12 @@ type Loop struct {
 	epoch, lapses uint64
 	uncatalogued  []unkept
 	forceWaiters  []forceWaiter
-	refusers      map[uint64]func() // by owner
-	staleRewinds  map[uint64]int    // by queue, those of closed feeds that are yet to be answered
+	refusers      map[uint64]func()      // by owner
+	staleRewinds  map[uint64]int         // by queue, those of closed feeds that are yet to be answered
+	putOff        map[*subscription]bool // groups that changed while it had no lease
 	nextTick      []func()
+
+	findPolicy func(name string) (Terms, bool) // as last given to ApplyPolicies
 
 	outboxes []outbox   // by the receiver's index
 	inboxes  []*mailbox // by the sender's index
@@ -107,6 +110,7 @@ func newLoop(e *Engine, index int, host Host) *Loop {
 		deleting:     make(map[uint64]*subscription),
 		recalls:      make(map[uint64]Recaller),
 		staleRewinds: make(map[uint64]int),
+		putOff:       make(map[*subscription]bool),
 		refusers:     make(map[uint64]func()),
 		scans:        make(map[uint64]scanner),
 		lastTick:     host.Now(),

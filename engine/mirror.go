@@ -1,6 +1,9 @@
 package engine
 
-import "sync/atomic"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // A mirror is the part of a cluster's durable subscription that follows the
 // Catalog. Every node has one for each.
@@ -87,6 +90,30 @@ func (l *Loop) create(s *subscription) {
 	l.commanded(m, ticket)
 }
 
+// askToEnd ends a mirror. The catalog may refuse, or never hear, so messages
+// go on to the queue until it has decided. It needs the lock.
+func (l *Loop) askToEnd(s *subscription) {
+	m, name := s.mirror(), ""
+	if s.group != nil {
+		name = s.key.text()
+	}
+	l.commanded(m, l.catalog.End(m.queue, name))
+	if s.queue.Load() == 0 {
+		l.retire(s)
+	} else {
+		l.cluster.ending.Store(m.queue, s)
+		l.delist(s)
+	}
+	l.call(s.loop, func() { s.close(false) })
+}
+
+// superseded reports an ended mirror whose queue a new one among the matches has.
+func (s *subscription) superseded(matches []*subscription) bool {
+	return slices.ContainsFunc(matches, func(other *subscription) bool {
+		return other.queue.Load() == s.queue.Load() && !other.ended.Load()
+	})
+}
+
 // Import gives the catalog a subscription from a single node's store, and
 // returns its new queue, or 0 if it had ended. Any goroutine may call it.
 func (e *Engine) Import(stored []byte) (queue uint64, _ error) {
@@ -136,6 +163,8 @@ func (l *Loop) tell(s *subscription) bool {
 	}
 	if m.told = here; l.Leased() {
 		l.commanded(m, l.catalog.Attend(m.queue, here))
+	} else if s.group != nil {
+		l.putOff[s] = true
 	}
 	return true
 }

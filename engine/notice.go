@@ -49,6 +49,12 @@ func (s *subscription) discard(position uint64, reason DropReason) {
 // bequeath is discard for an entry of a subscription that has ended.
 func (s *subscription) bequeath(position uint64) {
 	e, _ := s.backlog.At(position)
+	if e.kind == inQueue && s.mirror() != nil {
+		// Its home's last patrol sees to all that is in the queue, if the catalog lets that end.
+		s.withdraw(position)
+		s.finish(position, e)
+		return
+	}
 	s.fell(casualty{sub: s, reason: DropDeleted, position: position, passes: e.marks&markMovable != 0})
 }
 

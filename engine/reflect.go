@@ -38,6 +38,9 @@ func (l *Loop) reflect(queue uint64) {
 func (l *Loop) reconcile(queue uint64) (owner *Loop, then func()) {
 	// Under the lock, so that no command can come between the record and its use.
 	s, r := l.cluster.mirrorOf(queue), l.catalog.Record(queue)
+	if !r.Pending {
+		defer l.dropOldRoute(queue, r)
+	}
 	switch {
 	case s != nil && s.loop != l:
 		return s.loop, nil
@@ -60,6 +63,17 @@ func (l *Loop) reconcile(queue uint64) (owner *Loop, then func()) {
 		s.redefine(d, r)
 	}
 	return l, s.follow(r)
+}
+
+// dropOldRoute follows askToEnd, once the queue has ended or has a new mirror.
+func (l *Loop) dropOldRoute(queue uint64, r Record) {
+	if r.Definition != nil && !r.Ended && l.cluster.mirrorOf(queue) == nil {
+		return
+	}
+	if ending, found := l.cluster.ending.LoadAndDelete(queue); found {
+		old := ending.(*subscription)
+		l.engine.routes.Remove(old.filter, old)
+	}
 }
 
 // admitMirror is for a subscription that another node made.
@@ -142,9 +156,16 @@ func (s *subscription) redefine(d definition, r Record) {
 // follow takes up what the catalog says of the other nodes. It needs the lock, and what it returns does not.
 func (s *subscription) follow(r Record) func() {
 	l, m := s.loop, s.mirror()
-	first := m.tenure == 0
+	if s.queue.Load() == 0 && !l.Leased() { // its backlog could not be stored
+		l.putOff[s] = true
+		return nil
+	}
+	first, inherits := m.tenure == 0, r.Home && !m.home
 	m.elsewhere.Store(uint32(r.Elsewhere))
 	m.home, m.homed, m.tenure = r.Home, r.Homed, r.Tenure
+	if inherits && l.findPolicy != nil { // its last home may have died before a change
+		l.applyPolicy(s)
+	}
 	if c := s.contract.Load(); c != nil {
 		idles := c.IdleExpiry > 0 && !s.attended() && !s.declared()
 		c.idleSince.Store(r.IdleSince * int64(count(idles)))

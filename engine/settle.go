@@ -26,7 +26,9 @@ func (s *subscription) settle(member *Member, position uint64, outcome Outcome) 
 		s.loop.forget(s, e.id, e.kind)
 		s.finish(position, e)
 	case outcome == Taken || e.kind == browsed:
-		s.finish(position, e)
+		if s.finish(position, e); s.feed != nil && position < s.feed.suspect && member.remote {
+			s.doubt()
+		}
 	case outcome == Unwanted && (s.group == nil || s.group.exclusive && s.feed == nil):
 		s.discard(position, DropRejected) // nobody else will ever come
 	case outcome.returns():
