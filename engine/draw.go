@@ -152,9 +152,10 @@ func (l *Loop) SetRefuser(owner uint64, refused func()) {
 	l.refusers[owner] = refused
 }
 
-// Reclaim routes anew the messages that were on loan to a node whose epoch has ended.
+// Reclaim routes anew the messages that were on loan to a node whose epoch has
+// ended. Those in other slots were lost with a session, and get their notices.
 func (l *Loop) Reclaim(owner uint64, slots []uint32) {
-	if l.recalls[owner] == nil {
+	if l.Leased() && l.recalls[owner] == nil {
 		(&lostLoan{loop: l, owner: owner, slots: slots}).start()
 	}
 }

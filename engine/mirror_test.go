@@ -222,3 +222,16 @@ func TestAMessageThatComesBackToAnEndedMirrorStaysInTheQueue(t *testing.T) {
 		m.expect(worker.evicted && len(worker.got) == 1 && m.stored(0) == 1, "the home's patrol will find %d messages", m.stored(0))
 	})
 }
+
+func TestAnEndedSessionsMessageIsReclaimedAsANotice(t *testing.T) {
+	onScriptedMeshes(t, func(m *mesh, _ []*scriptedCatalog) {
+		w, reader := m.nodes[0], m.newUser(0, 2).join(engine.Spec{Filter: "t"})
+		undertaker := m.newUser(0, 2).join(engine.Spec{Filter: engine.NoticePrefix + "t"})
+		lost := engine.Message{Topic: []byte("t"), QoS: 2, Notify: engine.Yes}
+		w.store.holds[slot{9, 1}] = append(lost.AppendHead(nil), 0, 0, 0, 0)
+		w.hosts[0].Reclaim(9, []uint32{1})
+		m.tick(1)
+		m.expect(len(undertaker.got) == 1 && len(reader.got)+len(w.store.holds) == 0,
+			"%d notices, %d deliveries, %d holds", len(undertaker.got), len(reader.got), len(w.store.holds))
+	})
+}

@@ -38,7 +38,11 @@ func (loan *lostLoan) Recalled(slot uint32, m *Message) {
 	l := loan.loop
 	release := func(there *Loop) { there.journal.Release(loan.owner, slot) }
 	defer loan.next()
-	if m != nil {
+	switch {
+	case m == nil:
+	case slot&loanSlotBit == 0:
+		l.Fail(nil, m, DropSessionEnded)
+	default:
 		if matches := l.match("", m); len(matches) > 0 {
 			l.transfer(m, matches[0], true, release)
 			return

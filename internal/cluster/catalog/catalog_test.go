@@ -42,6 +42,25 @@ func TestANameNeverGetsItsOldQueueBack(t *testing.T) {
 	c.expect(next != old && last != next && b.Record(next).Ended && b.HasQueue(last) && !b.Record(last).Ended, "queues %d, %d, %d", old, next, last)
 }
 
+func TestACondemnedQueueIsNeverMade(t *testing.T) {
+	c := newCluster(t)
+	a, b, janitor := c.nodes[0], c.nodes[1], c.nodes[2]
+	old := a.create(shared("n", engine.Kept))
+	c.settle()
+	a.End(old, "n")
+	lost, permanent := a.create(shared("n", engine.Kept)), a.create(shared("q", engine.Kept|engine.Permanent))
+	c.setLease(a, false)
+	b.End(old, "n")
+	c.settle()
+	late := b.create(shared("n", engine.Kept))
+	c.expect(late == lost && janitor.Condemn(lost) && !janitor.Condemn(permanent), "queues %d, %d and %d", late, lost, permanent)
+	c.commit(janitor)
+	c.settle()
+	next := b.create(shared("n", engine.Kept))
+	c.settle()
+	c.expect(!b.HasQueue(lost) && b.HasQueue(next), "the condemned queue %d was made, or %d was not", lost, next)
+}
+
 func TestOneNodeAtATimeAttachesToAnExclusive(t *testing.T) {
 	c := newCluster(t)
 	a, b := c.nodes[1], c.nodes[2]
@@ -130,6 +149,7 @@ func TestRandomCommandsAgreeThroughSnapshots(t *testing.T) {
 				func() { m.End(queue, name) },
 				func() { m.Forget(queue) },
 				func() { m.NoteMovable(queue) },
+				func() { m.Condemn(queue) },
 				func() { m.SaveSession(name, uint64(name[0]), []byte(name)) },
 				func() { m.SaveShare(name, fmt.Sprint(queue%3), queue, []byte(name)) },
 				func() { m.DeleteShare(name, fmt.Sprint(queue%3)) },
@@ -140,7 +160,7 @@ func TestRandomCommandsAgreeThroughSnapshots(t *testing.T) {
 				func() {
 					c.expect(m.section.Restore(c.nodes[0].section.Snapshot()(), c.leases) == nil, "a snapshot was refused")
 				},
-			}[random.IntN(15)]()
+			}[random.IntN(16)]()
 		}
 		c.settle()
 		var states []state

@@ -129,10 +129,14 @@ func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 	defer c.mu.Unlock()
 	var seed encoder
 	var generation uint64
-	switch slot := generationSlot(entry.Name); {
+	slot := generationSlot(entry.Name)
+	switch {
 	case entry.Session != "":
+		slot = unsharedSlot
 		seed.numbers(c.Epoch(), c.tickets)
-	case entry.Traits&engine.Permanent == 0:
+	case entry.Traits&engine.Permanent != 0:
+		slot = permanentSlot
+	default:
 		generation = c.state.generations[slot]
 		for ending, its := range c.ending {
 			generation += bit(its == slot && !c.hasEnded(ending))
@@ -140,7 +144,7 @@ func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 	}
 	seed.numbers(generation)
 	seed.text(entry.Identity)
-	queue = max(xxhash.Sum64(seed)>>1, 1) // the top bit is left to transactions
+	queue = max(xxhash.Sum64(seed)>>(slotBits+1), 1)<<slotBits | slot // the top bit is left to transactions
 	return queue, c.add(queue, func(e *encoder) {
 		e.numbers(opCreate, queue, generation, uint64(entry.Traits))
 		e.text(entry.Name)
@@ -191,6 +195,17 @@ func (c *Catalog) End(queue uint64, name string) (ticket uint64) {
 
 // Forget implements engine.Catalog.
 func (c *Catalog) Forget(queue uint64) { c.about(queue, opForget) }
+
+// Condemn makes sure that no subscription gets a queue which none has yet. If
+// HasQueue is false after the next Sync, it stays so. It reports false for a
+// queue that is Permanent, which anybody may ask for again.
+func (c *Catalog) Condemn(queue uint64) bool {
+	if slotOf(queue) == permanentSlot {
+		return false
+	}
+	c.command(func(e *encoder) { e.numbers(opCondemn, queue) })
+	return true
+}
 
 // NoteMovable implements engine.Catalog.
 func (c *Catalog) NoteMovable(queue uint64) { c.about(queue, opMovable) }

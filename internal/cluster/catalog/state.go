@@ -27,6 +27,7 @@ const (
 	opObjects                  // version, token, count, that many of: key, value (empty to delete)
 	opSeen                     // the versions of the subscriptions and of the objects that are in force on the node
 	opBarrier                  // nothing
+	opCondemn                  // queue
 )
 
 // state is what the nodes agree on. It depends on the log alone.
@@ -51,7 +52,15 @@ type state struct {
 	news news
 }
 
-const generationSlots = 1024
+// A queue's low bits are the slot of its name's generation, or say that it has none.
+const (
+	generationSlots = 1024
+	unsharedSlot    = generationSlots
+	permanentSlot   = generationSlots + 1
+	slotBits        = 11
+)
+
+func slotOf(queue uint64) uint64 { return queue % (1 << slotBits) }
 
 func generationSlot(name string) uint64 { return xxhash.Sum64String(name) % generationSlots }
 
@@ -144,6 +153,8 @@ func (s *state) apply(origin meta.Origin, commands []byte) error {
 			s.changeObjects(self, d)
 		case opSeen:
 			self.seen = versions{max(self.seen.subscriptions, d.number()), max(self.seen.objects, d.number())}
+		case opCondemn:
+			c.condemn(d.number())
 		case opBarrier:
 		default:
 			d.fail()

@@ -169,6 +169,15 @@ func (c *change) forget(queue uint64) {
 	}
 }
 
+// generationLeap is more than a node can be ahead by, with deletions that it has yet to hear of.
+const generationLeap = 1 << 24
+
+func (c *change) condemn(queue uint64) {
+	if slot := slotOf(queue); slot < generationSlots && c.subscriptions[queue] == nil {
+		c.generations[slot] += generationLeap
+	}
+}
+
 func (c *change) noteMovable(queue uint64) {
 	if sub := c.live(queue); sub != nil && !sub.movable {
 		sub.movable = true

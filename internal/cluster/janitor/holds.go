@@ -12,6 +12,8 @@ import (
 const (
 	// loanBit is in the slots of the engine's loans.
 	loanBit = 1 << 31
+	// noticeBit is in the note of a session's hold whose message is owed a notice if it is lost.
+	noticeBit = 1 << 29
 	// ownersAtOnce and batchBytes bound the memory of a round.
 	ownersAtOnce = 256
 	batchBytes   = 1 << 20
@@ -47,7 +49,7 @@ func (j *janitor) clearOwners(ctx context.Context, owners []uint64, led []uint8)
 			case holds[0].Slot&loanBit != 0:
 				err = j.reclaim(ctx, holds, led)
 			case j.looked.Sub(j.strayOwners[owner]) >= patience:
-				w.release(holds)
+				err = j.clearSession(ctx, w, holds, led)
 			}
 			if err != nil {
 				return err
@@ -63,6 +65,22 @@ func (j *janitor) clearOwners(ctx context.Context, owners []uint64, led []uint8)
 		}
 	}
 	return nil
+}
+
+// clearSession takes the holds of a session that has ended.
+func (j *janitor) clearSession(ctx context.Context, w *writer, holds []shard.Hold, led []uint8) error {
+	var owed []shard.Hold
+	for i, hold := range holds {
+		if hold.Note&noticeBit != 0 {
+			owed = append(owed, hold)
+		} else {
+			w.release(holds[i : i+1])
+		}
+	}
+	if len(owed) == 0 {
+		return nil
+	}
+	return j.reclaim(ctx, owed, led)
 }
 
 func (w *writer) release(holds []shard.Hold) {
@@ -96,7 +114,7 @@ func (j *janitor) giveBack(ctx context.Context, w *writer, holds []shard.Hold) e
 	return nil
 }
 
-// reclaim hands the engine one owner's loans in the partitions that this node
+// reclaim hands the engine one owner's loans, or lost messages, in the partitions that this node
 // leads. Doing so twice repeats messages, so it is done again only once they
 // have stopped dwindling.
 func (j *janitor) reclaim(ctx context.Context, loans []shard.Hold, led []uint8) error {

@@ -43,6 +43,7 @@ type Catalog interface {
 	Epoch() uint64
 	Sync(ctx context.Context) error
 	HasQueue(queue uint64) bool
+	Condemn(queue uint64) bool
 	HasOwner(owner uint64) bool
 }
 
@@ -109,7 +110,7 @@ func (j *janitor) round(ctx context.Context, led []uint8) error {
 	}
 	if len(owners)+len(queues) > 0 {
 		// This node's view may be older than what it has just listed.
-		if err := j.Catalog.Sync(ctx); err != nil {
+		if err := j.sync(ctx, epoch); err != nil {
 			return err
 		}
 		maps.DeleteFunc(owners, func(owner uint64, _ bool) bool { return !j.abandoned(owner) })
@@ -123,7 +124,15 @@ func (j *janitor) round(ctx context.Context, led []uint8) error {
 	if err := j.clearOwners(ctx, slices.Sorted(maps.Keys(owners)), led); err != nil {
 		return err
 	}
-	return j.deleteQueues(ctx, queues)
+	return j.deleteQueues(ctx, epoch, queues)
+}
+
+// sync fails unless the commands of that epoch are committed.
+func (j *janitor) sync(ctx context.Context, epoch uint64) error {
+	if err := j.Catalog.Sync(ctx); err != nil || j.Catalog.Epoch() == epoch {
+		return err
+	}
+	return shard.ErrNoLease
 }
 
 // abandoned reports that no node answers for an owner's holds.
@@ -146,10 +155,20 @@ func stillStray[V any](before map[uint64]time.Time, found map[uint64]V) map[uint
 	return since
 }
 
-func (j *janitor) deleteQueues(ctx context.Context, queues map[uint64][]uint8) error {
+func (j *janitor) deleteQueues(ctx context.Context, epoch uint64, queues map[uint64][]uint8) error {
+	// A subscription whose making was lost could be made again, with the same queue, ahead of the deletion.
+	maps.DeleteFunc(queues, func(queue uint64, _ []uint8) bool {
+		return j.looked.Sub(j.strayQueues[queue]) < patience || !j.Catalog.Condemn(queue)
+	})
+	if len(queues) == 0 {
+		return nil
+	}
+	if err := j.sync(ctx, epoch); err != nil {
+		return err
+	}
 	w := j.newWriter()
 	for queue, partitions := range queues {
-		if j.looked.Sub(j.strayQueues[queue]) < patience {
+		if j.Catalog.HasQueue(queue) {
 			continue
 		}
 		j.Log.Info("deleting what is left of a subscription that has ended", "queue", queue)

@@ -35,6 +35,7 @@ type world struct {
 	queues    []uint64 // in partition 1
 	known     []uint64
 	onSync    func()
+	onCondemn func(queue uint64) bool
 	down      []uint8
 	writes    []write
 	reclaimed [][]uint32
@@ -92,6 +93,11 @@ func (w *world) Epoch() uint64 { defer w.lock()(); return w.epoch }
 
 func (w *world) HasQueue(id uint64) bool { defer w.lock()(); return slices.Contains(w.known, id) }
 func (w *world) HasOwner(id uint64) bool { return w.HasQueue(id) }
+
+func (w *world) Condemn(id uint64) bool {
+	defer w.lock()()
+	return w.onCondemn == nil || w.onCondemn(id)
+}
 
 func (w *world) Sync(context.Context) error {
 	defer w.lock()()
@@ -187,6 +193,28 @@ func TestStraysGoOnlyAfterStayingUnknown(t *testing.T) {
 		// One that was known in between starts afresh.
 		w.holds, w.queues, w.known, w.onSync = nil, []uint64{late}, nil, nil
 		w.expect(patience)
+	})
+}
+
+func TestAStrayQueueStaysIfItMayBeMadeAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const permanent = 1
+		w.queues = []uint64{queue, permanent}
+		w.onCondemn = func(id uint64) bool {
+			w.onSync = func() { w.known = []uint64{queue} } // its Create was just ahead
+			return id != permanent
+		}
+		w.expect(time.Minute)
+	})
+}
+
+func TestAnEndedSessionsNoticesGoToTheEngine(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.holds = []shard.Hold{{Owner: 1, Slot: 1}, {Owner: 1, Slot: 2, Note: noticeBit}}
+		w.expect(patience)
+		if w.expect(roundTime, releaseOf(w.holds[0])); len(w.reclaimed) != 1 || !slices.Equal(w.reclaimed[0], []uint32{2}) {
+			w.t.Fatalf("reclaimed %x", w.reclaimed)
+		}
 	})
 }
 
