@@ -76,7 +76,8 @@ const (
 
 // A Record is what the cluster has agreed on for a queue.
 type Record struct {
-	// Definition is nil if there is no such queue, and is never changed.
+	// Definition is never changed. It is nil if there is no such queue or, with Ended,
+	// if there are only messages: they came after its end, or its making was lost.
 	Definition []byte
 	// Pending says that this node has commands for it under way. It is among the
 	// Changes again when they are done.

@@ -235,3 +235,18 @@ func TestAnEndedSessionsMessageIsReclaimedAsANotice(t *testing.T) {
 			"%d notices, %d deliveries, %d holds", len(undertaker.got), len(reader.got), len(w.store.holds))
 	})
 }
+
+func TestAMessageThatCameAfterItsQueuesEndIsPassedOn(t *testing.T) {
+	onScriptedMeshes(t, func(m *mesh, catalogs []*scriptedCatalog) {
+		m.found(catalogs, groupSpec("g", 0))
+		m.newUser(0, 0).publish("t/1", engine.Any)
+		catalogs[0].definition = nil // as after another node's last patrol
+		catalogs[0].commit()
+		m.settle()
+		taker := m.newUser(0, 1).join(engine.Spec{Filter: "t/1"})
+		catalogs[0].record.Ended, catalogs[0].record.Home = true, true
+		catalogs[0].commit()
+		m.settle()
+		m.expect(len(taker.got) == 1 && m.nodes[0].store.queues[theQueue] == nil, "the taker got %v, or the queue is left", taker.got)
+	})
+}

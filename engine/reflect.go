@@ -46,6 +46,8 @@ func (l *Loop) reconcile(queue uint64) (owner *Loop, then func()) {
 		return s.loop, nil
 	case s != nil && (r.Ended || r.Definition == nil && !r.Pending):
 		return l, l.overrule(s, func() { l.reflect(queue) })
+	case r.Definition == nil && r.Ended && !r.Pending:
+		return l, func() { l.wrapUp(queue, definition{}, r) }
 	case r.Definition == nil || s == nil && r.Pending:
 		return l, nil
 	case s != nil && (r.Pending || !s.mirror().redefined && bytes.Equal(s.mirror().definition, r.Definition)) && s.queue.Load() != 0:

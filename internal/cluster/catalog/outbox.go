@@ -196,9 +196,9 @@ func (c *Catalog) End(queue uint64, name string) (ticket uint64) {
 // Forget implements engine.Catalog.
 func (c *Catalog) Forget(queue uint64) { c.about(queue, opForget) }
 
-// Condemn makes sure that no subscription gets a queue which none has yet. If
-// HasQueue is false after the next Sync, it stays so. It reports false for a
-// queue that is Permanent, which anybody may ask for again.
+// Condemn has a queue that no subscription has cleared away like one that has
+// ended, and makes sure that none gets it. It reports false for one that is
+// Permanent, which anybody may ask for again.
 func (c *Catalog) Condemn(queue uint64) bool {
 	if slotOf(queue) == permanentSlot {
 		return false

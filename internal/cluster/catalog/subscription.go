@@ -173,9 +173,14 @@ func (c *change) forget(queue uint64) {
 const generationLeap = 1 << 24
 
 func (c *change) condemn(queue uint64) {
-	if slot := slotOf(queue); slot < generationSlots && c.subscriptions[queue] == nil {
+	if c.subscriptions[queue] != nil {
+		return
+	}
+	if slot := slotOf(queue); slot < generationSlots {
 		c.generations[slot] += generationLeap
 	}
+	c.add(queue, &subscription{home: c.Node, ended: true})
+	c.touch(queue)
 }
 
 func (c *change) noteMovable(queue uint64) {

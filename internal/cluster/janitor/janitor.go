@@ -95,7 +95,7 @@ func (j *janitor) round(ctx context.Context, led []uint8) error {
 	defer cancel()
 	epoch := j.Catalog.Epoch()
 	j.looked = time.Now()
-	owners, queues := make(map[uint64]bool), make(map[uint64][]uint8)
+	owners, queues := make(map[uint64]bool), make(map[uint64]bool)
 	for _, partition := range led {
 		for _, owner := range j.Store.Owners(partition) {
 			if j.abandoned(owner) {
@@ -104,35 +104,25 @@ func (j *janitor) round(ctx context.Context, led []uint8) error {
 		}
 		for _, queue := range j.Store.Queues(partition) {
 			if !j.Catalog.HasQueue(queue) {
-				queues[queue] = append(queues[queue], partition)
+				queues[queue] = true
 			}
 		}
 	}
 	if len(owners)+len(queues) > 0 {
 		// This node's view may be older than what it has just listed.
-		if err := j.sync(ctx, epoch); err != nil {
+		if err := j.Catalog.Sync(ctx); err != nil {
 			return err
 		}
 		maps.DeleteFunc(owners, func(owner uint64, _ bool) bool { return !j.abandoned(owner) })
-		maps.DeleteFunc(queues, func(queue uint64, _ []uint8) bool { return j.Catalog.HasQueue(queue) })
+		maps.DeleteFunc(queues, func(queue uint64, _ bool) bool { return j.Catalog.HasQueue(queue) })
 	}
 	if epoch == 0 || j.Catalog.Epoch() != epoch {
 		return shard.ErrNoLease
 	}
 	j.strayOwners, j.strayQueues = stillStray(j.strayOwners, owners), stillStray(j.strayQueues, queues)
 	maps.DeleteFunc(j.reclaims, func(owner uint64, _ reclaim) bool { return !owners[owner] })
-	if err := j.clearOwners(ctx, slices.Sorted(maps.Keys(owners)), led); err != nil {
-		return err
-	}
-	return j.deleteQueues(ctx, epoch, queues)
-}
-
-// sync fails unless the commands of that epoch are committed.
-func (j *janitor) sync(ctx context.Context, epoch uint64) error {
-	if err := j.Catalog.Sync(ctx); err != nil || j.Catalog.Epoch() == epoch {
-		return err
-	}
-	return shard.ErrNoLease
+	j.condemnQueues()
+	return j.clearOwners(ctx, slices.Sorted(maps.Keys(owners)), led)
 }
 
 // abandoned reports that no node answers for an owner's holds.
@@ -145,7 +135,7 @@ func (j *janitor) abandoned(owner uint64) bool {
 }
 
 // stillStray keeps the times of those that are found again, and starts those of the others.
-func stillStray[V any](before map[uint64]time.Time, found map[uint64]V) map[uint64]time.Time {
+func stillStray(before map[uint64]time.Time, found map[uint64]bool) map[uint64]time.Time {
 	since, now := make(map[uint64]time.Time, len(found)), time.Now()
 	for id := range found {
 		if since[id] = before[id]; since[id].IsZero() {
@@ -155,28 +145,13 @@ func stillStray[V any](before map[uint64]time.Time, found map[uint64]V) map[uint
 	return since
 }
 
-func (j *janitor) deleteQueues(ctx context.Context, epoch uint64, queues map[uint64][]uint8) error {
-	// A subscription whose making was lost could be made again, with the same queue, ahead of the deletion.
-	maps.DeleteFunc(queues, func(queue uint64, _ []uint8) bool {
-		return j.looked.Sub(j.strayQueues[queue]) < patience || !j.Catalog.Condemn(queue)
-	})
-	if len(queues) == 0 {
-		return nil
-	}
-	if err := j.sync(ctx, epoch); err != nil {
-		return err
-	}
-	w := j.newWriter()
-	for queue, partitions := range queues {
-		if j.Catalog.HasQueue(queue) {
-			continue
-		}
-		j.Log.Info("deleting what is left of a subscription that has ended", "queue", queue)
-		for _, partition := range partitions {
-			w.batch(partition).DeleteQueue(queue)
+// condemnQueues leaves their deletion to the engine, as their messages may be owed something.
+func (j *janitor) condemnQueues() {
+	for queue, since := range j.strayQueues {
+		if j.looked.Sub(since) >= patience && j.Catalog.Condemn(queue) {
+			j.Log.Info("deleting what is left of a subscription that has ended", "queue", queue)
 		}
 	}
-	return w.flush(ctx)
 }
 
 // A writer gathers records for several partitions.

@@ -35,7 +35,7 @@ type world struct {
 	queues    []uint64 // in partition 1
 	known     []uint64
 	onSync    func()
-	onCondemn func(queue uint64) bool
+	condemned []uint64
 	down      []uint8
 	writes    []write
 	reclaimed [][]uint32
@@ -96,7 +96,8 @@ func (w *world) HasOwner(id uint64) bool { return w.HasQueue(id) }
 
 func (w *world) Condemn(id uint64) bool {
 	defer w.lock()()
-	return w.onCondemn == nil || w.onCondemn(id)
+	w.condemned = append(w.condemned, id)
+	return true
 }
 
 func (w *world) Sync(context.Context) error {
@@ -188,23 +189,13 @@ func TestStraysGoOnlyAfterStayingUnknown(t *testing.T) {
 		w.epoch = 0
 		w.expect(time.Minute)
 		w.epoch = liveEpoch
-		w.expect(time.Second, releaseOf(w.holds[0]), writeOf(1, func(p *store.Proposal) { p.DeleteQueue(queue) }))
+		w.expect(time.Second, releaseOf(w.holds[0]))
 
 		// One that was known in between starts afresh.
 		w.holds, w.queues, w.known, w.onSync = nil, []uint64{late}, nil, nil
-		w.expect(patience)
-	})
-}
-
-func TestAStrayQueueStaysIfItMayBeMadeAgain(t *testing.T) {
-	inWorld(t, func(w *world) {
-		const permanent = 1
-		w.queues = []uint64{queue, permanent}
-		w.onCondemn = func(id uint64) bool {
-			w.onSync = func() { w.known = []uint64{queue} } // its Create was just ahead
-			return id != permanent
+		if w.expect(patience); !slices.Equal(w.condemned, []uint64{queue}) {
+			w.t.Fatalf("condemned %v", w.condemned)
 		}
-		w.expect(time.Minute)
 	})
 }
 
