@@ -62,6 +62,9 @@ func (c *storeRepairCommand) Run(ctx context.Context) error {
 		return err
 	}
 	_, err = fmt.Printf("Repaired: %s\nThe replaced files are in %q.\n", report.Summary(), report.Originals)
+	if err == nil && report.Replica != nil {
+		_, err = fmt.Println("A repaired replica serves only for rota cluster recover. Without that, its node sets it aside and rebuilds it from the others.")
+	}
 	return err
 }
 

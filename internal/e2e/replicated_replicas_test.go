@@ -125,3 +125,33 @@ func TestRecoveryFromMetadataThatIsFarBehind(t *testing.T) {
 		n.Stop()
 	}
 }
+
+func TestRecoveryFromARepairedReplica(t *testing.T) {
+	f := startFleet(t, 1, "--partitions", "1")
+	n, doomed := f.Nodes[0], "a message that will be damaged"
+	n.Raw("unlucky").Publish(rig.Message("kept/doomed", 1, doomed))
+	n.Stop()
+	folder := filepath.Join(n.Dir, "cluster", "partition-0")
+	segments, _ := filepath.Glob(filepath.Join(folder, "*.log"))
+	for _, segment := range segments {
+		data, err := os.ReadFile(segment)
+		amqpMust(t, err)
+		amqpMust(t, os.WriteFile(segment, bytes.ReplaceAll(data, []byte(doomed), bytes.ToUpper([]byte(doomed))), 0o600))
+	}
+	result := rig.Rota(t, "store", "repair", "--data", folder)
+	f.wantIn(result.Stdout+result.Stderr, "Repaired", "rota cluster recover")
+
+	// Without a recovery it never runs.
+	n.Restart()
+	n.WaitLog("replica set aside")
+	n.Stop()
+	f.wantIn(rig.Rota(t, "cluster", "recover", "--data", n.Dir).Stdout, "rota store repair")
+	aside, _ := filepath.Glob(folder + ".damaged-*")
+	amqpMust(t, os.RemoveAll(folder))
+	amqpMust(t, os.Rename(aside[0], folder))
+
+	f.wantIn(rig.Rota(t, "cluster", "recover", "--data", n.Dir, "--yes").Stdout, "Recovered")
+	n.Restart()
+	f.Await(n)
+	f.takeBacklog(n)
+}

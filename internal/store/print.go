@@ -78,8 +78,7 @@ func (r *Report) WriteDamage(w io.Writer) error {
 		out.add("damaged: %s", damage.Place())
 	}
 	if r.Replica != nil && len(r.Damage) > 0 {
-		out.add("lost: this replica, which its node rebuilds from the others")
-		return out.Flush()
+		out.add("its node rebuilds this replica from the others, if there are any; only a repair has the losses below")
 	}
 	if r.LostCheckpoint {
 		out.add("lost: the checkpoint, and with it every queue, hold and object from before the oldest segment")
@@ -99,7 +98,7 @@ func (r *Report) WriteDamage(w io.Writer) error {
 	if r.LostHeldMessages > 0 {
 		out.add("lost: messages in flight: %d", r.LostHeldMessages)
 	}
-	if r.mayOrphan() {
+	if r.mayOrphan() && r.Replica == nil {
 		out.add("kept: subscriptions whose sessions are lost, with their backlogs; the start after a repair names them in its log")
 	}
 	if len(r.Damage) > 0 && !r.Loses() {

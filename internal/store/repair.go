@@ -18,6 +18,9 @@ import (
 // idsSkipped is how far Repair moves NewID on, past any that lost batches used.
 const idsSkipped = 1 << 24
 
+// repairedID is a Raft ID of no node. A repaired replica differs from the others, so it must never run under its own.
+const repairedID = 1
+
 // Repair makes the store in dir open again, with all that can still be read and
 // the same IDs. It keeps each file that it replaces, in Report.Originals. It
 // leaves RepairMark if objects may be lost, and does not change a sound store.
@@ -46,8 +49,11 @@ func (r *replay) repair(m *meter) (report Report, err error) {
 	if report, err = r.verify(m); err != nil || len(report.Damage) == 0 {
 		return report, err
 	}
-	if r.replica != nil {
-		return report, errors.New("a replica is not repaired, as it would differ from the others; start its node, which rebuilds it from them")
+	former := r.replica
+	if former != nil {
+		if err = r.endRaftLog(); err != nil {
+			return report, err
+		}
 	}
 	r.readClock()
 	r.storeID = cmp.Or(r.storeID, rand.Uint64())
@@ -61,7 +67,7 @@ func (r *replay) repair(m *meter) (report Report, err error) {
 		}
 	}
 	var mark *dataFile
-	if report.mayOrphan() {
+	if report.mayOrphan() && former == nil {
 		if mark, err = r.putRepairMark(); err != nil {
 			return report, err
 		}
@@ -84,6 +90,11 @@ func (r *replay) repair(m *meter) (report Report, err error) {
 	}
 	// Until the new checkpoint is in place, the directory is as damaged as it was.
 	cy.place = logPlace{max(lastSegment(r.names), r.from.segment) + 1, fileHeaderSize}
+	if former != nil {
+		at := cy.place
+		cy.replica = appendNumbers(former.appendShared(nil), entryReplica, repairedID, former.hard.term, 0,
+			at.segment, uint64(at.offset), r.index, r.term, at.segment, uint64(at.offset))
+	}
 	if err = r.startSegment(cy.place.segment); err != nil {
 		return report, err
 	}
@@ -96,6 +107,17 @@ func (r *replay) repair(m *meter) (report Report, err error) {
 		}
 	}
 	return report, errors.Join(err, r.dir.Sync())
+}
+
+// endRaftLog leaves only a replica's state. The entries that are not known to be committed
+// may have been acknowledged, so they count, unless others beyond a break may have superseded them.
+func (r *replay) endRaftLog() (err error) {
+	if !r.broken {
+		r.replica.hard.commit = r.replica.entries.last()
+		err = r.applyCommitted()
+	}
+	r.replica = nil
+	return err
 }
 
 func isStoreFile(name string) bool {

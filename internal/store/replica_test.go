@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -377,15 +378,54 @@ func TestDamagedReplicaSaysSo(t *testing.T) {
 			if report, err := Verify(t.Context(), o.Dir, nil); err != nil || len(report.Damage) == 0 {
 				t.Errorf("Verify found %v: %v", report.Damage, err)
 			}
-			if _, err := Repair(t.Context(), o.Dir, nil); err == nil || !strings.Contains(err.Error(), "not repaired") {
-				t.Errorf("Repair gave %v", err)
-			}
 			dir, err := disk.Open(o.Dir)
 			must(t, err)
 			must(t, errors.Join(Erase(dir), dir.Close()))
 			if files := readFiles(t, o.Dir); len(files) > 0 {
 				t.Errorf("Erase left %d files", len(files))
 			}
+		})
+	}
+}
+
+func TestRepairedReplicaKeepsTheRestUnderNoNodesID(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]int64{"before the checkpoint": 29, "after it": 20} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := Options{Dir: t.TempDir()}
+			openLeader(t, o).close()
+			checkpoint := filepath.Join(o.Dir, checkpointName)
+			early, err := os.ReadFile(checkpoint)
+			must(t, err)
+			l := openLeader(t, o)
+			messages := l.publish(0, 30, 1000)
+			l.close()
+			if name == "after it" {
+				must(t, os.WriteFile(checkpoint, early, 0o600))
+			}
+			flip(t, o.Dir, messages[20])
+			report, err := Repair(t.Context(), o.Dir, nil)
+			must(t, err)
+			var losses strings.Builder
+			if must(t, report.WriteDamage(&losses)); !strings.Contains(losses.String(), "lost: ") || !report.Loses() {
+				t.Errorf("Repair says: %s", &losses)
+			}
+			report, err = Verify(t.Context(), o.Dir, nil)
+			if err != nil || len(report.Damage) > 0 || report.Replica.ID != repairedID {
+				t.Fatalf("Verify found %+v: %v", report, err)
+			}
+			o.Replicated = true
+			s, err := Open(o)
+			must(t, err)
+			if got := s.Stats().Backlog; got != want {
+				t.Errorf("%d messages are left, want %d", got, want)
+			}
+			sn, err := s.OpenSnapshot()
+			must(t, err)
+			must(t, sn.Send(t.Context(), io.Discard, nil))
+			sn.Close()
+			must(t, s.Close())
 		})
 	}
 }

@@ -14,7 +14,7 @@ var (
 	errForgotten = errors.New("the replica lacks entries that it has acknowledged")
 	errDiverged  = errors.New("the replica has applied entries that the others have lost")
 	errDismissed = errors.New("the replica is no longer a member")
-	errForeign   = errors.New("the replica is another node's")
+	errForeign   = errors.New("the replica is another node's, or was repaired")
 )
 
 // spoiled reports whether err is the fault of one replica's contents, and not of the node.

@@ -63,7 +63,7 @@ func survey(f *osFolders, name string) (last position, err error) {
 	entries, _ := os.ReadDir(f.root) // has would have failed too
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), name+aside) && !strings.HasSuffix(entry.Name(), trash) {
-			return last, fmt.Errorf("the replica was set aside as %q; to use it, run `rota store repair` on that folder and move it to %q",
+			return last, fmt.Errorf("the replica was set aside as %q; to use it, run `rota store repair` on that folder and put it in the place of %q",
 				f.path(entry.Name()), f.path(name))
 		}
 	}
