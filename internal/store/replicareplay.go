@@ -93,12 +93,12 @@ func (r *replay) replayRaft(seg *segmentEnd, h *frame, offset int64, early bool)
 		}
 	case h.isEntry():
 		if h.index <= hard.commit || h.index > l.last()+1 || h.first != r.firstIDOf(h.index) {
-			return r.breakOff(seg, h, offset)
+			return r.breakOff(seg, offset)
 		}
 		l.put(h, seg.file, offset, entryOf(h, h.body(seg.data, offset)))
 	}
 	if h.committed > l.last() {
-		return r.breakOff(seg, h, offset)
+		return r.breakOff(seg, offset)
 	}
 	hard.commit = max(hard.commit, h.committed)
 	// Up to there, the index pages that the checkpoint names may be yet to come.
@@ -118,12 +118,7 @@ func (r *replay) applyCommitted() error {
 	return r.err
 }
 
-func (r *replay) breakOff(seg *segmentEnd, h *frame, offset int64) error {
-	// A leader supersedes no entry of its own term, so a repair can believe its commit index.
-	l, hard := &r.replica.entries, &r.replica.hard
-	if term, err := l.term(l.last()); err == nil && term == h.term {
-		hard.commit = max(hard.commit, min(h.committed, l.last()))
-	}
+func (r *replay) breakOff(seg *segmentEnd, offset int64) error {
 	r.broken = true
 	return r.tolerateGap(seg.file.fileID, offset, "an entry is out of sequence")
 }
