@@ -49,6 +49,7 @@ func pinStore(path string) (*pinnedDir, error) {
 // as the broker removes a file only after the checkpoint that drops it.
 func (p *pinnedDir) pinAll() (steady bool, err error) {
 	p.unpin(checkpointName)
+	p.unpinNewestPack()
 	if err := p.pin(checkpointName); err != nil {
 		return false, err
 	}
@@ -95,6 +96,16 @@ func (p *pinnedDir) unpin(name string) {
 	if m, ok := p.files[name]; ok {
 		m.Unmap()
 		delete(p.files, name)
+	}
+}
+
+// unpinNewestPack lets go of the one that may have been half written when it was pinned.
+func (p *pinnedDir) unpinNewestPack() {
+	for _, name := range slices.Backward(p.names()) {
+		if id, ok := parseName(name); ok && id.kind == kindPack {
+			p.unpin(name)
+			return
+		}
 	}
 }
 

@@ -311,3 +311,20 @@ func TestBackupAndRestoreRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestPinningAgainTakesAllOfAPackThatWasBeingWritten(t *testing.T) {
+	t.Parallel()
+	o := Options{Dir: t.TempDir()}
+	openRig(t, o).close()
+	name := fileID{kind: kindPack, number: 9}.name()
+	must(t, os.WriteFile(filepath.Join(o.Dir, name), []byte("half"), 0o600))
+	p, err := pinStore(o.Dir)
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(o.Dir, name), []byte("half and half"), 0o600))
+	_, err = p.pinAll()
+	must(t, err)
+	if got := string(p.files[name].Bytes); got != "half and half" {
+		t.Errorf("the pack is pinned as %q", got)
+	}
+	must(t, p.Close())
+}
