@@ -16,6 +16,15 @@ func (f commitFunc) OnCommit() { f() }
 // call, on disk too. No delivery is on its way while done runs, so done may
 // take back the unused credit. It is called even if the member is detached.
 func (m *Member) Drain(done func()) {
+	if ticket := m.awaitedTicket(); ticket != 0 { // it has no seat yet
+		l := m.consumer.loop
+		l.forceWaiters = append(l.forceWaiters, forceWaiter{m, ticket, func() { m.drainEverywhere(done) }})
+		return
+	}
+	m.drainEverywhere(done)
+}
+
+func (m *Member) drainEverywhere(done func()) {
 	if m.inbox != nil {
 		m.drainPeers(func() { m.drainHere(done) })
 		return

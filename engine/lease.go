@@ -90,18 +90,30 @@ func (l *Loop) mindCatalog() {
 }
 
 type forceWaiter struct {
+	member  *Member
 	ticket  uint64
 	inForce func()
 }
 
 // whenInForce calls inForce, perhaps before it returns, once every node with a
 // lease has followed a ticket of the Catalog.
-func (l *Loop) whenInForce(ticket uint64, inForce func()) {
+func (m *Member) whenInForce(ticket uint64, inForce func()) {
+	l := m.consumer.loop
 	if ticket <= l.catalog.InForce() {
 		inForce()
 		return
 	}
-	l.forceWaiters = append(l.forceWaiters, forceWaiter{ticket, inForce})
+	l.forceWaiters = append(l.forceWaiters, forceWaiter{m, ticket, inForce})
+}
+
+// awaitedTicket is 0 unless the member waits for the Catalog to agree to it.
+func (m *Member) awaitedTicket() uint64 {
+	for _, w := range m.consumer.loop.forceWaiters {
+		if w.member == m {
+			return w.ticket
+		}
+	}
+	return 0
 }
 
 // AwaitCatalog makes the loop's next Ticket cover one of the Catalog too.

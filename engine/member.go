@@ -107,10 +107,10 @@ func (m *Member) Attach(options MemberOptions, inForce func()) error {
 	ticket, epoch := mirror.ticket, m.epoch
 	unlock()
 	if s.group == nil { // which no other node can have taken
-		m.takeSeat(func() { c.loop.whenInForce(ticket, inForce) })
+		m.takeSeat(func() { m.whenInForce(ticket, inForce) })
 		return nil
 	}
-	c.loop.whenInForce(ticket, func() {
+	m.whenInForce(ticket, func() {
 		if m.attached && m.epoch == epoch {
 			m.takeSeat(inForce)
 		} else {

@@ -16,6 +16,8 @@ type scriptedCatalog struct {
 	epoch, lapses uint64
 	record        engine.Record
 	changed       bool
+	// Every command gets the one ticket.
+	ticket, inForce uint64
 	// As the engine last gave them.
 	definition []byte
 	here       engine.Attendance
@@ -23,7 +25,7 @@ type scriptedCatalog struct {
 
 func (c *scriptedCatalog) command() uint64 {
 	c.record.Pending = true
-	return 0
+	return c.ticket
 }
 
 func (c *scriptedCatalog) Create(e engine.Entry) (queue, ticket uint64) {
@@ -46,8 +48,8 @@ func (c *scriptedCatalog) Lapses() uint64              { return c.lapses }
 func (c *scriptedCatalog) Record(uint64) engine.Record { return c.record }
 func (*scriptedCatalog) Forget(uint64)                 {}
 func (*scriptedCatalog) NoteMovable(uint64)            {}
-func (*scriptedCatalog) Committed() uint64             { return 0 }
-func (*scriptedCatalog) InForce() uint64               { return 0 }
+func (c *scriptedCatalog) Committed() uint64           { return c.inForce }
+func (c *scriptedCatalog) InForce() uint64             { return c.inForce }
 
 func (c *scriptedCatalog) Changes(int) (queues []uint64, done func()) {
 	if !c.changed {
@@ -60,7 +62,7 @@ func (c *scriptedCatalog) Changes(int) (queues []uint64, done func()) {
 // commit accepts the node's definition and attendance, and nothing else.
 func (c *scriptedCatalog) commit() {
 	c.record.Definition, c.record.Here, c.record.Tenure, c.record.Pending = c.definition, c.here, 1, false
-	c.changed = true
+	c.changed, c.inForce = true, c.ticket
 	c.world.WakeLoops()
 }
 
@@ -248,5 +250,19 @@ func TestAMessageThatCameAfterItsQueuesEndIsPassedOn(t *testing.T) {
 		catalogs[0].commit()
 		m.settle()
 		m.expect(len(taker.got) == 1 && m.nodes[0].store.queues[theQueue] == nil, "the taker got %v, or the queue is left", taker.got)
+	})
+}
+
+func TestADrainWaitsForItsMemberToBeAgreed(t *testing.T) {
+	onScriptedMeshes(t, func(m *mesh, catalogs []*scriptedCatalog) {
+		m.found(catalogs, groupSpec("g", 0))
+		m.newUser(0, 0).publish("t/1", 0)
+		catalogs[1].ticket = 1
+		worker, got := m.newUser(1, 5).join(groupSpec("g", 0)), -1
+		worker.member.Drain(func() { got = len(worker.got) })
+		m.settle()
+		catalogs[1].commit()
+		m.tick(2)
+		m.expect(got == 1, "the drain ended after %d messages", got)
 	})
 }
