@@ -121,13 +121,18 @@ func (n *Node) Move() {
 	}
 }
 
-// Linked reports whether the node's log shows a session with peer.
+// Linked reports whether the node's log shows a session with peer. It counts, because
+// the session with a wiped node can begin before that with its old self has ended.
 func (n *Node) Linked(peer *Node) bool {
-	lines := n.LogLines("cluster link ", " node="+peer.Name+" ")
-	lines = slices.DeleteFunc(lines, func(line string) bool {
-		return !strings.Contains(line, `"cluster link up"`) && !strings.Contains(line, `"cluster link down"`)
-	})
-	return len(lines) > 0 && strings.Contains(lines[len(lines)-1], `"cluster link up"`)
+	sessions := 0
+	for _, line := range n.LogLines("cluster link ", " node="+peer.Name+" ") {
+		if strings.Contains(line, `"cluster link up"`) {
+			sessions++
+		} else if strings.Contains(line, `"cluster link down"`) {
+			sessions--
+		}
+	}
+	return sessions > 0
 }
 
 // AwaitLinks waits until these nodes have sessions with each other, and with no other of Nodes.
