@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 )
@@ -67,12 +68,21 @@ func (c *natsConn) createStream(sub Subscription) (string, error) {
 		storage = "file"
 	}
 	d.streams[sub.Filter] = sub.Name // noted first: an interrupted call may still create it
-	return sub.Name, c.call("STREAM.CREATE."+sub.Name, map[string]any{
+	config := map[string]any{
 		"name": sub.Name, "subjects": []string{sub.Filter}, "storage": storage, "num_replicas": max(c.session.Replicas, 1),
 		// Keeping acknowledged messages costs NATS less than deleting each.
 		"retention": "limits", "max_msgs": max(4*c.session.Window, streamBytes/(c.session.Payload+128)),
-	})
+	}
+	// Servers report themselves healthy before their leader has heard from them all.
+	for deadline := time.Now().Add(placementTime); ; time.Sleep(100 * time.Millisecond) {
+		err := c.call("STREAM.CREATE."+sub.Name, config)
+		if err == nil || !strings.Contains(err.Error(), "no suitable peers") || time.Now().After(deadline) {
+			return sub.Name, err
+		}
+	}
 }
+
+const placementTime = 5 * time.Second
 
 // Cleanup deletes the streams, and with them their consumers.
 func (d *natsDriver) Cleanup(ctx context.Context) error {
