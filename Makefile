@@ -13,7 +13,9 @@ build:
 # release shows. The race detector makes the real binary several times slower, so
 # of the end-to-end tests it gets those that cross loops the most, and make race
 # the rest. Their packages take turns, or Java and Chromium would starve the
-# clusters. The allocation gates in perf need a run without it.
+# clusters. The allocation gates in perf need a run without it, and the
+# simulations, which have one goroutine, gain nothing from it.
+SIMULATED := $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Test.*Simulation' .)))
 RACE_E2E := ComeAndGo|BecomesDurable|PubSubEachKey|PubSubKeyMoves|MQTTRevokedRight|AMQPTransactions$$|FullSubscriptionPauses|AcrossRoundRobin
 test:
 	@set -e; race=-race; \
@@ -22,7 +24,8 @@ test:
 		race=; export CGO_ENABLED=0; \
 	fi; \
 	units=$$($(GO) list ./... | grep -v -e /internal/e2e -e /perf); \
-	set -x; $(GO) test $$race -tags poison $$units; \
+	set -x; $(GO) test $$race -tags poison -skip Simulation $$units; \
+	$(GO) test -tags poison -run Simulation $(SIMULATED); \
 	$(GO) test -tags poison -p 1 ./internal/e2e/...; \
 	[ -z "$$race" ] || $(GO) test -race -tags poison -run '$(RACE_E2E)' ./internal/e2e; \
 	$(GO) test ./perf/...
