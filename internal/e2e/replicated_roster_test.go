@@ -262,12 +262,16 @@ func TestRosterRecoversFromALostMajority(t *testing.T) {
 	f.at(survivor).rota("cluster remove n1", 1, "rota cluster recover")
 	f.wantIn(rig.Rota(t, "cluster", "recover", "--data", survivor.Dir).Stderr, "stop its node first")
 
+	// Nor once the last node of that cluster has gone: by this line it has weighed founding one.
 	survivor.Stop()
+	wiped[0].WaitLog("a node expects another number of founders")
 	dry := rig.Rota(t, "cluster", "recover", "--data", survivor.Dir)
 	f.wantIn(dry.Stdout+dry.Stderr, "n0 becomes the only node", "n1, n2", "What may be lost", "nothing is changed")
 	f.wantIn(rig.Rota(t, "cluster", "recover", "--data", survivor.Dir, "--yes").Stdout, "Recovered")
 	for _, n := range wiped {
-		n.Stop()
+		if n.Stop(); n.LogLines("founded the cluster") != nil {
+			t.Fatalf("%s has founded a cluster", n.Name)
+		}
 	}
 	for _, n := range f.Nodes {
 		n.Restart()

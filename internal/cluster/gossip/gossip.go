@@ -30,9 +30,6 @@ import (
 // leaveTimeout bounds the wait for the news of a stop to be sent.
 const leaveTimeout = time.Second
 
-// reportLife is longer than a search and the pause that follows it.
-const reportLife = 15 * time.Second
-
 // Options describe this node, and how it finds others.
 type Options struct {
 	Dir     string // for its identity and the addresses of its peers
@@ -84,7 +81,7 @@ type Gossip struct {
 	aliases   map[netip.AddrPort]string // the run that last answered at an address
 	silent    map[string]time.Time      // rival runs that did not answer
 	overheard []netip.AddrPort
-	reported  time.Time // when a hello last told of a founded cluster
+	reported  bool // a hello has told of a founded cluster
 }
 
 // Open takes the control port, asks the nodes that it can find whether this one
@@ -197,19 +194,19 @@ func (g *Gossip) SetFounded(clusterID uint64) {
 	}
 }
 
-// MayFound is false during Join, and while a node that answers
-// tells of a founded cluster, even if the two have not managed to join.
+// MayFound is false during Join, and for the rest of the run once any node has told
+// of a founded cluster: that may only be down, or the two may not have managed to join.
 func (g *Gossip) MayFound() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return !g.joining.Load() && time.Since(g.reported) > reportLife
+	return !g.joining.Load() && !g.reported
 }
 
 func (g *Gossip) noteReport(h hello) {
 	if h.Self.Founded != 0 || slices.ContainsFunc(h.Peers, func(m Member) bool { return m.Founded != 0 }) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.reported = time.Now()
+		g.reported = true
 	}
 }
 
