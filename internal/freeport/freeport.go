@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 )
 
@@ -18,11 +19,23 @@ type Reservation struct {
 	err     error // the first
 }
 
+// The ports lie below those that the kernel gives out, which any new socket could take after Release.
+const (
+	lowest, highest = 10000, 32000
+	attempts        = 1000
+)
+
 // Port returns one that is free for TCP.
 func (r *Reservation) Port(ctx context.Context) int {
-	port, err := r.listen(ctx, 0)
+	var err error
+	for range attempts {
+		port := lowest + rand.IntN(highest-lowest)
+		if err = r.listen(ctx, port); err == nil {
+			return port
+		}
+	}
 	r.err = cmp.Or(r.err, err)
-	return port
+	return 0
 }
 
 // Pair returns a port that is free for TCP and UDP, and whose next is free for TCP.
@@ -34,23 +47,19 @@ func (r *Reservation) Pair(ctx context.Context) int {
 			continue
 		}
 		r.sockets = append(r.sockets, packets)
-		if _, err := r.listen(ctx, port+1); err == nil {
+		if r.listen(ctx, port+1) == nil {
 			return port
 		}
 	}
 	return 0
 }
 
-func (r *Reservation) listen(ctx context.Context, port int) (int, error) {
+func (r *Reservation) listen(ctx context.Context, port int) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", Addr(port))
-	if err != nil {
-		return 0, err
+	if err == nil {
+		r.sockets = append(r.sockets, listener)
 	}
-	r.sockets = append(r.sockets, listener)
-	if addr, ok := listener.Addr().(*net.TCPAddr); ok {
-		port = addr.Port
-	}
-	return port, nil
+	return err
 }
 
 // Release frees the ports for use, and returns the first error in finding them.
