@@ -111,6 +111,10 @@ func (m *Member) Attach(options MemberOptions, inForce func()) error {
 		return nil
 	}
 	m.whenInForce(ticket, func() {
+		// A later command that is pending keeps the mirror from noticing a refusal.
+		if m.attached && m.epoch == epoch && s.group.exclusive && c.loop.Leased() && c.loop.catalog.Record(mirror.queue).Here&Attached == 0 {
+			c.sink.Evict(ErrConflict)
+		}
 		if m.attached && m.epoch == epoch {
 			m.takeSeat(inForce)
 		} else {

@@ -266,3 +266,17 @@ func TestADrainWaitsForItsMemberToBeAgreed(t *testing.T) {
 		m.expect(got == 1, "the drain ended after %d messages", got)
 	})
 }
+
+func TestTheLoserOfAnExclusiveIsNeverToldThatItWon(t *testing.T) {
+	onScriptedMeshes(t, func(m *mesh, catalogs []*scriptedCatalog) {
+		spec := groupSpec("g", 0)
+		spec.Exclusive = true
+		m.found(catalogs, spec)
+		loser := m.newUser(1, 5).join(spec)
+		catalogs[1].here = engine.Sharing
+		catalogs[1].commit()
+		catalogs[1].record.Pending = true // with a later command
+		m.settle()
+		m.expect(loser.evicted, "it has a subscription that the catalog refused it")
+	})
+}
