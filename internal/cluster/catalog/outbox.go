@@ -10,13 +10,14 @@ import (
 
 // outbox is this node's commands that the group has yet to apply.
 type outbox struct {
-	epoch   uint64 // in which they were made
-	tickets uint64
-	unsent  []parcel
-	sent    parcel            // in the batch under way
-	told    versions          // by the last opSeen
-	pending map[uint64]uint64 // by queue, the ticket of its last command
-	ending  map[uint64]uint64 // by queue, the generation slot of one that is asked to end
+	epoch    uint64 // in which they were made
+	tickets  uint64
+	unshared uint64 // how many such subscriptions it has made
+	unsent   []parcel
+	sent     parcel            // in the batch under way
+	told     versions          // by the last opSeen
+	pending  map[uint64]uint64 // by queue, the ticket of its last command
+	ending   map[uint64]uint64 // by queue, the generation slot of one that is asked to end
 }
 
 // A parcel is the commands up to a ticket. One node's entry in the log is atomic,
@@ -27,6 +28,9 @@ type parcel struct {
 }
 
 const parcelBytes = 256 << 10
+
+// unsharedBits leave 21 of a queue's ID to the epoch.
+const unsharedBits = 63 - 21 - slotBits
 
 func (c *Catalog) command(write func(*encoder)) (ticket uint64) {
 	c.mu.Lock()
@@ -133,7 +137,6 @@ func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 	switch {
 	case entry.Session != "":
 		slot = unsharedSlot
-		seed.numbers(c.Epoch(), c.tickets)
 	case entry.Traits&engine.Permanent != 0:
 		slot = permanentSlot
 	default:
@@ -144,7 +147,13 @@ func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 	}
 	seed.numbers(generation)
 	seed.text(entry.Identity)
-	queue = max(xxhash.Sum64(seed)>>(slotBits+1), 1)<<slotBits | slot // the top bit is left to transactions
+	number := max(xxhash.Sum64(seed)>>(slotBits+1), 1) // the top bit is left to transactions
+	if slot == unsharedSlot {
+		// They are too many for a hash, and no other node need come to the same.
+		c.unshared++
+		number = c.Epoch()<<unsharedBits | c.unshared%(1<<unsharedBits)
+	}
+	queue = number<<slotBits | slot
 	return queue, c.add(queue, func(e *encoder) {
 		e.numbers(opCreate, queue, generation, uint64(entry.Traits))
 		e.text(entry.Name)
