@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 	"github.com/rotamq/rota/internal/cluster/meta"
 )
 
@@ -94,7 +95,7 @@ func (c *Catalog) HasQueue(queue uint64) bool {
 // their OnObjects, so the caller must hold nothing that this node's needs.
 func (c *Catalog) Sync(ctx context.Context) error {
 	epoch := c.Epoch()
-	ticket := c.command(func(e *encoder) { e.numbers(opBarrier) })
+	ticket := c.command(func(e *codec.Encoder) { e.Numbers(opBarrier) })
 	if err := c.await(ctx, epoch, func() bool { return c.reflectedTicket >= ticket }); err != nil {
 		return err
 	}
@@ -146,7 +147,7 @@ func (s *section) LeasesChanged(at meta.Origin, leases meta.Leases) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, n := range c.state.nodes {
-		c.lapses.Add(bit(!leases[id].Leased || leases[id].Epoch != n.epoch))
+		c.lapses.Add(codec.Bit(!leases[id].Leased || leases[id].Epoch != n.epoch))
 	}
 	c.state.followLeases(at, leases)
 	c.advance()

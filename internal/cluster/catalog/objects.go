@@ -1,6 +1,10 @@
 package catalog
 
-import "context"
+import (
+	"context"
+
+	"github.com/rotamq/rota/internal/cluster/codec"
+)
 
 // Objects returns the configuration objects, which are read-only, and their version.
 func (c *Catalog) Objects() (objects map[string][]byte, version uint64) {
@@ -15,11 +19,11 @@ func (c *Catalog) Objects() (objects map[string][]byte, version uint64) {
 func (c *Catalog) ChangeObjects(ctx context.Context, version uint64, changes map[string][]byte) (applied bool, _ error) {
 	c.mu.Lock()
 	epoch, token := c.Epoch(), c.tickets+1
-	ticket := c.add(0, func(e *encoder) {
-		e.numbers(opObjects, version, token, uint64(len(changes)))
+	ticket := c.add(0, func(e *codec.Encoder) {
+		e.Numbers(opObjects, version, token, uint64(len(changes)))
 		for key, value := range changes {
-			e.text(key)
-			e.field(value)
+			e.Text(key)
+			e.Field(value)
 		}
 	})
 	c.mu.Unlock()

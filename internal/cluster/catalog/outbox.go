@@ -6,6 +6,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 )
 
 // outbox is this node's commands that the group has yet to apply.
@@ -23,7 +24,7 @@ type outbox struct {
 // A parcel is the commands up to a ticket. One node's entry in the log is atomic,
 // and a parcel ends only at parcelBytes, so what one turn commands seldom lies in two.
 type parcel struct {
-	commands encoder
+	commands codec.Encoder
 	ticket   uint64
 }
 
@@ -32,14 +33,14 @@ const parcelBytes = 256 << 10
 // unsharedBits leave 21 of a queue's ID to the epoch.
 const unsharedBits = 63 - 21 - slotBits
 
-func (c *Catalog) command(write func(*encoder)) (ticket uint64) {
+func (c *Catalog) command(write func(*codec.Encoder)) (ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.add(0, write)
 }
 
 // add needs the lock. queue is that of the subscription concerned, or 0.
-func (c *Catalog) add(queue uint64, write func(*encoder)) (ticket uint64) {
+func (c *Catalog) add(queue uint64, write func(*codec.Encoder)) (ticket uint64) {
 	c.tickets++
 	if c.followEpoch(); c.Epoch() == 0 {
 		if queue != 0 {
@@ -102,9 +103,9 @@ func (s *section) Take(limit int) []byte {
 	if c.followEpoch(); c.epoch == 0 || len(c.unsent) == 0 && c.told == c.reflected.versions {
 		return nil
 	}
-	var e encoder
+	var e codec.Encoder
 	c.told = c.reflected.versions
-	e.numbers(c.epoch, opSeen, c.told.subscriptions, c.told.objects)
+	e.Numbers(c.epoch, opSeen, c.told.subscriptions, c.told.objects)
 	taken := 0
 	for ; taken < len(c.unsent) && (taken == 0 || len(e) < limit); taken++ {
 		e, c.sent.ticket = append(e, c.unsent[taken].commands...), c.unsent[taken].ticket
@@ -131,7 +132,7 @@ func (s *section) Taken() {
 func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var seed encoder
+	var seed codec.Encoder
 	var generation uint64
 	slot := generationSlot(entry.Name)
 	switch {
@@ -142,11 +143,11 @@ func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 	default:
 		generation = c.state.generations[slot]
 		for ending, its := range c.ending {
-			generation += bit(its == slot && !c.hasEnded(ending))
+			generation += codec.Bit(its == slot && !c.hasEnded(ending))
 		}
 	}
-	seed.numbers(generation)
-	seed.text(entry.Identity)
+	seed.Numbers(generation)
+	seed.Text(entry.Identity)
 	number := max(xxhash.Sum64(seed)>>(slotBits+1), 1) // the top bit is left to transactions
 	if slot == unsharedSlot {
 		// They are too many for a hash, and no other node need come to the same.
@@ -154,11 +155,11 @@ func (c *Catalog) Create(entry engine.Entry) (queue, ticket uint64) {
 		number = c.Epoch()<<unsharedBits | c.unshared%(1<<unsharedBits)
 	}
 	queue = number<<slotBits | slot
-	return queue, c.add(queue, func(e *encoder) {
-		e.numbers(opCreate, queue, generation, uint64(entry.Traits))
-		e.text(entry.Name)
-		e.text(entry.Session)
-		e.field(entry.Definition)
+	return queue, c.add(queue, func(e *codec.Encoder) {
+		e.Numbers(opCreate, queue, generation, uint64(entry.Traits))
+		e.Text(entry.Name)
+		e.Text(entry.Session)
+		e.Field(entry.Definition)
 	})
 }
 
@@ -170,9 +171,9 @@ func (c *Catalog) hasEnded(queue uint64) bool {
 func (c *Catalog) about(queue uint64, op uint64, fields ...uint64) (ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.add(queue, func(e *encoder) {
-		e.numbers(op, queue)
-		e.numbers(fields...)
+	return c.add(queue, func(e *codec.Encoder) {
+		e.Numbers(op, queue)
+		e.Numbers(fields...)
 	})
 }
 
@@ -180,9 +181,9 @@ func (c *Catalog) about(queue uint64, op uint64, fields ...uint64) (ticket uint6
 func (c *Catalog) Redefine(queue uint64, entry engine.Entry) (ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.add(queue, func(e *encoder) {
-		e.numbers(opRedefine, queue, uint64(entry.Traits))
-		e.field(entry.Definition)
+	return c.add(queue, func(e *codec.Encoder) {
+		e.Numbers(opRedefine, queue, uint64(entry.Traits))
+		e.Field(entry.Definition)
 	})
 }
 
@@ -195,7 +196,7 @@ func (c *Catalog) Attend(queue uint64, here engine.Attendance) (ticket uint64) {
 func (c *Catalog) End(queue uint64, name string) (ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ticket = c.add(queue, func(e *encoder) { e.numbers(opEnd, queue) })
+	ticket = c.add(queue, func(e *codec.Encoder) { e.Numbers(opEnd, queue) })
 	if name != "" && c.pending[queue] != 0 {
 		c.ending[queue] = generationSlot(name)
 	}
@@ -212,7 +213,7 @@ func (c *Catalog) Condemn(queue uint64) bool {
 	if slotOf(queue) == permanentSlot {
 		return false
 	}
-	c.command(func(e *encoder) { e.numbers(opCondemn, queue) })
+	c.command(func(e *codec.Encoder) { e.Numbers(opCondemn, queue) })
 	return true
 }
 

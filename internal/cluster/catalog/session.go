@@ -5,6 +5,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"github.com/rotamq/rota/internal/cluster/codec"
 )
 
 // A Session is what the cluster keeps of an MQTT session, apart from its holds.
@@ -37,43 +39,43 @@ type session struct {
 // SaveSession makes or replaces a session's record. Like the other changes to a
 // session, it is ignored if another node hosts that.
 func (c *Catalog) SaveSession(clientID string, owner uint64, record []byte) (ticket uint64) {
-	return c.command(func(e *encoder) {
-		e.numbers(opSaveSession)
-		e.text(clientID)
-		e.numbers(owner)
-		e.field(record)
+	return c.command(func(e *codec.Encoder) {
+		e.Numbers(opSaveSession)
+		e.Text(clientID)
+		e.Numbers(owner)
+		e.Field(record)
 	})
 }
 
 // DeleteSession also drops its shares, and ends its unshared subscriptions.
 func (c *Catalog) DeleteSession(clientID string) (ticket uint64) {
-	return c.command(func(e *encoder) {
-		e.numbers(opDeleteSession)
-		e.text(clientID)
+	return c.command(func(e *codec.Encoder) {
+		e.Numbers(opDeleteSession)
+		e.Text(clientID)
 	})
 }
 
 // SaveShare makes or replaces the share for a filter.
 func (c *Catalog) SaveShare(clientID, filter string, queue uint64, record []byte) (ticket uint64) {
-	return c.command(func(e *encoder) {
-		e.numbers(opSaveShare)
-		e.text(clientID)
-		e.share(Share{filter, queue, record})
+	return c.command(func(e *codec.Encoder) {
+		e.Numbers(opSaveShare)
+		e.Text(clientID)
+		encodeShare(e, Share{filter, queue, record})
 	})
 }
 
-func (e *encoder) share(s Share) {
-	e.text(s.Filter)
-	e.numbers(s.Queue)
-	e.field(s.Record)
+func encodeShare(e *codec.Encoder, s Share) {
+	e.Text(s.Filter)
+	e.Numbers(s.Queue)
+	e.Field(s.Record)
 }
 
 // DeleteShare drops one, if it exists.
 func (c *Catalog) DeleteShare(clientID, filter string) (ticket uint64) {
-	return c.command(func(e *encoder) {
-		e.numbers(opDeleteShare)
-		e.text(clientID)
-		e.text(filter)
+	return c.command(func(e *codec.Encoder) {
+		e.Numbers(opDeleteShare)
+		e.Text(clientID)
+		e.Text(filter)
 	})
 }
 
@@ -99,9 +101,9 @@ func (c *Catalog) Fetch(ctx context.Context, clientID string) error {
 	if !elsewhere {
 		return c.await(ctx, epoch, func() bool { return s == nil || c.reflected.mark >= mark })
 	}
-	ticket := c.command(func(e *encoder) {
-		e.numbers(opFetch)
-		e.text(clientID)
+	ticket := c.command(func(e *codec.Encoder) {
+		e.Numbers(opFetch)
+		e.Text(clientID)
 	})
 	return c.await(ctx, epoch, func() bool { return c.reflectedTicket >= ticket })
 }

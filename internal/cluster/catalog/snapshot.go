@@ -1,39 +1,42 @@
 package catalog
 
-import "github.com/rotamq/rota/engine"
+import (
+	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
+)
 
 func (s *state) encode() []byte {
-	e := make(encoder, 0, s.bytes/2)
-	e.numbers(s.tenures, s.versions.subscriptions, s.versions.objects)
-	e.numbers(s.generations[:]...)
-	e.numbers(uint64(len(s.nodes)))
+	e := make(codec.Encoder, 0, s.bytes/2)
+	e.Numbers(s.tenures, s.versions.subscriptions, s.versions.objects)
+	e.Numbers(s.generations[:]...)
+	e.Numbers(uint64(len(s.nodes)))
 	for id, n := range s.nodes {
-		e.numbers(id, n.epoch, n.seen.subscriptions, n.seen.objects, n.objectsToken)
+		e.Numbers(id, n.epoch, n.seen.subscriptions, n.seen.objects, n.objectsToken)
 	}
-	e.numbers(uint64(len(s.objects)))
+	e.Numbers(uint64(len(s.objects)))
 	for key, value := range s.objects {
-		e.text(key)
-		e.field(value)
+		e.Text(key)
+		e.Field(value)
 	}
-	e.numbers(uint64(len(s.subscriptions)))
+	e.Numbers(uint64(len(s.subscriptions)))
 	for queue, sub := range s.subscriptions {
-		e.numbers(queue, uint64(sub.traits), sub.home, sub.tenure, uint64(sub.idleSince), bit(sub.ended), bit(sub.movable))
-		e.text(sub.name)
-		e.text(sub.session)
-		e.field(sub.definition)
-		e.numbers(uint64(len(sub.attendance)))
+		e.Numbers(queue, uint64(sub.traits), sub.home, sub.tenure, uint64(sub.idleSince), codec.Bit(sub.ended), codec.Bit(sub.movable))
+		e.Text(sub.name)
+		e.Text(sub.session)
+		e.Field(sub.definition)
+		e.Numbers(uint64(len(sub.attendance)))
 		for id, here := range sub.attendance {
-			e.numbers(id, uint64(here))
+			e.Numbers(id, uint64(here))
 		}
 	}
-	e.numbers(uint64(len(s.sessions)))
+	e.Numbers(uint64(len(s.sessions)))
 	for clientID, session := range s.sessions {
-		e.text(clientID)
-		e.numbers(session.owner, session.host, session.tenure)
-		e.field(session.record)
-		e.numbers(uint64(len(session.shares)))
+		e.Text(clientID)
+		e.Numbers(session.owner, session.host, session.tenure)
+		e.Field(session.record)
+		e.Numbers(uint64(len(session.shares)))
 		for _, share := range session.shares {
-			e.share(share)
+			encodeShare(&e, share)
 		}
 	}
 	return e
@@ -41,49 +44,49 @@ func (s *state) encode() []byte {
 
 // decodeState takes an empty snapshot for a new cluster's.
 func decodeState(snapshot []byte) (state, error) {
-	s, d := newState(), &decoder{rest: snapshot}
-	if !d.more() {
+	s, d := newState(), &codec.Decoder{Rest: snapshot}
+	if !d.More() {
 		return s, nil
 	}
-	s.tenures, s.versions = d.number(), versions{d.number(), d.number()}
+	s.tenures, s.versions = d.Number(), versions{d.Number(), d.Number()}
 	for i := range s.generations {
-		s.generations[i] = d.number()
+		s.generations[i] = d.Number()
 	}
-	for range d.count() {
-		id := d.number()
-		s.nodes[id] = &node{d.number(), versions{d.number(), d.number()}, d.number()}
+	for range d.Count() {
+		id := d.Number()
+		s.nodes[id] = &node{d.Number(), versions{d.Number(), d.Number()}, d.Number()}
 	}
-	for range d.count() {
+	for range d.Count() {
 		if s.objects == nil {
 			s.objects = map[string][]byte{}
 		}
-		key := d.text()
-		s.objects[key] = d.field()
+		key := d.Text()
+		s.objects[key] = d.Field()
 	}
-	for range d.count() {
-		s.add(d.number(), d.subscription())
+	for range d.Count() {
+		s.add(d.Number(), decodeSubscription(d))
 	}
-	for range d.count() {
-		clientID, restored := d.text(), &session{owner: d.number(), host: d.number(), tenure: d.number(), record: d.field()}
+	for range d.Count() {
+		clientID, restored := d.Text(), &session{owner: d.Number(), host: d.Number(), tenure: d.Number(), record: d.Field()}
 		s.addSession(clientID, restored)
-		for range d.count() {
-			s.addShare(restored, Share{d.text(), d.number(), d.field()})
+		for range d.Count() {
+			s.addShare(restored, Share{d.Text(), d.Number(), d.Field()})
 		}
 	}
-	return s, d.err
+	return s, d.Err
 }
 
-func (d *decoder) subscription() *subscription {
+func decodeSubscription(d *codec.Decoder) *subscription {
 	sub := &subscription{
-		traits: engine.Traits(d.number()), home: d.number(), tenure: d.number(), idleSince: int64(d.number()),
-		ended: d.flag(), movable: d.flag(), name: d.text(), session: d.text(), definition: d.field(),
+		traits: engine.Traits(d.Number()), home: d.Number(), tenure: d.Number(), idleSince: int64(d.Number()),
+		ended: d.Flag(), movable: d.Flag(), name: d.Text(), session: d.Text(), definition: d.Field(),
 	}
-	for range d.count() {
+	for range d.Count() {
 		if sub.attendance == nil {
 			sub.attendance = map[uint64]engine.Attendance{}
 		}
-		id := d.number()
-		sub.attendance[id] = engine.Attendance(d.number())
+		id := d.Number()
+		sub.attendance[id] = engine.Attendance(d.Number())
 	}
 	return sub
 }

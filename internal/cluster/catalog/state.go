@@ -7,6 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 	"github.com/rotamq/rota/internal/cluster/meta"
 )
 
@@ -114,61 +115,61 @@ func (c *change) finish() {
 			c.end(queue, sub)
 		}
 	}
-	c.versions.subscriptions += bit(len(c.touched) > 0)
+	c.versions.subscriptions += codec.Bit(len(c.touched) > 0)
 }
 
 func (s *state) apply(origin meta.Origin, commands []byte) error {
-	d := &decoder{rest: commands}
+	d := &codec.Decoder{Rest: commands}
 	self := s.nodes[origin.Node]
-	if d.number() != origin.Epoch || self == nil {
-		return d.err // the node gave up waiting for them when it lost its lease
+	if d.Number() != origin.Epoch || self == nil {
+		return d.Err // the node gave up waiting for them when it lost its lease
 	}
 	c := s.begin(origin)
-	for d.more() {
-		switch d.number() {
+	for d.More() {
+		switch d.Number() {
 		case opCreate:
-			queue, generation := d.number(), d.number()
-			c.create(queue, generation, &subscription{traits: engine.Traits(d.number()), name: d.text(), session: d.text(), definition: d.field()})
+			queue, generation := d.Number(), d.Number()
+			c.create(queue, generation, &subscription{traits: engine.Traits(d.Number()), name: d.Text(), session: d.Text(), definition: d.Field()})
 		case opRedefine:
-			c.redefine(d.number(), engine.Traits(d.number()), d.field())
+			c.redefine(d.Number(), engine.Traits(d.Number()), d.Field())
 		case opAttend:
-			c.attend(d.number(), engine.Attendance(d.number()))
+			c.attend(d.Number(), engine.Attendance(d.Number()))
 		case opEnd:
-			c.askToEnd(d.number())
+			c.askToEnd(d.Number())
 		case opForget:
-			c.forget(d.number())
+			c.forget(d.Number())
 		case opMovable:
-			c.noteMovable(d.number())
+			c.noteMovable(d.Number())
 		case opSaveSession:
-			c.saveSession(d.text(), d.number(), d.field())
+			c.saveSession(d.Text(), d.Number(), d.Field())
 		case opDeleteSession:
-			c.deleteSession(d.text())
+			c.deleteSession(d.Text())
 		case opSaveShare:
-			c.saveShare(d.text(), Share{d.text(), d.number(), d.field()})
+			c.saveShare(d.Text(), Share{d.Text(), d.Number(), d.Field()})
 		case opDeleteShare:
-			c.deleteShare(d.text(), d.text())
+			c.deleteShare(d.Text(), d.Text())
 		case opFetch:
-			c.move(d.text(), origin.Node)
+			c.move(d.Text(), origin.Node)
 		case opObjects:
 			s.changeObjects(self, d)
 		case opSeen:
-			self.seen = versions{max(self.seen.subscriptions, d.number()), max(self.seen.objects, d.number())}
+			self.seen = versions{max(self.seen.subscriptions, d.Number()), max(self.seen.objects, d.Number())}
 		case opCondemn:
-			c.condemn(d.number())
+			c.condemn(d.Number())
 		case opBarrier:
 		default:
-			d.fail()
+			d.Fail()
 		}
 	}
 	c.finish()
-	return d.err
+	return d.Err
 }
 
-func (s *state) changeObjects(self *node, d *decoder) {
-	version, token, objects := d.number(), d.number(), map[string][]byte{}
+func (s *state) changeObjects(self *node, d *codec.Decoder) {
+	version, token, objects := d.Number(), d.Number(), map[string][]byte{}
 	maps.Copy(objects, s.objects)
-	for range d.count() {
-		if key, value := d.text(), d.field(); value != nil {
+	for range d.Count() {
+		if key, value := d.Text(), d.Field(); value != nil {
 			objects[key] = value
 		} else {
 			delete(objects, key)

@@ -1,6 +1,10 @@
 package meta
 
-import "time"
+import (
+	"time"
+
+	"github.com/rotamq/rota/internal/cluster/codec"
+)
 
 const (
 	// LeaseTime after the others last applied a node's batch, they may act on its absence.
@@ -21,7 +25,7 @@ const (
 // A batch is the one entry that this node has under way. All that comes up
 // meanwhile goes into the next, so a storm makes batches larger and not more.
 type batch struct {
-	entry   encoder
+	entry   codec.Encoder
 	number  uint64
 	madeAt  time.Duration
 	retryAt time.Duration
@@ -101,16 +105,16 @@ func (g *Group) propose(now time.Duration) {
 func (g *Group) makeBatch(now time.Duration) {
 	b := &g.batch
 	*b = batch{number: b.number + 1, madeAt: now}
-	spent := g.granted * bit(g.Epoch() == 0)
-	b.entry.numbers(g.self.ID, g.self.Born, b.number, g.clock.stamp(), spent)
-	b.entry.text(g.self.Name)
+	spent := g.granted * codec.Bit(g.Epoch() == 0)
+	b.entry.Numbers(g.self.ID, g.self.Born, b.number, g.clock.stamp(), spent)
+	b.entry.Text(g.self.Name)
 	// A retained will is ahead of the release that follows it, unless Raft is behind.
 	b.ticket = g.outbox.take(&b.entry, g.batchBytes)
 	// What a client left in the catalog is ahead of the release of its ID.
 	for id, section := range g.state.sections {
 		if commands := section.Take(g.batchBytes); len(commands) > 0 {
-			b.entry.numbers(opSection, uint64(id))
-			b.entry.field(commands)
+			b.entry.Numbers(opSection, uint64(id))
+			b.entry.Field(commands)
 		}
 	}
 	b.entry, g.commands = append(b.entry, g.commands...), nil
@@ -119,13 +123,13 @@ func (g *Group) makeBatch(now time.Duration) {
 		if len(b.entry) >= limit {
 			break
 		}
-		b.entry.holder(*c.asClaimed())
+		encodeHolder(&b.entry, *c.asClaimed())
 		b.claims, c.proposed, c.underWay = append(b.claims, c), true, true
 		delete(g.claims.unsent, c)
 	}
 	g.hurry = max(g.hurry-1, 0)
 	if b.resigns = g.leaving && g.outbox.bytes.Load() == 0 && !g.sectionsDue(); b.resigns {
-		b.entry.numbers(opLapse, g.self.ID, g.self.Born, b.number)
+		b.entry.Numbers(opLapse, g.self.ID, g.self.Born, b.number)
 	}
 }
 

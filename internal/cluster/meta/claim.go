@@ -116,7 +116,7 @@ func (g *Group) forget(c *Claim) {
 	delete(g.claims.unsent, c)
 	delete(g.claims.doubtful, c)
 	if c.proposed {
-		g.commands.claimant(opRelease, c.client, c.connection)
+		encodeClaimant(&g.commands, opRelease, c.client, c.connection)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/rotamq/rota/internal/cluster/codec"
 	"github.com/rotamq/rota/internal/store/disk"
 )
 
@@ -148,8 +149,8 @@ func (g *Group) found() error {
 }
 
 func envelope(kind, cluster uint64, body []byte) []byte {
-	e := make(encoder, 0, 16+len(body))
-	e.numbers(kind, cluster)
+	e := make(codec.Encoder, 0, 16+len(body))
+	e.Numbers(kind, cluster)
 	return append(e, body...)
 }
 
@@ -158,15 +159,15 @@ func (g *Group) post(to, kind, cluster uint64, body []byte) bool {
 }
 
 func (g *Group) receive(from uint64, message []byte) error {
-	d, a := decoder{rest: message}, &g.attempt
-	kind, cluster := d.number(), d.number()
+	d, a := codec.Decoder{Rest: message}, &g.attempt
+	kind, cluster := d.Number(), d.Number()
 	sender := slices.IndexFunc(g.members, func(m Member) bool { return m.ID == from })
 	switch {
 	case cluster == 0:
 	case kind == kindRaft:
-		return g.receiveRaft(from, cluster, d.rest)
+		return g.receiveRaft(from, cluster, d.Rest)
 	case kind == kindRetired && cluster == g.charter.Cluster:
-		return g.retire(Standing(d.number()))
+		return g.retire(Standing(d.Number()))
 	case kind == kindInvite && g.charter.Cluster == 0 && a.cluster == 0 && sender >= 0 && g.founders() != nil:
 		if err := g.setCharter(charter{Cluster: cluster, Founder: from, FounderName: g.members[sender].Name}); err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 	"github.com/rotamq/rota/internal/cluster/consensus"
 	"github.com/rotamq/rota/internal/cluster/link"
 	"github.com/rotamq/rota/internal/quietlog"
@@ -97,7 +98,7 @@ type Group struct {
 	attempt attempt
 
 	claims     claims
-	commands   encoder // for the next batch
+	commands   codec.Encoder // for the next batch
 	batch      batch
 	batchBytes int
 	hurry      int // batches to send even if they are empty

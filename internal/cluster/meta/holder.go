@@ -1,6 +1,10 @@
 package meta
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/rotamq/rota/internal/cluster/codec"
+)
 
 // A Protocol has client IDs of its own. The values are stored, and never change.
 type Protocol uint8
@@ -41,27 +45,29 @@ type holder struct {
 	standing  standing
 }
 
-func (e *encoder) claimant(op uint64, client clientID, c connection) {
-	e.numbers(op, uint64(client.protocol))
-	e.text(client.name)
-	e.numbers(c.node, c.born, c.serial)
+func encodeClaimant(e *codec.Encoder, op uint64, client clientID, c connection) {
+	e.Numbers(op, uint64(client.protocol))
+	e.Text(client.name)
+	e.Numbers(c.node, c.born, c.serial)
 }
 
-func (e *encoder) holder(h holder) {
-	e.claimant(opClaim, h.client, h.connection)
-	e.numbers(h.stamp, bit(h.exclusive), bit(h.displaces), uint64(h.standing))
-	e.text(h.user)
-	e.field(h.will)
+func encodeHolder(e *codec.Encoder, h holder) {
+	encodeClaimant(e, opClaim, h.client, h.connection)
+	e.Numbers(h.stamp, codec.Bit(h.exclusive), codec.Bit(h.displaces), uint64(h.standing))
+	e.Text(h.user)
+	e.Field(h.will)
 }
 
-func (d *decoder) clientID() clientID { return clientID{Protocol(d.number()), d.text()} }
+func decodeClientID(d *codec.Decoder) clientID { return clientID{Protocol(d.Number()), d.Text()} }
 
-func (d *decoder) connection() connection { return connection{d.number(), d.number(), d.number()} }
+func decodeConnection(d *codec.Decoder) connection {
+	return connection{d.Number(), d.Number(), d.Number()}
+}
 
-func (d *decoder) holder() holder {
+func decodeHolder(d *codec.Decoder) holder {
 	return holder{
-		client: d.clientID(), connection: d.connection(), stamp: d.number(), exclusive: d.flag(), displaces: d.flag(),
-		standing: standing(d.number()), user: d.text(), will: d.field(),
+		client: decodeClientID(d), connection: decodeConnection(d), stamp: d.Number(), exclusive: d.Flag(), displaces: d.Flag(),
+		standing: standing(d.Number()), user: d.Text(), will: d.Field(),
 	}
 }
 

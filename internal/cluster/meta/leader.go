@@ -40,7 +40,7 @@ func (g *Group) lead(now time.Duration) bool {
 		if node.leased && now-g.renewedAt[id] >= LeaseTime && now-d.since >= graceTime && d.lapsing[id] != node.position {
 			g.log.Warn("a node's lease has lapsed: freeing its client IDs and publishing their wills", "node", node.name)
 			d.lapsing[id] = node.position
-			g.commands.numbers(opLapse, id, node.born, node.batch)
+			g.commands.Numbers(opLapse, id, node.born, node.batch)
 		}
 	}
 	if now-d.sweptAt >= sweepTime {
@@ -54,7 +54,7 @@ func (g *Group) proposeSweep() {
 	now := time.Now().UnixMilli()
 	for _, value := range g.state.retained {
 		if expired(value, now) {
-			g.commands.numbers(opSweep, uint64(now))
+			g.commands.Numbers(opSweep, uint64(now))
 			return
 		}
 	}
@@ -77,7 +77,7 @@ func (g *Group) publishWills() {
 				g.hooks.PublishWill(client.name, h.will, func() {
 					g.do(func() {
 						d.willsActive--
-						g.commands.claimant(opWillOut, client, h.connection)
+						encodeClaimant(&g.commands, opWillOut, client, h.connection)
 					})
 				})
 			}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 	"github.com/rotamq/rota/internal/cluster/consensus"
 	"github.com/rotamq/rota/internal/store/disk"
 )
@@ -93,14 +94,14 @@ func Salvage(dir disk.Dir, id SectionID, section Section) (_ *Remnant, err error
 // Its epochs come after usedEpoch, even if the log ends before that.
 func (r *Remnant) Refound(self, usedEpoch uint64, section SectionID, commands []byte) error {
 	node := r.state.nodes[self]
-	var e encoder
-	e.numbers(self, node.born, node.batch+1, r.stamp, 0)
-	e.text(node.name)
-	e.numbers(opSkip, max(usedEpoch, r.state.epochs)-r.state.epochs+skippedEpochs, opSection, uint64(section))
-	e.field(commands)
+	var e codec.Encoder
+	e.Numbers(self, node.born, node.batch+1, r.stamp, 0)
+	e.Text(node.name)
+	e.Numbers(opSkip, max(usedEpoch, r.state.epochs)-r.state.epochs+skippedEpochs, opSection, uint64(section))
+	e.Field(commands)
 	for id, other := range r.state.nodes {
 		if id != self {
-			e.numbers(opLapse, id, other.born, other.batch)
+			e.Numbers(opLapse, id, other.born, other.batch)
 		}
 	}
 	// The charter comes first: alone under the old ID, the node would split the cluster.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 )
 
 const (
@@ -77,12 +78,12 @@ func (g *Group) Heard(topic string, stamp uint64) {
 }
 
 // take fills a batch, and returns the ticket that the batch covers.
-func (o *outbox) take(batch *encoder, limit int) (ticket uint64) {
+func (o *outbox) take(batch *codec.Encoder, limit int) (ticket uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for ; len(o.queue) > 0 && len(*batch) < limit; o.taken++ {
 		topic := o.queue[0]
-		batch.retained(topic, o.values[topic])
+		encodeRetained(batch, topic, o.values[topic])
 		o.bytes.Add(-weight(topic, o.values[topic]))
 		delete(o.values, topic)
 		o.queue[0], o.queue = "", o.queue[1:]

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -178,7 +179,7 @@ func (n meshNetwork) send(to uint64, encode func() ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
-	if _, err := (&net.Buffers{little.AppendUint64(nil, uint64(len(message))), message}).WriteTo(stream); err != nil {
+	if _, err := (&net.Buffers{binary.LittleEndian.AppendUint64(nil, uint64(len(message))), message}).WriteTo(stream); err != nil {
 		return err
 	}
 	_, err = io.ReadFull(stream, make([]byte, 1))
@@ -190,10 +191,10 @@ func (g *Group) receiveStream(from uint64, stream net.Conn) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = stream.Close() })
 	var length [8]byte
-	if _, err := io.ReadFull(stream, length[:]); err != nil || little.Uint64(length[:]) > snapshotMax {
+	if _, err := io.ReadFull(stream, length[:]); err != nil || binary.LittleEndian.Uint64(length[:]) > snapshotMax {
 		return
 	}
-	data := make([]byte, little.Uint64(length[:]))
+	data := make([]byte, binary.LittleEndian.Uint64(length[:]))
 	if _, err := io.ReadFull(stream, data); err == nil {
 		g.deliver(from, data)
 		_, _ = stream.Write([]byte{0}) // without it the sender tries again

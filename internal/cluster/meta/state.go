@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/codec"
 )
 
 // An entry of the log is a batch: its node's ID, Born, number, stamp, the epoch
@@ -76,18 +77,18 @@ func newState(o observer) state {
 // Has implements consensus.Machine. A node has one batch under way at a time,
 // so any that is not after its last is a repeat.
 func (s *state) Has(entry []byte) bool {
-	d := decoder{rest: entry}
-	last := s.nodes[d.number()].position
-	return !(position{d.number(), d.number()}).after(last)
+	d := codec.Decoder{Rest: entry}
+	last := s.nodes[d.Number()].position
+	return !(position{d.Number(), d.Number()}).after(last)
 }
 
 // Apply implements consensus.Machine.
 func (s *state) Apply(entry []byte) error {
-	d := &decoder{rest: entry}
-	id, at, stamp, spent, name := d.number(), position{d.number(), d.number()}, d.number(), d.number(), d.text()
+	d := &codec.Decoder{Rest: entry}
+	id, at, stamp, spent, name := d.Number(), position{d.Number(), d.Number()}, d.Number(), d.Number(), d.Text()
 	before := s.nodes[id]
-	if d.err != nil || s.Has(entry) {
-		return d.err
+	if d.Err != nil || s.Has(entry) {
+		return d.Err
 	}
 	if at.born != before.born {
 		s.lapse(id, before.position)
@@ -103,34 +104,34 @@ func (s *state) Apply(entry []byte) error {
 	if node.epoch != before.epoch {
 		s.announceLeases(origin)
 	}
-	for d.more() {
-		switch op := d.number(); op {
+	for d.More() {
+		switch op := d.Number(); op {
 		case opClaim:
-			s.claim(d.holder())
+			s.claim(decodeHolder(d))
 		case opRetain:
-			s.retain(d.retained())
+			s.retain(decodeRetained(d))
 		case opRelease, opWillOut:
-			s.release(d.clientID(), d.connection(), op == opWillOut)
+			s.release(decodeClientID(d), decodeConnection(d), op == opWillOut)
 		case opLapse:
-			if s.lapse(d.number(), position{d.number(), d.number()}) {
+			if s.lapse(d.Number(), position{d.Number(), d.Number()}) {
 				s.announceLeases(origin)
 			}
 		case opSection:
-			section, commands := s.sections[SectionID(d.number())], d.borrow()
+			section, commands := s.sections[SectionID(d.Number())], d.Borrow()
 			if section == nil {
-				d.fail()
+				d.Fail()
 			} else if err := section.Apply(origin, commands); err != nil {
 				return err
 			}
 		case opSkip:
-			s.epochs += d.number()
+			s.epochs += d.Number()
 		case opSweep:
-			s.sweep(int64(d.number()))
+			s.sweep(int64(d.Number()))
 		default:
-			d.fail()
+			d.Fail()
 		}
 	}
-	return d.err
+	return d.Err
 }
 
 // lapse ends a lease, unless it has been renewed since the batch at last.
@@ -154,15 +155,15 @@ func (s *state) lapse(id uint64, last position) (ended bool) {
 	return true
 }
 
-func (e *encoder) retained(topic string, value engine.Retained) {
-	e.numbers(opRetain, value.Stamp, uint64(value.ExpiresAt))
-	e.text(topic)
-	e.field(value.Data)
+func encodeRetained(e *codec.Encoder, topic string, value engine.Retained) {
+	e.Numbers(opRetain, value.Stamp, uint64(value.ExpiresAt))
+	e.Text(topic)
+	e.Field(value.Data)
 }
 
-func (d *decoder) retained() (topic string, value engine.Retained) {
-	value.Stamp, value.ExpiresAt = d.number(), int64(d.number())
-	topic, value.Data = d.text(), d.field()
+func decodeRetained(d *codec.Decoder) (topic string, value engine.Retained) {
+	value.Stamp, value.ExpiresAt = d.Number(), int64(d.Number())
+	topic, value.Data = d.Text(), d.Field()
 	return topic, value
 }
 
@@ -201,10 +202,10 @@ func (s *state) Snapshot() (encode func() []byte) {
 		sections[id] = section.Snapshot()
 	}
 	return func() []byte {
-		e := encoder(own.encode())
+		e := codec.Encoder(own.encode())
 		for id, encode := range sections {
-			e.numbers(opSection, uint64(id))
-			e.field(encode())
+			e.Numbers(opSection, uint64(id))
+			e.Field(encode())
 		}
 		return e
 	}
@@ -215,46 +216,46 @@ func (s *state) encode() []byte {
 	for _, value := range s.retained {
 		size += len(value.Data)
 	}
-	e := make(encoder, 0, size)
+	e := make(codec.Encoder, 0, size)
 	for id, node := range s.nodes {
-		e.numbers(opNode, id, node.born, node.batch, bit(node.leased), node.epoch, s.epochs)
-		e.text(node.name)
+		e.Numbers(opNode, id, node.born, node.batch, codec.Bit(node.leased), node.epoch, s.epochs)
+		e.Text(node.name)
 	}
 	for _, holders := range s.holders {
 		for _, h := range holders {
-			e.holder(h)
+			encodeHolder(&e, h)
 		}
 	}
 	for topic, value := range s.retained {
-		e.retained(topic, value)
+		encodeRetained(&e, topic, value)
 	}
 	return e
 }
 
 // Restore implements consensus.Machine.
 func (s *state) Restore(snapshot []byte) error {
-	old, d := *s, &decoder{rest: snapshot}
+	old, d := *s, &codec.Decoder{Rest: snapshot}
 	*s = newState(s.observer)
 	s.sections = old.sections
 	sections := map[SectionID][]byte{}
-	for d.more() {
-		switch d.number() {
+	for d.More() {
+		switch d.Number() {
 		case opNode:
-			id := d.number()
-			node := nodeState{position: position{d.number(), d.number()}, leased: d.flag(), epoch: d.number()}
-			s.epochs, node.name = d.number(), d.text()
+			id := d.Number()
+			node := nodeState{position: position{d.Number(), d.Number()}, leased: d.Flag(), epoch: d.Number()}
+			s.epochs, node.name = d.Number(), d.Text()
 			s.nodes[id] = node
 			s.observer.renewed(id, 0)
 		case opSection:
-			id := SectionID(d.number())
-			if sections[id] = d.borrow(); s.sections[id] == nil {
-				d.fail()
+			id := SectionID(d.Number())
+			if sections[id] = d.Borrow(); s.sections[id] == nil {
+				d.Fail()
 			}
 		case opClaim:
-			h := d.holder()
+			h := decodeHolder(d)
 			s.setHolders(h.client, append(s.holders[h.client], h))
 		case opRetain:
-			topic, value := d.retained()
+			topic, value := decodeRetained(d)
 			before := old.retained[topic]
 			if delete(old.retained, topic); bytes.Equal(before.Data, value.Data) {
 				value.Data = before.Data
@@ -263,7 +264,7 @@ func (s *state) Restore(snapshot []byte) error {
 			s.bytes += retainedOverhead + len(topic)
 			s.observer.retainedChanged(topic, value, before.Stamp)
 		default:
-			d.fail()
+			d.Fail()
 		}
 	}
 	for client := range old.holders {
@@ -279,5 +280,5 @@ func (s *state) Restore(snapshot []byte) error {
 			return err
 		}
 	}
-	return d.err
+	return d.Err
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/rotamq/rota/internal/cluster/codec"
 )
 
 // ErrRetired is a node that its cluster will not have back.
@@ -33,7 +35,7 @@ func (s *staff) wanted() int {
 func (s *staff) canSpare(id uint64) bool {
 	answering := 0
 	for _, v := range s.voters {
-		answering += int(bit(v.ID != id && v.answers()))
+		answering += int(codec.Bit(v.ID != id && v.answers()))
 	}
 	return 2*answering > len(s.voters)-1
 }
@@ -53,7 +55,7 @@ func (g *Group) restaff(nodes []Presence) {
 			g.replica.Remove(n.ID)
 			return
 		}
-		s.eligible += int(bit(standing == Active && (n.Voter || everLeased)))
+		s.eligible += int(codec.Bit(standing == Active && (n.Voter || everLeased)))
 		switch {
 		case n.Voter && standing == Active:
 			s.voters, s.fit = append(s.voters, n), append(s.fit, n)
