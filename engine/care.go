@@ -68,7 +68,7 @@ func (l *Loop) tendWatched() {
 		if s.discards.Load() {
 			s.trim()
 		}
-		if s.drawnFromAfar() && s.mirror().movable.Load() {
+		if s.drawsMovable() {
 			c.movable, c.unseen = true, true
 		}
 		if c.movable && round.effort < effortPerTick {
@@ -81,7 +81,7 @@ func (l *Loop) tendWatched() {
 	}
 	l.watched = slices.DeleteFunc(l.watched, func(s *subscription) bool {
 		c := s.care
-		if s.drawnFromAfar() && s.mirror().movable.Load() {
+		if s.drawsMovable() {
 			return s.closed.Load()
 		}
 		c.watched = !s.closed.Load() && (c.movable || s.discards.Load() && s.drawnFromAfar() || s.poked.Load() || l.clock-c.pokedAt < pokeTime)

@@ -39,6 +39,9 @@ func (s *subscription) draws() bool { return s.loop.cluster == nil || s.feed.sco
 // drawnFromAfar reports a subscription that gets messages of which this node's publishers know nothing.
 func (s *subscription) drawnFromAfar() bool { return s.mirror() != nil && s.feed != nil && s.draws() }
 
+// drawsMovable reports one that may so get messages for Any at any time.
+func (s *subscription) drawsMovable() bool { return s.drawnFromAfar() && s.mirror().movable.Load() }
+
 // convert follows a group's becoming durable in a cluster. The node's publishers
 // wait meanwhile, or a message for the queue could overtake one in the mail.
 func (s *subscription) convert(then func()) {
