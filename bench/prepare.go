@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/rotamq/rota/bench/internal/broker"
-	"github.com/rotamq/rota/bench/internal/host"
+	"github.com/rotamq/rota/internal/host"
 )
 
 // spareDescriptors are left for what a broker opens besides connections.

@@ -17,8 +17,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rotamq/rota/bench/internal/host"
 	"github.com/rotamq/rota/internal/freeport"
+	"github.com/rotamq/rota/internal/host"
 	"github.com/rotamq/rota/internal/testcert"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/bench/internal/client"
-	"github.com/rotamq/rota/bench/internal/host"
+	"github.com/rotamq/rota/internal/host"
 )
 
 // maxWarmUp bounds the usual warm-up, which is a quarter of the duration.
