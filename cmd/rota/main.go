@@ -31,7 +31,7 @@ type commandLine struct {
 	Store         storeCommand         `cmd:"" help:"Verify, inspect, repair, back up or restore a data directory."`
 	Passwd        passwdCommand        `cmd:"" help:"Add, change, delete or list the users of a password file."`
 	Config        configCommand        `cmd:"" help:"Check a configuration."`
-	Version       versionCommand       `cmd:"" help:"Print the version."`
+	Version       versionCommand       `cmd:"" help:"Print the version and the commit."`
 }
 
 // errQuiet is a failure that the user asked not to be told about.

@@ -10,6 +10,6 @@ import (
 type versionCommand struct{}
 
 func (versionCommand) Run() error {
-	_, err := fmt.Printf("rota %s %s %s/%s\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Printf("rota %s %s %s/%s\n", version.Current(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }
