@@ -91,3 +91,9 @@ failover: build
 
 profile:
 	$(GO) run ./perf/profile $(ARGS)
+
+.PHONY: dist
+
+# Archives, Debian packages and their checksums. The script lists its variables.
+dist:
+	@GO='$(GO)' scripts/dist.sh
