@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	codec "github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/e2e/rawamqp"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
@@ -75,11 +76,11 @@ func TestAMQPPasswords(t *testing.T) {
 	amqpFails(t, try(amqp.SASLTypeExternal("")), "no supported auth mechanism")
 	amqpRefused(t, try(nil), amqp.ErrCondUnauthorizedAccess, "a login is required")
 	for _, choice := range [][2]string{{"ANONYMOUS", ""}, {"EXTERNAL", "ann"}, {"PLAIN", "bob\x00ann\x00secret-ann"}, {"PLAIN", "ann secret-ann"}} {
-		c := dialRawAMQP(t, b)
-		c.write((&codec.SASLInit{Mechanism: []byte(choice[0]), InitialResponse: []byte(choice[1])}).Append([]byte(codec.HeaderSASL)))
-		c.expectHeader(codec.HeaderSASL)
+		c := rawamqp.Dial(t, b)
+		c.Write((&codec.SASLInit{Mechanism: []byte(choice[0]), InitialResponse: []byte(choice[1])}).Append([]byte(codec.HeaderSASL)))
+		c.ExpectHeader(codec.HeaderSASL)
 		var outcome codec.SASLOutcome
-		if c.must(outcome.Decode(c.await(codec.KindSASLOutcome))); outcome.Code != codec.SASLBadCredentials {
+		if c.Must(outcome.Decode(c.Await(codec.KindSASLOutcome))); outcome.Code != codec.SASLBadCredentials {
 			t.Errorf("%q got code %d", choice, outcome.Code)
 		}
 	}
@@ -126,17 +127,17 @@ func TestAMQPTokenExpiry(t *testing.T) {
 	expires := time.Now().Add(5 * time.Second).Truncate(time.Second)
 	brief := dialAMQPWith(t, b, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("ann", token(expires))})
 	// Like a JMS client that is not yet used, this one logs in and puts off its open.
-	late := dialRawAMQP(t, b)
-	late.write((&codec.SASLInit{Mechanism: []byte("PLAIN"), InitialResponse: []byte("\x00ann\x00" + token(expires))}).Append([]byte(codec.HeaderSASL)))
-	late.expectHeader(codec.HeaderSASL)
-	late.await(codec.KindSASLOutcome)
+	late := rawamqp.Dial(t, b)
+	late.Write((&codec.SASLInit{Mechanism: []byte("PLAIN"), InitialResponse: []byte("\x00ann\x00" + token(expires))}).Append([]byte(codec.HeaderSASL)))
+	late.ExpectHeader(codec.HeaderSASL)
+	late.Await(codec.KindSASLOutcome)
 
 	if brief.expectEnd(amqp.ErrCondUnauthorizedAccess, "token has expired"); time.Now().Before(expires) {
 		t.Error("the connection ended early")
 	}
-	late.write((&codec.Open{ContainerID: []byte("late")}).Append([]byte(codec.HeaderAMQP)))
-	late.expectHeader(codec.HeaderAMQP)
-	late.refused(late.awaitClose(), codec.UnauthorizedAccess, "token has expired")
+	late.Write((&codec.Open{ContainerID: []byte("late")}).Append([]byte(codec.HeaderAMQP)))
+	late.ExpectHeader(codec.HeaderAMQP)
+	late.Refused(late.AwaitClose(), codec.UnauthorizedAccess, "token has expired")
 	lasting.sendTo("t", amqpPersistent("still here"))
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	codec "github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/e2e/rawamqp"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
@@ -130,22 +131,22 @@ func TestAMQPOptionsOutlastTransactionAndPause(t *testing.T) {
 	amqpMust(t, err)
 	reader := dialAMQP(t, b, "reader")
 	notices := reader.receiver("$SYS/failed/#", amqp.ReceiverOptions{})
-	c, slow := openRawAMQP(t, b, "c"), openRawAMQP(t, b, "slow")
-	coordinator, unheard := c.coordinator(), c.link(linkTo("unheard"))
-	txn := c.declare(coordinator)
-	c.post(codec.Transfer{Handle: unheard, State: codec.State{TxnID: txn}}, notifying)
-	c.must(c.awaitOutcome())
-	c.must(c.discharge(coordinator, txn, false))
+	c, slow := rawamqp.Open(t, b, "c"), rawamqp.Open(t, b, "slow")
+	coordinator, unheard := c.Coordinator(), c.Link(rawamqp.To("unheard"))
+	txn := c.Declare(coordinator)
+	c.Post(codec.Transfer{Handle: unheard, State: codec.State{TxnID: txn}}, notifying)
+	c.Must(c.AwaitOutcome())
+	c.Must(c.Discharge(coordinator, txn, false))
 	reader.takeNotice(notices, "lost", "unheard no-subscriber /")
 
-	consumer, full := slow.link(linkFrom("any", "full")), c.link(linkTo("full"))
-	c.send(full, nil, "1", "2")
-	c.post(codec.Transfer{Handle: full}, encodePersistent("3"))
-	c.post(codec.Transfer{Handle: unheard}, notifying)
-	if c.roundTrip(codec.KindDisposition) != 0 {
+	consumer, full := slow.Link(rawamqp.From("any", "full")), c.Link(rawamqp.To("full"))
+	c.Send(full, nil, "1", "2")
+	c.Post(codec.Transfer{Handle: full}, rawamqp.Persistent("3"))
+	c.Post(codec.Transfer{Handle: unheard}, notifying)
+	if c.RoundTrip(codec.KindDisposition) != 0 {
 		t.Fatal("the publisher was not paused")
 	}
-	slow.takes(consumer, "1", "2")
+	slow.Takes(consumer, "1", "2")
 	reader.takeNotice(notices, "lost", "unheard no-subscriber /")
 }
 
@@ -305,7 +306,7 @@ func TestAMQPOwnersAreNoClientIDs(t *testing.T) {
 	t.Parallel()
 	b := rig.Start(t)
 	for _, id := range []string{"__Named", "__Queue", "__Shared", "__SharedM", "__SharedND"} {
-		c, _ := tryRawAMQP(t, b, codec.Open{ContainerID: []byte(id)})
-		c.refused(c.awaitClose(), codec.InvalidField, "reserved")
+		c, _ := rawamqp.Try(t, b, codec.Open{ContainerID: []byte(id)})
+		c.Refused(c.AwaitClose(), codec.InvalidField, "reserved")
 	}
 }

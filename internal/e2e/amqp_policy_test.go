@@ -7,6 +7,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	codec "github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/e2e/rawamqp"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
@@ -67,26 +68,28 @@ func TestAMQPReplacingAndUnsubscribingTakeControl(t *testing.T) {
 	t.Parallel()
 	reader := amqpPolicy("", "*", "Publish,Subscribe") + amqpPolicy("", "g", "Receive")
 	b := rig.StartConfig(t, reader+amqpPolicy("", "g", "Control"))
-	global := func(topic string) codec.Attach { return durably(linkFrom("g|global", topic, "shared", "global")) }
-	c := openRawAMQP(t, b, "c")
-	c.must(c.detach(c.link(global("t")), false))
-	c.must(c.detach(c.link(durably(linkFrom("own", "t"))), false))
-	c.send(c.link(linkTo("t")), nil, "kept")
-	lookup := c.link(codec.Attach{Name: []byte("g|global"), Role: codec.Receiver})
+	global := func(topic string) codec.Attach {
+		return rawamqp.Durably(rawamqp.From("g|global", topic, "shared", "global"))
+	}
+	c := rawamqp.Open(t, b, "c")
+	c.Must(c.Detach(c.Link(global("t")), false))
+	c.Must(c.Detach(c.Link(rawamqp.Durably(rawamqp.From("own", "t"))), false))
+	c.Send(c.Link(rawamqp.To("t")), nil, "kept")
+	lookup := c.Link(codec.Attach{Name: []byte("g|global"), Role: codec.Receiver})
 
 	b.Reload(reader)
-	c.refused(c.detach(lookup, true), codec.UnauthorizedAccess, "Control")
-	c.refused(c.unsubscribe("g|global"), codec.UnauthorizedAccess, "Control")
-	c.refused(c.unsubscribe("unknown|global"), codec.UnauthorizedAccess, "Control")
-	c.refuses(global("other"), codec.UnauthorizedAccess, "Control")
-	c.refused(c.detach(c.link(global("t")), true), codec.UnauthorizedAccess, "Control")
-	c.must(c.unsubscribe("own"))
-	consumer := c.link(global("t"))
-	c.takes(consumer, "kept")
-	c.must(c.detach(consumer, false))
+	c.Refused(c.Detach(lookup, true), codec.UnauthorizedAccess, "Control")
+	c.Refused(c.Unsubscribe("g|global"), codec.UnauthorizedAccess, "Control")
+	c.Refused(c.Unsubscribe("unknown|global"), codec.UnauthorizedAccess, "Control")
+	c.Refuses(global("other"), codec.UnauthorizedAccess, "Control")
+	c.Refused(c.Detach(c.Link(global("t")), true), codec.UnauthorizedAccess, "Control")
+	c.Must(c.Unsubscribe("own"))
+	consumer := c.Link(global("t"))
+	c.Takes(consumer, "kept")
+	c.Must(c.Detach(consumer, false))
 
 	b.Reload(reader + amqpPolicy("", "g", "Control"))
-	c.must(c.unsubscribe("g|global"))
+	c.Must(c.Unsubscribe("g|global"))
 	b.WaitMetric(0, "rota_subscriptions")
 }
 
@@ -126,23 +129,23 @@ func TestAMQPProducersAndQueuesNeedRights(t *testing.T) {
 func TestAMQPTransactionsNeedRights(t *testing.T) {
 	t.Parallel()
 	b := rig.StartConfig(t, amqpPolicy("", "kept", "Publish,Subscribe")+amqpPolicy("", "lost", "Publish"))
-	c := openRawAMQP(t, b, "c")
-	coordinator, relay, consumer := c.coordinator(), c.link(linkTo("")), c.link(linkFrom("any", "kept"))
+	c := rawamqp.Open(t, b, "c")
+	coordinator, relay, consumer := c.Coordinator(), c.Link(rawamqp.To("")), c.Link(rawamqp.From("any", "kept"))
 	send := func(txn []byte, to string) *codec.Error {
-		c.post(codec.Transfer{Handle: relay, State: codec.State{TxnID: txn}}, codec.AppendData((&codec.Properties{To: []byte(to)}).Append(nil), []byte("m")))
-		return c.awaitOutcome()
+		c.Post(codec.Transfer{Handle: relay, State: codec.State{TxnID: txn}}, codec.AppendData((&codec.Properties{To: []byte(to)}).Append(nil), []byte("m")))
+		return c.AwaitOutcome()
 	}
-	txn := c.declare(coordinator)
-	c.must(send(txn, "kept"))
-	c.refused(send(txn, "never"), codec.UnauthorizedAccess, "Publish")
-	c.refused(c.discharge(coordinator, txn, false), codec.TransactionRollback, "Publish")
+	txn := c.Declare(coordinator)
+	c.Must(send(txn, "kept"))
+	c.Refused(send(txn, "never"), codec.UnauthorizedAccess, "Publish")
+	c.Refused(c.Discharge(coordinator, txn, false), codec.TransactionRollback, "Publish")
 
-	txn = c.declare(coordinator)
-	c.must(send(txn, "kept"))
-	c.must(send(txn, "lost"))
+	txn = c.Declare(coordinator)
+	c.Must(send(txn, "kept"))
+	c.Must(send(txn, "lost"))
 	b.Reload(amqpPolicy("", "kept", "Publish,Subscribe"))
-	c.refused(c.discharge(coordinator, txn, false), codec.TransactionRollback, `Publish on "lost"`)
-	c.has(consumer, 0)
+	c.Refused(c.Discharge(coordinator, txn, false), codec.TransactionRollback, `Publish on "lost"`)
+	c.Has(consumer, 0)
 }
 
 func TestAMQPTemporariesUnderPolicies(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	codec "github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/e2e/rawamqp"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
@@ -37,18 +38,18 @@ func (m *frameMonkey) txn() []byte { return []byte{7: byte(m.IntN(6))} }
 
 func (m *frameMonkey) attach(s *monkeySession, handle uint32) codec.Attach {
 	address, kind := pickOne(m, "a", "b"), pickOne(m, "topic", "queue")
-	a := linkTo(pickOne(m, address, address, ""), kind)
+	a := rawamqp.To(pickOne(m, address, address, ""), kind)
 	a.Target.Dynamic = m.chance(8)
 	switch s.links[handle] = pickOne[byte](m, 's', 's', 'c', 'r', 'r', 'r'); s.links[handle] {
 	case 'c':
 		a.Coordinator = new(codec.Coordinator)
 	case 'r':
-		a = linkFrom(pickOne(m, "S", "S|global", "T"), address, kind, pickOne(m, "shared", "-"), pickOne(m, "global", "-"))
+		a = rawamqp.From(pickOne(m, "S", "S|global", "T"), address, kind, pickOne(m, "shared", "-"), pickOne(m, "global", "-"))
 		if m.chance(3) {
-			a = durably(a)
+			a = rawamqp.Durably(a)
 		}
 		if m.chance(4) {
-			a = filtered(a, pickOne(m, codec.KindSelectorFilter, codec.KindNoLocalFilter), "JMSPriority > 4")
+			a = rawamqp.Filtered(a, pickOne(m, codec.KindSelectorFilter, codec.KindNoLocalFilter), "JMSPriority > 4")
 		}
 		if a.Source.Dynamic, a.MaxMessageSize = m.chance(10), pickOne[uint64](m, 0, 0, 0, 100); m.chance(10) {
 			a.Source = nil
@@ -171,13 +172,13 @@ func TestAMQPRandomFrames(t *testing.T) {
 		// No link, delivery or transaction has been left behind.
 		b.WaitMetric(0, "rota_clients")
 		for _, id := range []string{"p", "q", "r", "s"} {
-			c := openRawAMQP(t, b, id)
+			c := rawamqp.Open(t, b, id)
 			for _, name := range []string{"S", "T", "S|global", "T|global"} {
-				if err := c.unsubscribe(name); err != nil {
-					c.refused(err, codec.NotFound, "")
+				if err := c.Unsubscribe(name); err != nil {
+					c.Refused(err, codec.NotFound, "")
 				}
 			}
-			c.close()
+			c.Close()
 		}
 		b.WaitMetric(0, "rota_messages_queued")
 	}, "--max-queued-messages", "8", "--stall-timeout", "200ms")

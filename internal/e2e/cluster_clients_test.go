@@ -9,6 +9,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	codec "github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/e2e/rawamqp"
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
@@ -17,19 +18,19 @@ func withLastWords(id, payload string) rig.Connect {
 }
 
 // openSole connects as JMS does. The error is nil unless the open was refused.
-func openSole(t *testing.T, n *rig.Node, id string) (*rawAMQP, *codec.Error) {
+func openSole(t *testing.T, n *rig.Node, id string) (*rawamqp.Client, *codec.Error) {
 	t.Helper()
-	c, answer := tryRawAMQP(t, n.Broker, codec.Open{ContainerID: []byte(id), DesiredCapabilities: codec.MakeSymbols("sole-connection-for-container")})
+	c, answer := rawamqp.Try(t, n.Broker, codec.Open{ContainerID: []byte(id), DesiredCapabilities: codec.MakeSymbols("sole-connection-for-container")})
 	if failed, _ := answer.Properties.Get("amqp:connection-establishment-failed").Bool(); failed {
-		return c, c.awaitClose()
+		return c, c.AwaitClose()
 	}
 	return c, nil
 }
 
-func mustOpenSole(t *testing.T, n *rig.Node, id string) *rawAMQP {
+func mustOpenSole(t *testing.T, n *rig.Node, id string) *rawamqp.Client {
 	t.Helper()
 	c, err := openSole(t, n, id)
-	c.must(err)
+	c.Must(err)
 	return c
 }
 
@@ -81,16 +82,16 @@ func TestClusterClientsOfThreeNodes(t *testing.T) {
 			holder := mustOpenSole(t, nodes[i%3], "jms")
 			for _, n := range nodes {
 				c, err := openSole(t, n, "jms")
-				c.refused(err, codec.InvalidField, "in use")
+				c.Refused(err, codec.InvalidField, "in use")
 			}
-			holder.begin()
-			holder.close()
+			holder.Begin()
+			holder.Close()
 		}
 		// Connections that do not ask to be alone share an ID.
-		openRawAMQP(t, nodes[0].Broker, "shared")
-		openRawAMQP(t, nodes[1].Broker, "shared")
+		rawamqp.Open(t, nodes[0].Broker, "shared")
+		rawamqp.Open(t, nodes[1].Broker, "shared")
 		c, err := openSole(t, nodes[2], "shared")
-		c.refused(err, codec.InvalidField, "in use")
+		c.Refused(err, codec.InvalidField, "in use")
 	})
 
 	t.Run("a reply finds a temporary destination", func(t *testing.T) {

@@ -108,12 +108,12 @@ func TestClusterMinorityServesWhatItCannotLoseAndRejoins(t *testing.T) {
 	c.Await(c.Nodes...)
 	olderThere.ExpectClose(0x8E)
 	olderHere.ExpectClose(0x8E)
-	olderJMSThere.refused(olderJMSThere.awaitClose(), codec.ConnectionForced, "another connection")
-	olderJMSHere.refused(olderJMSHere.awaitClose(), codec.ConnectionForced, "another connection")
+	olderJMSThere.Refused(olderJMSThere.AwaitClose(), codec.ConnectionForced, "another connection")
+	olderJMSHere.Refused(olderJMSHere.AwaitClose(), codec.ConnectionForced, "another connection")
 	newerThere.Quiet()
 	newerHere.Quiet()
-	newerJMSThere.begin()
-	newerJMSHere.begin()
+	newerJMSThere.Begin()
+	newerJMSHere.Begin()
 	for topic, want := range map[string]string{"changed": "later", "cleared": "", "casual": "kept", "refused": "", "unacknowledged": "x"} {
 		expectRetainedOn(t, topic, want, c.Nodes...)
 	}
