@@ -70,6 +70,7 @@ type Load struct {
 	Topics      *int
 	IdleFilters *int    // wildcard filters that match nothing
 	IdleGlobs   *int    // likewise
+	Churn       *int    // subscribes a second beside the load
 	Dispatch    *string // rota_dispatch of each group
 	Keys        *int    // values of rota_key per publisher
 	QoS         *int

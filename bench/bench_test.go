@@ -226,6 +226,7 @@ func TestBadOptionsNameTheCause(t *testing.T) {
 		"is not host:port":               {Addr: "gopher://x"},
 		"not in --addr":                  {Addr: "mqtt://me:secret@x"},
 		"no equivalent of QoS 2":         {AMQP: true, Load: Load{QoS: new(2)}},
+		"churn needs MQTT or NATS":       {AMQP: true, Variants: []string{"churn=5"}},
 		"no meaning over AMQP":           {AMQP: true, MQTT311: true},
 		"write --addr amqp://":           {AMQP: true, Addr: "127.0.0.1:0"},
 		"choose from artemis":            {AMQP: true, Compare: true, Peers: []string{"nats"}},

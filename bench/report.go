@@ -33,21 +33,19 @@ type brokerVersion struct {
 }
 
 type scenarioReport struct {
-	Name     string          `json:"name"`
-	Load     load.Spec       `json:"load"`
-	Figure   string          `json:"figure"`
-	Brokers  []*brokerReport `json:"brokers"` // the first is the one being judged
-	BestPeer string          `json:"best_peer,omitempty"`
-	Ratio    *float64        `json:"ratio,omitempty"` // more is better
-	Bar      float64         `json:"bar,omitempty"`
+	Name string    `json:"name"`
+	Load load.Spec `json:"load"`
+	ranking
+	Rate    *ranking        `json:"rate,omitempty"` // beside CPU time, where a bar may be on the rate
+	Brokers []*brokerReport `json:"brokers"`        // the first is the one being judged
 }
 
 type brokerReport struct {
-	Name    string      `json:"name"`
-	Median  *float64    `json:"median,omitempty"` // of the figure, over the runs that are not void
-	Runs    []runReport `json:"runs"`
-	Variant bool        `json:"variant,omitempty"` // of Rota, and so no peer
-	Ratio   *float64    `json:"ratio,omitempty"`   // of a variant to the first broker; more is better
+	Name    string `json:"name"`
+	Variant bool   `json:"variant,omitempty"` // of Rota, and so no peer
+	standing
+	Rate *standing   `json:"rate,omitempty"`
+	Runs []runReport `json:"runs"`
 }
 
 type runReport struct {
@@ -73,30 +71,25 @@ func (r *runner) newReport() *report {
 	return results
 }
 
-// conclude works out the medians, the first broker's ratio to the best peer, and
-// each variant's ratio to the first.
-func (s *scenarioReport) conclude(f figure) {
-	var best *float64
+// conclude ranks the brokers, once their runs are in.
+func (s *scenarioReport) conclude() {
+	s.rank(s.Brokers)
 	for i, b := range s.Brokers {
-		b.Median = median(b.results(false), f.of)
-		if b.Variant {
-			b.Ratio = f.ratio(b.Median, s.Brokers[0].Median)
-		} else if i > 0 && b.Median != nil && (best == nil || (*b.Median > *best) == f.moreIsBetter) {
-			best, s.BestPeer = b.Median, b.Name
+		b.standing = s.standings[i]
+	}
+	if s.Rate != nil {
+		s.Rate.rank(s.Brokers)
+		for i, b := range s.Brokers {
+			b.Rate = &s.Rate.standings[i]
 		}
 	}
-	s.Ratio = f.ratio(s.Brokers[0].Median, best)
 }
 
-// ratio is how many times better own is than other, or nil if either is missing.
-func (f figure) ratio(own, other *float64) *float64 {
-	switch {
-	case own == nil || other == nil || *own <= 0 || *other <= 0:
-		return nil
-	case f.moreIsBetter:
-		return new(*own / *other)
+func (s *scenarioReport) rankings() []*ranking {
+	if s.Rate == nil {
+		return []*ranking{&s.ranking}
 	}
-	return new(*other / *own)
+	return []*ranking{&s.ranking, s.Rate}
 }
 
 func (b *brokerReport) results(voidToo bool) []load.Result {

@@ -18,8 +18,8 @@ func runs(name string, values ...float64) *brokerReport {
 func TestAVariantIsNoPeer(t *testing.T) {
 	variant := runs("policies=9", 125)
 	variant.Variant = true
-	s := &scenarioReport{Name: "shared", Figure: cpuPerDelivery.unit, Brokers: []*brokerReport{runs("rota", 100), variant, runs("peer", 300)}}
-	s.conclude(cpuPerDelivery)
+	s := &scenarioReport{Name: "shared", ranking: ranking{Figure: cpuPerDelivery}, Brokers: []*brokerReport{runs("rota", 100), variant, runs("peer", 300)}}
+	s.conclude()
 	const want = `scenario  variant     figure           change  ratio to rota
 shared    policies=9  CPU ns/delivery  +25.0%           0.80
 `
@@ -29,17 +29,37 @@ shared    policies=9  CPU ns/delivery  +25.0%           0.80
 	}
 }
 
+func TestChurnIsJudgedByTheRate(t *testing.T) {
+	churn, lagging := runs("churn=10000", 79), runs("churn=999999", 1)
+	churn.Variant, lagging.Variant, lagging.Runs[0].Void = true, true, "it lagged"
+	s := &scenarioReport{
+		Name: "pairs", ranking: ranking{Figure: cpuPerDelivery, Bar: 5}, Rate: &ranking{Figure: messageRate},
+		Brokers: []*brokerReport{runs("rota", 100), churn, lagging},
+	}
+	s.conclude()
+	const want = `scenario  variant       figure           change  ratio to rota  bar
+pairs     churn=10000   CPU ns/delivery  -21.0%           1.26    -       -
+pairs     churn=10000   messages/s       -21.0%           0.79  0.8  missed
+pairs     churn=999999  CPU ns/delivery    void              -    -       -
+pairs     churn=999999  messages/s         void              -    -       -
+`
+	results := report{Scenarios: []*scenarioReport{s}}
+	if got := layOut(results.variantRows(), 3); got != want || s.Bar != 0 {
+		t.Errorf("the bar for peers is %v:\n%s", s.Bar, got)
+	}
+}
+
 func TestComparisonTables(t *testing.T) {
 	lossy := runs("lossy", 1)
 	lossy.Runs[0].Lost, lossy.Runs[0].Void = 1200, "it lost some"
-	cheap := &scenarioReport{Name: "pairs", Figure: cpuPerDelivery.unit, Bar: 5, Brokers: []*brokerReport{
+	cheap := &scenarioReport{Name: "pairs", ranking: ranking{Figure: cpuPerDelivery, Bar: 5}, Brokers: []*brokerReport{
 		runs("rota", 90, 500, 80), runs("slow", 11000, 12000), runs("quick", 540), lossy,
 	}}
-	cheap.conclude(cpuPerDelivery)
-	fast := &scenarioReport{Name: "durable", Figure: messageRate.unit, Bar: 1, Brokers: []*brokerReport{
+	cheap.conclude()
+	fast := &scenarioReport{Name: "durable", ranking: ranking{Figure: messageRate, Bar: 1}, Brokers: []*brokerReport{
 		runs("rota", 999), runs("slow", 10), runs("quick", 1000),
 	}}
-	fast.conclude(messageRate)
+	fast.conclude()
 	results := report{
 		Platform: "linux/amd64", CPUs: 2, BrokerCPUs: []int{1}, LoadCPUs: []int{0}, NotFound: []string{"absent"},
 		Brokers:   []brokerVersion{{"rota", "v1"}, {"slow", "2"}, {"quick", "3"}, {"lossy", "4"}},

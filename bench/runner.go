@@ -35,9 +35,9 @@ type runner struct {
 func (r *runner) runAll(ctx context.Context, chosen []scenario, results *report) error {
 	var failure error
 	for _, s := range chosen {
-		outcome := &scenarioReport{Name: s.name, Load: s.spec, Figure: s.figure.unit, Bar: s.bar}
-		if len(r.opts.Variants) > 0 && !r.opts.Compare {
-			outcome.Bar = 0 // it is for peers
+		outcome := &scenarioReport{Name: s.name, Load: s.spec, ranking: ranking{Figure: s.figure, Bar: s.bar}}
+		if len(r.opts.Variants) > 0 && s.figure.unit == cpuPerDelivery.unit {
+			outcome.Rate = &ranking{Figure: messageRate}
 		}
 		entrants := r.entrants(s)
 		for _, c := range entrants {
@@ -60,7 +60,7 @@ func (r *runner) runAll(ctx context.Context, chosen []scenario, results *report)
 			}
 		}
 		if len(outcome.Brokers[0].Runs) > 0 {
-			outcome.conclude(s.figure)
+			outcome.conclude()
 			results.Scenarios = append(results.Scenarios, outcome)
 		}
 		if err != nil {
@@ -127,6 +127,8 @@ func (r *runner) runOnce(ctx context.Context, s scenario, c contender, round int
 		run.Void = fmt.Sprintf("%d QoS 0 deliveries were lost", result.Lost)
 	case result.Unsent > 0:
 		run.Void = fmt.Sprintf("the rate was not sustained: %d messages were never sent", result.Unsent)
+	case result.ChurnLagged:
+		run.Void = fmt.Sprintf("the churn was not sustained: %s of %s subscribes a second", number(*result.ChurnPerSecond), grouped(int64(s.spec.Churn)))
 	}
 	switch value := s.figure.of(result); {
 	case err != nil && (!r.opts.compares() || ctx.Err() != nil):

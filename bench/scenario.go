@@ -120,6 +120,7 @@ func (s scenario) with(opts Options) (scenario, error) {
 	override(&spec.Topics, l.Topics)
 	override(&spec.IdleFilters, l.IdleFilters)
 	override(&spec.IdleGlobs, l.IdleGlobs)
+	override(&spec.Churn, l.Churn)
 	override(&spec.Dispatch, l.Dispatch)
 	spec.Keys = opts.defaultKeys
 	override(&spec.Keys, l.Keys)
@@ -136,6 +137,9 @@ func (s scenario) with(opts Options) (scenario, error) {
 	if opts.AMQP {
 		if err := client.AMQPSupports(spec.QoS); err != nil {
 			return s, err
+		}
+		if spec.Churn > 0 {
+			return s, errors.New("churn needs MQTT or NATS")
 		}
 		s.bar = amqpBars[s.name]
 	}
@@ -171,29 +175,5 @@ func (s scenario) with(opts Options) (scenario, error) {
 func override[T any](field, value *T) {
 	if value != nil {
 		*field = *value
-	}
-}
-
-// figure is one number of a result.
-type figure struct {
-	unit         string
-	moreIsBetter bool
-	of           func(load.Result) *float64 // nil if it was not measured
-}
-
-var (
-	cpuPerDelivery     = figure{"CPU ns/delivery", false, func(r load.Result) *float64 { return r.CPUPerDelivery }}
-	roundTrips         = figure{"round trips/s", true, func(r load.Result) *float64 { return r.MessagesPerSecond }}
-	messageRate        = figure{"messages/s", true, func(r load.Result) *float64 { return r.MessagesPerSecond }}
-	bytesPerConnection = figure{"bytes/connection", false, func(r load.Result) *float64 { return r.BytesPerConnection }}
-	tailLatency        = figure{"p99 µs", false, latencyMicros(func(l *load.Latency) time.Duration { return l.P99 })}
-)
-
-func latencyMicros(pick func(*load.Latency) time.Duration) func(load.Result) *float64 {
-	return func(r load.Result) *float64 {
-		if r.Latency == nil {
-			return nil
-		}
-		return new(float64(pick(r.Latency)) / float64(time.Microsecond))
 	}
 }

@@ -1,11 +1,10 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -26,6 +25,7 @@ var detailColumns = []column{
 	medianColumn(cpuPerDelivery.unit, number, cpuPerDelivery.of),
 	medianColumn("broker CPU", percent, func(r load.Result) *float64 { return r.BrokerCores }),
 	medianColumn("load CPU", percent, func(r load.Result) *float64 { return r.LoadCores }),
+	medianColumn("subscribes/s", number, func(r load.Result) *float64 { return r.ChurnPerSecond }),
 	medianColumn("bytes/conn", number, bytesPerConnection.of),
 	medianColumn("p50 µs", number, latencyMicros(func(l *load.Latency) time.Duration { return l.P50 })),
 	medianColumn(tailLatency.unit, number, tailLatency.of),
@@ -148,50 +148,61 @@ func (r *report) comparisonRows() [][]string {
 	}
 	rows := [][]string{append(heading, "best peer", "ratio", "bar", "")}
 	for _, s := range r.Scenarios {
-		row := []string{s.Name, s.Figure}
-		for _, b := range r.Brokers {
-			row = append(row, s.medianCell(b.Name))
-		}
-		best, ratio, bar, verdict := noValue, noValue, noValue, noValue
-		if s.Bar > 0 {
-			bar = strconv.FormatFloat(s.Bar, 'f', -1, 64)
-		}
-		if s.Ratio != nil {
-			best, ratio = s.BestPeer, ratioCell(*s.Ratio)
-			if s.Bar > 0 {
-				verdict = map[bool]string{true: "met", false: "missed"}[*s.Ratio >= s.Bar]
+		for _, ranked := range s.rankings() {
+			row := []string{s.Name, ranked.Figure.unit}
+			for _, b := range r.Brokers {
+				cell := noValue
+				if i := slices.IndexFunc(s.Brokers, func(entrant *brokerReport) bool { return entrant.Name == b.Name }); i >= 0 {
+					cell = medianCell(s.Brokers[i], ranked.standings[i])
+				}
+				row = append(row, cell)
 			}
+			rows = append(rows, append(append(row, cmp.Or(ranked.BestPeer, noValue)), verdictCells(ranked.Ratio, ranked.Bar)...))
 		}
-		rows = append(rows, append(row, best, ratio, bar, verdict))
 	}
 	return rows
 }
 
 func (r *report) variantRows() [][]string {
-	rows := [][]string{{"scenario", "variant", "figure", "change", "ratio to rota"}}
+	rows := [][]string{{"scenario", "variant", "figure", "change", "ratio to rota", "bar", ""}}
 	for _, s := range r.Scenarios {
-		for _, b := range s.Brokers {
-			if b.Ratio != nil {
-				change := fmt.Sprintf("%+.1f%%", (*b.Median / *s.Brokers[0].Median - 1)*100)
-				rows = append(rows, []string{s.Name, b.Name, s.Figure, change, ratioCell(*b.Ratio)})
+		for i, b := range s.Brokers {
+			if !b.Variant {
+				continue
+			}
+			for _, ranked := range s.rankings() {
+				own, change := ranked.standings[i], "void"
+				if own.Ratio != nil {
+					change = fmt.Sprintf("%+.1f%%", (*own.Median / *ranked.standings[0].Median - 1)*100)
+				}
+				rows = append(rows, append([]string{s.Name, b.Name, ranked.Figure.unit, change}, verdictCells(own.Ratio, own.Bar)...))
 			}
 		}
 	}
 	return rows
 }
 
-// ratioCell rounds down, so that a miss never reads like the bar.
-func ratioCell(ratio float64) string { return fmt.Sprintf("%.2f", math.Floor(ratio*100)/100) }
+// verdictCells are a ratio, its bar, and whether it meets that.
+func verdictCells(ratio *float64, bar float64) []string {
+	cells := []string{noValue, noValue, noValue}
+	if ratio != nil {
+		cells[0] = ratioText(*ratio)
+	}
+	if bar > 0 {
+		cells[1] = fmt.Sprint(bar)
+	}
+	if ratio != nil && bar > 0 {
+		cells[2] = verdict(*ratio, bar)
+	}
+	return cells
+}
 
-func (s *scenarioReport) medianCell(name string) string {
-	for _, b := range s.Brokers {
-		switch {
-		case b.Name != name || len(b.Runs) == 0:
-		case b.Median == nil:
-			return "void"
-		default:
-			return number(*b.Median)
-		}
+func medianCell(b *brokerReport, own standing) string {
+	switch {
+	case own.Median != nil:
+		return number(*own.Median)
+	case len(b.Runs) > 0 && len(b.results(false)) == 0:
+		return "void"
 	}
 	return noValue
 }
@@ -247,21 +258,4 @@ func layOut(rows [][]string, textColumns int) string {
 		lines[i] = strings.TrimRight(lines[i], " ") + "\n"
 	}
 	return strings.Join(lines, "")
-}
-
-func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", fraction*100) }
-
-func number(value float64) string {
-	if math.Abs(value) < 100 {
-		return fmt.Sprintf("%.1f", value)
-	}
-	return grouped(int64(math.Round(value)))
-}
-
-func grouped(n int64) string {
-	text := strconv.FormatInt(n, 10)
-	for at := len(text) - 3; at > 0 && text[at-1] != '-'; at -= 3 {
-		text = text[:at] + "," + text[at:]
-	}
-	return text
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// variantBars are the shares of its rate that Rota aims to keep in some variants.
+var variantBars = map[string]float64{"churn=10000": 0.8}
+
 // vary returns the options with a variant's changes, such as "tls=true,policies=1000".
 func (o Options) vary(variant string) (Options, error) {
 	for change := range strings.SplitSeq(variant, ",") {
@@ -27,6 +30,9 @@ func (o Options) vary(variant string) (Options, error) {
 			o.Replicas, err = strconv.Atoi(value)
 		case "dispatch":
 			o.Load.Dispatch = &value
+		case "churn":
+			o.Load.Churn = new(int)
+			*o.Load.Churn, err = strconv.Atoi(value)
 		case "idle-globs":
 			o.Load.IdleGlobs = new(int)
 			*o.Load.IdleGlobs, err = strconv.Atoi(value)
@@ -34,7 +40,7 @@ func (o Options) vary(variant string) (Options, error) {
 			o.Load.IdleFilters = new(int)
 			*o.Load.IdleFilters, err = strconv.Atoi(value)
 		default:
-			err = fmt.Errorf("%q is not rota, tls, policies, replicas, dispatch, idle-globs or idle-filters", name)
+			err = fmt.Errorf("%q is not rota, tls, policies, replicas, dispatch, churn, idle-globs or idle-filters", name)
 		}
 		if err != nil {
 			return o, err

@@ -30,6 +30,7 @@ type benchCommand struct {
 	Topics      *int     `group:"Load" placeholder:"N" help:"Topics in all."`
 	IdleFilters *int     `group:"Load" placeholder:"N" help:"Further wildcard filters, which match nothing."`
 	IdleGlobs   *int     `group:"Load" placeholder:"N" help:"Further glob patterns, which match nothing."`
+	Churn       *int     `group:"Load" placeholder:"N" help:"Subscribes a second beside the load, each undone later; they match nothing."`
 	Dispatch    *string  `group:"Load" placeholder:"MODE" help:"Of each group: round-robin, by-topic, by-client or by-key."`
 	Keys        *int     `group:"Load" placeholder:"N" help:"Values of rota_key per publisher (none, or 16 for by-key)."`
 	QoS         *int     `group:"Load" placeholder:"N" name:"qos" help:"0, 1 or 2."`
@@ -44,7 +45,7 @@ type benchCommand struct {
 	Protocol string   `group:"Brokers that bench starts" enum:"mqtt,amqp" default:"mqtt" help:"mqtt, or amqp for AMQP 1.0 as JMS uses it."`
 	Compare  bool     `group:"Brokers that bench starts" help:"Compare Rota with the peers on PATH."`
 	Peers    []string `group:"Brokers that bench starts" placeholder:"NAME" help:"Only these of flashmq, mosquitto, nats and nats-sync; over AMQP, artemis."`
-	Variant  []string `group:"Brokers that bench starts" sep:"none" placeholder:"NAME=VALUE,..." help:"Compare with a Rota that differs in rota (the binary), tls, policies, replicas, dispatch, idle-globs or idle-filters. Repeatable."`
+	Variant  []string `group:"Brokers that bench starts" sep:"none" placeholder:"NAME=VALUE,..." help:"Compare with a Rota that differs in rota (the binary), tls, policies, replicas, dispatch, churn, idle-globs or idle-filters. Repeatable."`
 	Policies int      `group:"Brokers that bench starts" placeholder:"N" help:"Topic policies for Rota; the last one grants the load."`
 	Nodes    int      `group:"Brokers that bench starts" placeholder:"N" help:"Start each as a cluster of N nodes; the one peer is then NATS."`
 	Cores    int      `group:"Brokers that bench starts" default:"1" help:"Cores for the broker; the load gets the rest. 0 turns pinning off."`
@@ -67,7 +68,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		Load: bench.Load{
 			Publishers: c.Publishers, Subscribers: c.Subscribers, Group: c.Group,
 			Topics: c.Topics, IdleFilters: c.IdleFilters, QoS: c.QoS, Payload: c.Payload,
-			IdleGlobs: c.IdleGlobs, Dispatch: c.Dispatch, Keys: c.Keys,
+			IdleGlobs: c.IdleGlobs, Churn: c.Churn, Dispatch: c.Dispatch, Keys: c.Keys,
 			Batch: c.Batch, Window: c.Window, InFlight: c.InFlight, Persistent: c.Persistent, Rate: c.Rate,
 		},
 		Duration: c.Duration, Messages: c.Messages, Runs: c.Runs, Timeout: c.Timeout,

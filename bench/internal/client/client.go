@@ -40,6 +40,7 @@ type Session struct {
 	Window     int    // most messages that a subscription of its will be behind
 	Replicas   int    // NATS: of its subscriptions' streams and consumers; 0 for one
 	ManyTopics bool   // it overwrites the topics of its slots
+	Churns     bool   // it is used as a Churner
 	KeySize    int    // MQTT 5: of the rota_key in each slot; 0 for none
 	Dispatch   string // MQTT 5: the rota_dispatch of its subscriptions, if any
 }
@@ -62,7 +63,8 @@ type Slot struct {
 // Sink is told what a connection receives, once per read.
 type Sink interface {
 	// Received borrows the payloads until it returns. acked is how many more
-	// publishes the broker has taken responsibility for.
+	// publishes the broker has taken responsibility for or, on a Churner, how
+	// many more subscribes and unsubscribes it has confirmed.
 	Received(payloads [][]byte, acked int) error
 }
 
@@ -83,6 +85,14 @@ type Conn interface {
 	Ping() error
 	Answered() bool
 	Close()
+}
+
+// Churner is a Conn that can change its subscriptions while it is served, in
+// place of sending. Those of MQTT and NATS are.
+type Churner interface {
+	// Replace subscribes to each fresh filter and unsubscribes from as many of
+	// the oldest, in one write, with a request for each. It awaits no answer.
+	Replace(oldest, fresh []string) error
 }
 
 // batch is a run of equally long encoded messages.

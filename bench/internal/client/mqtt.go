@@ -14,18 +14,20 @@ import (
 
 // MQTT packet types, as the high half of the first byte.
 const (
-	mqttConnect    = 0x10
-	mqttConnack    = 0x20
-	mqttPublish    = 0x30
-	mqttPuback     = 0x40
-	mqttPubrec     = 0x50
-	mqttPubrel     = 0x60
-	mqttPubcomp    = 0x70
-	mqttSubscribe  = 0x80
-	mqttSuback     = 0x90
-	mqttPingreq    = 0xC0
-	mqttPingresp   = 0xD0
-	mqttDisconnect = 0xE0
+	mqttConnect     = 0x10
+	mqttConnack     = 0x20
+	mqttPublish     = 0x30
+	mqttPuback      = 0x40
+	mqttPubrec      = 0x50
+	mqttPubrel      = 0x60
+	mqttPubcomp     = 0x70
+	mqttSubscribe   = 0x80
+	mqttSuback      = 0x90
+	mqttUnsubscribe = 0xA0
+	mqttUnsuback    = 0xB0
+	mqttPingreq     = 0xC0
+	mqttPingresp    = 0xD0
+	mqttDisconnect  = 0xE0
 )
 
 // MQTT 5 properties that the client sends or acts on.
@@ -147,13 +149,13 @@ type mqttConn struct {
 	keepAlive time.Duration
 
 	// The reading goroutine's own.
-	subscribed int
 	unreleased *[1 << 16]bool // QoS 2 packet IDs between PUBLISH and PUBREL
 
 	// The sending goroutine's own.
 	batch    batch
 	idAt     int // where the packet ID lies in each message
 	packetID uint16
+	requests []byte
 }
 
 func (c *mqttConn) Subscribe(subs []Subscription) error {
@@ -169,13 +171,39 @@ func (c *mqttConn) Subscribe(subs []Subscription) error {
 			}
 			body = append(appendString(body, filter), byte(c.session.QoS))
 		}
-		want := c.subscribed + len(chunk)
 		packet := append(appendHeader(nil, mqttSubscribe|0x02, len(body)), body...)
-		if err := c.exchange(packet, c.parse, func() bool { return c.subscribed >= want }); err != nil {
+		if err := c.exchange(packet, c.parse, func() bool { return c.acked >= len(chunk) }); err != nil {
 			return err
 		}
+		c.acked = 0
 	}
 	return nil
+}
+
+// Replace implements Churner.
+func (c *mqttConn) Replace(oldest, fresh []string) error {
+	c.requests = c.requests[:0]
+	for i := range fresh {
+		c.appendRequest(mqttSubscribe, fresh[i], byte(c.session.QoS))
+		c.appendRequest(mqttUnsubscribe, oldest[i])
+	}
+	return c.write(c.requests)
+}
+
+// appendRequest adds a SUBSCRIBE or UNSUBSCRIBE of one filter.
+func (c *mqttConn) appendRequest(kind byte, filter string, options ...byte) {
+	body := binary.BigEndian.AppendUint16(make([]byte, 0, 64), c.nextPacketID())
+	if c.v5 {
+		body = append(body, 0)
+	}
+	body = append(appendString(body, filter), options...)
+	c.requests = append(appendHeader(c.requests, kind|0x02, len(body)), body...)
+}
+
+// nextPacketID relies on answers coming in order, so that an ID is free by the time it recurs.
+func (c *mqttConn) nextPacketID() uint16 {
+	c.packetID = max(c.packetID+1, 1)
+	return c.packetID
 }
 
 func (c *mqttConn) Stage(topic string, count int) ([]Slot, error) {
@@ -206,10 +234,8 @@ func (c *mqttConn) SendLimit() int { return c.sendLimit }
 func (c *mqttConn) Send(n int) error {
 	wire := c.batch.wire[:n*c.batch.stride]
 	if c.session.QoS > 0 {
-		// Acknowledgements come in order, so an ID is free by the time it recurs.
 		for at := c.idAt; at < len(wire); at += c.batch.stride {
-			c.packetID = max(c.packetID+1, 1)
-			binary.BigEndian.PutUint16(wire[at:], c.packetID)
+			binary.BigEndian.PutUint16(wire[at:], c.nextPacketID())
 		}
 	}
 	return c.write(wire)

@@ -117,6 +117,8 @@ func (c *mqttConn) onControl(kind byte, body []byte) error {
 		return c.onConnack(body[1:])
 	case mqttSuback:
 		return c.onSuback(body[2:])
+	case mqttUnsuback:
+		return c.onUnsuback(body[2:])
 	default:
 		return fmt.Errorf("the broker sent an unexpected packet of type %d", kind>>4)
 	}
@@ -164,7 +166,21 @@ func (c *mqttConn) onSuback(codes []byte) error {
 			return fmt.Errorf("the broker granted QoS %d instead of %d", code, c.session.QoS)
 		}
 	}
-	c.subscribed += len(codes)
+	c.acked += len(codes)
+	return nil
+}
+
+// onUnsuback takes the answer to an UNSUBSCRIBE of one filter.
+func (c *mqttConn) onUnsuback(codes []byte) error {
+	if c.v5 {
+		if _, codes = cutProperties(codes); len(codes) != 1 {
+			return errMalformed
+		}
+		if codes[0] != 0 {
+			return fmt.Errorf("the broker refused to unsubscribe: %s", describe(codes))
+		}
+	}
+	c.acked++
 	return nil
 }
 
@@ -212,7 +228,7 @@ func eachProperty(props []byte, visit func(id byte, value []byte)) bool {
 	return true
 }
 
-// reasons names the codes that a load is likely to meet. Those below 0x80 are
+// reasons names the codes that a load is likely to meet. Those below 0x10 are
 // the CONNACK codes of MQTT 3.1.1.
 var reasons = map[byte]string{
 	0x01: "unsupported protocol version",
@@ -220,6 +236,7 @@ var reasons = map[byte]string{
 	0x03: "server unavailable",
 	0x04: "bad user name or password",
 	0x05: "not authorized",
+	0x11: "no subscription existed",
 	0x81: "malformed packet",
 	0x82: "protocol error",
 	0x84: "unsupported protocol version",

@@ -57,7 +57,7 @@ func (d *natsDriver) dial(ctx context.Context, session Session) (*natsConn, erro
 		return nil, err
 	}
 	hello, err := json.Marshal(map[string]any{
-		"verbose": false, "pedantic": false, "name": session.ID, "user": d.cfg.Username, "pass": d.cfg.Password,
+		"verbose": session.Churns, "pedantic": false, "name": session.ID, "user": d.cfg.Username, "pass": d.cfg.Password,
 	})
 	if err == nil {
 		err = c.exchange(nil, c.parse, func() bool { return c.maxPayload > 0 })
@@ -83,18 +83,22 @@ type natsConn struct {
 	inbox      string
 	maxPayload int // from INFO
 
-	// The reading goroutine's own.
-	subscriptions int
-	calling       bool // the next reply is an API's answer, not a publish's
-	answer        []byte
+	subscriptions int // made before Serve
 
-	batch batch // the sending goroutine's own
+	// The reading goroutine's own.
+	calling bool // the next reply is an API's answer, not a publish's
+	answer  []byte
+
+	// The sending goroutine's own.
+	batch    batch
+	replaced int // subscriptions
+	requests []byte
 }
 
 // confirm returns once the server has processed a request.
 func (c *natsConn) confirm(request []byte) error {
 	err := c.exchange(append(request, "PING\r\n"...), c.parse, func() bool { return c.ponged > 0 })
-	c.ponged = 0
+	c.ponged, c.acked = 0, 0
 	return err
 }
 
@@ -115,6 +119,17 @@ func (c *natsConn) Subscribe(subs []Subscription) error {
 		request = fmt.Appendf(request, "SUB %s %s%d\r\n", subject, group, c.subscriptions)
 	}
 	return c.confirm(request)
+}
+
+// Replace implements Churner. Subscriptions are numbered in order, and a
+// verbose connection has each request confirmed.
+func (c *natsConn) Replace(_, fresh []string) error {
+	c.requests = c.requests[:0]
+	for _, subject := range fresh {
+		c.replaced++
+		c.requests = fmt.Appendf(c.requests, "SUB %s %d\r\nUNSUB %d\r\n", subject, c.subscriptions+c.replaced, c.replaced)
+	}
+	return c.write(c.requests)
 }
 
 func (c *natsConn) Stage(topic string, count int) ([]Slot, error) {
@@ -193,6 +208,7 @@ func (c *natsConn) onControl(line []byte) error {
 	case "PONG":
 		c.ponged++
 	case "+OK":
+		c.acked++
 	case "INFO":
 		return c.onInfo(args)
 	case "-ERR":

@@ -25,6 +25,8 @@ type Broker struct {
 	Late func(n int) bool
 	// Ack gives a PUBACK's reason code, or -1 to withhold it; 0 if nil.
 	Ack func(n int) int
+	// Unsuback does the same for every UNSUBACK.
+	Unsuback int
 
 	listener net.Listener
 	tasks    sync.WaitGroup
@@ -36,6 +38,7 @@ type Broker struct {
 	sessions      map[string]bool // by client ID: is it persistent?
 	topics        map[string]bool
 	published     int
+	unsubscribed  []string
 	late          []message
 }
 
@@ -43,6 +46,7 @@ type conn struct {
 	net.Conn
 	in       *bufio.Reader
 	v5       bool
+	verbose  bool // in NATS
 	packetID uint16
 }
 
@@ -54,6 +58,7 @@ type message struct {
 
 type subscription struct {
 	group, filter string
+	id            string // by which its client ends it
 	members       []*conn
 	turn          int
 }
@@ -133,13 +138,29 @@ func (b *Broker) Stats() Stats {
 	return stats
 }
 
-func (b *Broker) subscribe(c *conn, group, filter string) {
+// Unsubscribed lists the filters that were subscribed to and then given up.
+func (b *Broker) Unsubscribed() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.unsubscribed)
+}
+
+// unsubscribe ends an unshared subscription.
+func (b *Broker) unsubscribe(c *conn, id string) {
+	i := slices.IndexFunc(b.subscriptions, func(s *subscription) bool { return s.members[0] == c && s.id == id })
+	if i >= 0 {
+		b.unsubscribed = append(b.unsubscribed, b.subscriptions[i].filter)
+		b.subscriptions = slices.Delete(b.subscriptions, i, i+1)
+	}
+}
+
+func (b *Broker) subscribe(c *conn, group, filter, id string) {
 	i := slices.IndexFunc(b.subscriptions, func(s *subscription) bool {
 		return group != "" && s.group == group && s.filter == filter
 	})
 	if i < 0 {
 		i = len(b.subscriptions)
-		b.subscriptions = append(b.subscriptions, &subscription{group: group, filter: filter})
+		b.subscriptions = append(b.subscriptions, &subscription{group: group, filter: filter, id: id})
 	}
 	b.subscriptions[i].members = append(b.subscriptions[i].members, c)
 }

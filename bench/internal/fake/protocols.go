@@ -56,6 +56,8 @@ func (b *Broker) onPacket(c *conn, first byte, body []byte) {
 		c.send(0x70, body[:2]...)
 	case 8:
 		b.onSubscribe(c, body)
+	case 10:
+		b.onUnsubscribe(c, body)
 	case 12: // PINGREQ
 		c.send(0xD0)
 	}
@@ -90,10 +92,22 @@ func (b *Broker) onSubscribe(c *conn, body []byte) {
 		if shared, ok := strings.CutPrefix(filter, "$share/"); ok {
 			group, filter, _ = strings.Cut(shared, "/")
 		}
-		b.subscribe(c, group, filter)
+		b.subscribe(c, group, filter, filter)
 		answer = append(answer, rest[0])
 	}
 	c.send(0x90, answer...)
+}
+
+func (b *Broker) onUnsubscribe(c *conn, body []byte) {
+	filter, _ := cutString(c.skipProperties(body[2:]))
+	b.unsubscribe(c, filter)
+	switch {
+	case b.Unsuback < 0:
+	case c.v5:
+		c.send(0xB0, body[0], body[1], 0, byte(b.Unsuback))
+	default:
+		c.send(0xB0, body[:2]...)
+	}
 }
 
 func (b *Broker) onPublish(c *conn, qos byte, body []byte) {
@@ -148,14 +162,21 @@ func (b *Broker) serveNATS(c *conn) {
 		}
 		b.mu.Lock()
 		switch fields[0] {
+		case "CONNECT":
+			c.verbose = strings.Contains(line, `"verbose":true`)
+		case "UNSUB":
+			b.unsubscribe(c, fields[1])
 		case "PING":
 			fmt.Fprint(c, "PONG\r\n")
 		case "SUB":
-			b.subscribe(c, strings.Join(fields[2:len(fields)-1], ""), mqttSyntax.Replace(fields[1]))
+			b.subscribe(c, strings.Join(fields[2:len(fields)-1], ""), mqttSyntax.Replace(fields[1]), fields[len(fields)-1])
 		case "PUB":
 			b.publish(message{topic: mqttSyntax.Replace(fields[1]), payload: payload}, func(to *conn, m message) {
 				fmt.Fprintf(to, "MSG %s 1 %d\r\n%s", strings.ReplaceAll(m.topic, "/", "."), len(m.payload)-2, m.payload)
 			})
+		}
+		if c.verbose && fields[0] != "PING" {
+			fmt.Fprint(c, "+OK\r\n")
 		}
 		b.mu.Unlock()
 	}

@@ -35,6 +35,7 @@ func (r *run) connect(ctx context.Context) error {
 		}
 	}
 	r.publishers = make([]*publisher, r.Publishers)
+	r.churn = make([]*churner, r.churners())
 	r.conns = make([]client.Conn, r.Connections())
 
 	var (
@@ -72,8 +73,8 @@ func (r *run) awaitReplicas(ctx context.Context) error {
 // spell puts a topic or filter into the protocol's syntax.
 func (r *run) spell(name string) string { return r.target.Drivers[0].Topic(name) }
 
-// open sets up connection n: publishers come first, then subscribers, then the
-// holders of idle filters.
+// open sets up connection n: publishers come first, then subscribers, the
+// holders of idle filters, and churners.
 func (r *run) open(ctx context.Context, n int) error {
 	session := client.Session{QoS: r.QoS, Payload: r.Payload, Window: r.Window, Replicas: r.Replicas}
 	var setUp func(client.Conn) (client.Sink, error)
@@ -93,11 +94,15 @@ func (r *run) open(ctx context.Context, n int) error {
 				Members: r.Group,
 			}})
 		}
-	default:
+	case i < r.Subscribers+r.filterHolders():
 		session.ID, session.QoS = r.name('f', i-r.Subscribers), 0
 		setUp = func(conn client.Conn) (client.Sink, error) {
 			return idleSink{}, conn.Subscribe(r.idleFilters(i - r.Subscribers))
 		}
+	default:
+		index := i - r.Subscribers - r.filterHolders()
+		session.ID, session.QoS, session.Churns = r.name('c', index), 0, true
+		setUp = func(conn client.Conn) (client.Sink, error) { return r.setUpChurner(index, conn) }
 	}
 	conn, err := r.target.Drivers[r.nodeOf(n)].Dial(ctx, session)
 	if err != nil {

@@ -32,6 +32,9 @@ type phase struct {
 	running  atomic.Int64 // goroutines still publishing or pacing
 	stopped  chan struct{}
 	stop     func()
+
+	churning atomic.Bool
+	churn    churnOutcome // set before churning ends
 }
 
 // due is when the phase's message n should be sent. Publishers take turns.
@@ -72,7 +75,14 @@ func (r *run) runPhase(ctx context.Context, stage string, messages int64, durati
 	if r.Rate > 0 {
 		r.goDuring(ph, "pacer", func() error { return r.pace(ph) })
 	}
-	return ph, watch.untilDrained(ctx)
+	if r.Churn > 0 {
+		ph.churning.Store(true)
+		r.spawn("churn", func() error { return r.churnDuring(ph) })
+	}
+	if err := watch.untilDrained(ctx); err != nil {
+		return nil, err
+	}
+	return ph, r.awaitChurn(ctx, ph)
 }
 
 func (r *run) goDuring(ph *phase, name string, work func() error) {

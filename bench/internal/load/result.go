@@ -20,6 +20,8 @@ type Result struct {
 	BrokerCores         *float64  `json:"broker_cores_busy,omitempty"`
 	LoadCores           *float64  `json:"load_cores_busy,omitempty"`
 	BytesPerConnection  *float64  `json:"bytes_per_connection,omitempty"`
+	ChurnPerSecond      *float64  `json:"churn_per_second,omitempty"` // subscribes confirmed while it published
+	ChurnLagged         bool      `json:"churn_lagged,omitempty"`
 	Latency             *Latency  `json:"latency,omitempty"`
 
 	// Of the whole run, its warm-up included.
@@ -47,6 +49,9 @@ func (r *run) summarize(ph *phase, before, after sample) Result {
 	result := Result{Sent: after.sent - before.sent, Delivered: after.delivered - before.delivered}
 	if r.Rate > 0 {
 		result.Unsent = ph.messages - result.Sent
+	}
+	if r.Churn > 0 {
+		result.ChurnPerSecond, result.ChurnLagged = new(ph.churn.perSecond()), !ph.churn.kept(r.Churn)
 	}
 	if result.Delivered == 0 {
 		return result

@@ -44,11 +44,13 @@ type run struct {
 	conns       []client.Conn
 	publishers  []*publisher
 	subscribers []*subscriber
+	churn       []*churner
 	windows     []*window // by lane
 
 	// Over all phases, added to once per read or write.
 	sent, acked         atomic.Int64 // messages
 	expected, delivered atomic.Int64 // deliveries, without duplicates
+	churnSent           atomic.Int64 // replacements of a filter
 	lastDelivery        atomic.Int64
 	latency             latencyRecorder
 }

@@ -18,6 +18,7 @@ const (
 	maxPayload = 128 << 20
 	maxWindow  = 1<<16 - 1
 	maxRate    = 1e9
+	maxChurn   = 1_000_000
 	maxStaged  = 4 << 30 // bytes in all publishers' batches
 	maxCount   = 1 << seqBits
 )
@@ -45,6 +46,8 @@ type Spec struct {
 	Dispatch string `json:"dispatch,omitempty"` // of each group; empty: the broker's default
 	Keys     int    `json:"keys,omitempty"`     // values of rota_key per publisher; 0: messages have none
 
+	Churn int `json:"churn,omitempty"` // subscribes a second beside the load, each undone later
+
 	Rate     float64       `json:"rate,omitempty"`     // messages a second from all publishers; 0: closed loop
 	Messages int64         `json:"messages,omitempty"` // from all publishers; 0: run for Duration
 	Duration time.Duration `json:"duration_ns,omitempty"`
@@ -55,8 +58,8 @@ func (s Spec) Resolve() (Spec, error) {
 	if err := s.checkRanges(); err != nil {
 		return s, err
 	}
-	if s.Publishers == 0 && (s.Messages > 0 || s.Rate > 0) {
-		return s, errors.New("a load without publishers takes no rate or message count")
+	if s.Publishers == 0 && (s.Messages > 0 || s.Rate > 0 || s.Churn > 0) {
+		return s, errors.New("a load without publishers takes no rate, churn or message count")
 	}
 	if s.Subscribers%s.members() != 0 {
 		return s, fmt.Errorf("%d subscribers do not divide into groups of %d", s.Subscribers, s.Group)
@@ -107,6 +110,7 @@ func (s Spec) checkRanges() error {
 		{"topics", int64(s.Topics), 1, maxTopics},
 		{"idle filters", int64(s.IdleFilters), 0, maxTopics},
 		{"idle globs", int64(s.IdleGlobs), 0, maxTopics},
+		{"churn", int64(s.Churn), 0, maxChurn},
 		{"keys", int64(s.Keys), 0, maxTopics},
 		{"QoS", int64(s.QoS), 0, 2},
 		{"payload", int64(s.Payload), stampSize, maxPayload},
@@ -139,7 +143,9 @@ func (s Spec) defaultWindow() int {
 }
 
 // Connections is how many connections the load opens.
-func (s Spec) Connections() int { return s.Publishers + s.Subscribers + s.filterHolders() }
+func (s Spec) Connections() int {
+	return s.Publishers + s.Subscribers + s.filterHolders() + s.churners()
+}
 
 // Timed reports whether latency is measured. In a closed loop with more than
 // one message under way, it would only tell the size of the window.
