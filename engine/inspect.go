@@ -22,12 +22,10 @@ type Info struct {
 	Queue                             uint64
 	Shared, Exclusive, Administrative bool
 
-	// Sharers counts members, offline ones too, and Consumers the connected.
-	Sharers, Consumers int
-	// Remote counts those of both that are on other nodes, and Spans says that
-	// every node has this group, each with a part of the backlog.
-	Remote int
-	Spans  bool
+	// Consumers counts the connected members, and Remote those of them that are on other nodes.
+	Consumers, Remote int
+	// Spans says that every node has this group, each with a part of the backlog.
+	Spans bool
 	// Backlog counts the messages that are not in the store's queue, in flight
 	// too. BacklogHigh, Oldest and Published are likewise to be merged with the
 	// store's figures. Oldest is right to about a second, and zero if unknown.
@@ -40,8 +38,6 @@ type Info struct {
 	// Refused counts the publishes that it turned away.
 	Refused uint64
 	Dropped [dropReasons]uint64 // by DropReason
-	// IdlesOutAt is zero unless the clock of its idle expiry runs.
-	IdlesOutAt time.Time
 }
 
 // Subscriptions appends this loop's subscriptions to page, looking at no more
@@ -103,7 +99,7 @@ func (h Handle) Info() Info {
 	s := h.sub
 	info := Info{
 		Handle: h, Serial: uint64(s.generation)<<32 | uint64(s.slot), Key: s.key, Filter: s.filter, Queue: s.durableQueue(), Terms: s.terms(),
-		Sharers: 1, Published: s.offered, InFlight: s.inFlight(), Refused: s.refusals.Load(),
+		Published: s.offered, InFlight: s.inFlight(), Refused: s.refusals.Load(),
 	}
 	if info.Spans = s.spans(); info.Spans {
 		info.Remote = int(s.part.proxies.Load())
@@ -113,16 +109,14 @@ func (h Handle) Info() Info {
 	}
 	if g := s.group; g != nil {
 		s.loop.engine.mu.Lock()
-		info.Administrative, info.Sharers, info.Consumers = g.administrative, g.sharers, g.attached
+		info.Administrative, info.Consumers = g.administrative, g.attached
 		s.loop.engine.mu.Unlock()
 		info.Shared, info.Exclusive = !g.exclusive, g.exclusive
 	} else if s.sole.attached {
 		info.Consumers = 1
 	}
 	if c := s.contract.Load(); c != nil {
-		if info.Policy, info.OwnTerms = c.policy.Name, c.own; c.idleDeadline() != 0 {
-			info.IdlesOutAt = time.UnixMilli(c.idleDeadline())
-		}
+		info.Policy, info.OwnTerms = c.policy.Name, c.own
 	}
 	if drops := s.drops.Load(); drops != nil {
 		for reason := range drops {

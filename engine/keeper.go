@@ -147,10 +147,3 @@ func (l *Loop) heldBack(ticket uint64) uint64 {
 	}
 	return ticket
 }
-
-// AbandonUnkept lets tickets pass retained messages that may never be committed.
-// Their publishers must have been disconnected, unacknowledged.
-func (l *Loop) AbandonUnkept() {
-	l.unkept = nil
-	(*feedEvents)(l).Committed(l.synced)
-}

@@ -55,7 +55,7 @@ func TestRetainedPublishWaitsForTheKeeper(t *testing.T) {
 	w.expect(send(1).status == engine.NoMajority, "QoS 1 was not refused without a lease")
 	send(0)
 	w.expect(len(c.held) == 0 && len(k.values) == 3 && w.stats().Dropped[engine.DropNotRetained] == 1, "QoS 0 was held or queued without a lease")
-	c.host.AbandonUnkept()
+	c.host.LoseLease()
 	w.expect(c.host.Committed() == second.ticket, "an abandoned message still holds tickets back")
 }
 

@@ -61,7 +61,8 @@ func (l *Loop) LoseLease() {
 	l.loanOwner.Store(0)
 	l.uncatalogued = nil
 	drain(&l.forceWaiters, func(w forceWaiter) { w.inForce() })
-	l.AbandonUnkept()
+	l.unkept = nil
+	(*feedEvents)(l).Committed(l.synced)
 }
 
 // mindCatalog is a cluster's part of a turn.

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 )
 
-// OwnerNodes has the relays, in counts of drops and in notices.
-const OwnerNodes = "__Node"
+// ownerNodes has the relays, in counts of drops and in notices.
+const ownerNodes = "__Node"
 
 // advertsPerTurn bounds a turn's part in telling a new peer everything.
 const advertsPerTurn = 4096
@@ -63,7 +63,7 @@ func (l *Loop) AddPeer(name string, born uint64, remote Remote) (*Peer, error) {
 	l.InitConsumer(&p.room, name, (*relaySink)(p))
 	p.room.Grant(math.MaxUint16)
 	p.room.SetBlocked(false)
-	p.relay = p.room.openHidden(Key{OwnerNodes, name}, MemberOptions{MaxQoS: 2}, 0)
+	p.relay = p.room.openHidden(Key{ownerNodes, name}, MemberOptions{MaxQoS: 2}, 0)
 
 	c := l.cluster
 	l.engine.mu.Lock()

@@ -22,17 +22,17 @@ func TestSizeClassesAreTheSmallestThatFit(t *testing.T) {
 	}
 }
 
-// keep leases a payload, as a sink would.
-func keep(l *Loop, payload []byte) Lease {
+// keep borrows a payload, as a sink would.
+func keep(l *Loop, payload []byte) *Loan {
 	defer l.endRouting()
-	return l.Retain(&Message{Topic: []byte("t"), Properties: []byte("pp"), Payload: payload})
+	return l.Lend(&Message{Topic: []byte("t"), Properties: []byte("pp"), Payload: payload})
 }
 
 func TestPooledMessagesLiveUntilReleased(t *testing.T) {
 	e := new(Engine)
 	loops, random := []*Loop{{engine: e}, {engine: e}}, rand.New(rand.NewPCG(1, 1))
 	var held [3000]struct {
-		lease   Lease
+		loan    *Loan
 		payload []byte
 	}
 	release := func(i int) {
@@ -40,11 +40,11 @@ func TestPooledMessagesLiveUntilReleased(t *testing.T) {
 		if h.payload == nil {
 			return
 		}
-		m := h.lease.ref.open(new(Message))
-		if string(m.Topic) != "t" || string(m.Properties) != "pp" || !bytes.Equal(h.lease.Payload, h.payload) {
+		m := h.loan.ref.open(new(Message))
+		if string(m.Topic) != "t" || string(m.Properties) != "pp" || !bytes.Equal(h.loan.Payload, h.payload) {
 			t.Fatalf("a message of %d bytes changed while it was held", len(h.payload))
 		}
-		loops[random.IntN(2)].Release(h.lease)
+		loops[random.IntN(2)].release(h.loan.ref)
 	}
 	for n := range 50000 {
 		i, l, size := random.IntN(len(held)), loops[random.IntN(2)], random.IntN(300)
@@ -53,9 +53,9 @@ func TestPooledMessagesLiveUntilReleased(t *testing.T) {
 		}
 		release(i)
 		held[i].payload = bytes.Repeat([]byte{byte(n)}, size)
-		held[i].lease = keep(l, held[i].payload)
+		held[i].loan = keep(l, held[i].payload)
 		if n%3 == 0 {
-			l.Release(l.Retain(held[i].lease.ref.open(new(Message))))
+			l.Lend(held[i].loan.ref.open(new(Message))).Return()
 		}
 		if n%100 == 0 {
 			l.trimPools()
@@ -73,9 +73,9 @@ func TestOneOldMessageDoesNotStopReuse(t *testing.T) {
 	l, distinct := &Loop{engine: new(Engine)}, map[*int32]bool{}
 	old := keep(l, nil)
 	for range 100000 {
-		lease := keep(l, nil)
-		distinct[lease.ref.count()] = true
-		l.Release(lease)
+		loan := keep(l, nil)
+		distinct[loan.ref.count()] = true
+		loan.Return()
 	}
 	if len(distinct) > 1000 || distinct[old.ref.count()] {
 		t.Errorf("%d messages were used; the held one among them: %v", len(distinct), distinct[old.ref.count()])
@@ -87,8 +87,9 @@ func TestReleasedMessageIsPoisoned(t *testing.T) {
 		t.Skip("needs the poison tag")
 	}
 	l := &Loop{engine: new(Engine)}
-	lease := keep(l, []byte{1, 2})
-	if l.Release(lease); !bytes.Equal(lease.Payload, []byte{poisonByte, poisonByte}) {
-		t.Errorf("the payload is still %x", lease.Payload)
+	loan := keep(l, []byte{1, 2})
+	payload := loan.Payload
+	if loan.Return(); !bytes.Equal(payload, []byte{poisonByte, poisonByte}) {
+		t.Errorf("the payload is still %x", payload)
 	}
 }

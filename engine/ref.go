@@ -103,42 +103,31 @@ func (l *Loop) release(r ref) {
 	l.messageBytes -= r.slab.footprint()
 }
 
-// A Lease keeps a payload alive past the call that delivered it.
-type Lease struct {
+// A Loan keeps a payload alive past the call that delivered it, for a socket
+// that sends straight from it.
+type Loan struct {
 	Payload []byte
 	ref     ref
+	loop    *Loop
 }
 
-// Retain is for the very message that a Sink or a Recaller is being given.
-func (l *Loop) Retain(m *Message) Lease {
-	r := l.share(m)
-	return Lease{r.bytes()[int(r.size)-len(m.Payload):], r}
-}
-
-// Release ends a lease.
-func (l *Loop) Release(lease Lease) { l.release(lease.ref) }
-
-// A Loan is a lease that can end itself, for a socket that sends straight from it.
-type Loan struct {
-	Lease
-	loop *Loop
-}
-
-// Lend is Retain for a Loan.
+// Lend is for the very message that a Sink or a Recaller is being given.
 func (l *Loop) Lend(m *Message) *Loan {
-	last := len(l.loans) - 1
-	if last < 0 {
-		return &Loan{l.Retain(m), l}
+	var loan *Loan
+	if last := len(l.loans) - 1; last >= 0 {
+		loan, l.loans = l.loans[last], l.loans[:last]
+	} else {
+		loan = &Loan{loop: l}
 	}
-	loan := l.loans[last]
-	l.loans = l.loans[:last]
-	loan.Lease = l.Retain(m)
+	r := l.share(m)
+	loan.Payload, loan.ref = r.bytes()[int(r.size)-len(m.Payload):], r
 	return loan
 }
 
 // Return ends the loan, on the loop that made it.
 func (loan *Loan) Return() {
-	loan.loop.Release(loan.Lease)
-	loan.Lease = Lease{}
-	loan.loop.loans = append(loan.loop.loans, loan)
+	l := loan.loop
+	l.release(loan.ref)
+	loan.Payload, loan.ref = nil, ref{}
+	l.loans = append(l.loans, loan)
 }

@@ -32,7 +32,7 @@ const (
 
 // ReservedOwner reports whether no client may have that ID.
 func ReservedOwner(id string) bool {
-	return slices.Contains([]string{OwnerGroups, OwnerSharedDurable, OwnerSharedNonDurable, OwnerQueues, OwnerNamed, OwnerNodes}, id)
+	return slices.Contains([]string{OwnerGroups, OwnerSharedDurable, OwnerSharedNonDurable, OwnerQueues, OwnerNamed, ownerNodes}, id)
 }
 
 // A Spec says which subscription to create or join.
