@@ -100,14 +100,7 @@ func (l *Loop) announceStop() {
 	}
 }
 
-func count(set bool) int {
-	if set {
-		return 1
-	}
-	return 0
-}
-
-// readvertise brings that up to date, on the owner.
+// readvertise brings the stance up to date, on the owner.
 func (s *subscription) readvertise() {
 	p := s.part
 	if p == nil || p.peer != nil || p.inbox != nil {

@@ -163,3 +163,21 @@ func (s *subscription) endCopy(original uint64, how entryMarks) {
 		s.finish(original, e)
 	}
 }
+
+// nextJoin numbers an attachment. Nodes compare the numbers, so in a cluster they follow the clock.
+func (l *Loop) nextJoin() uint64 {
+	l.joinsNow()
+	return l.engine.joins.Add(1)
+}
+
+func (l *Loop) joinsNow() uint64 {
+	for {
+		joins := l.engine.joins.Load()
+		if l.cluster == nil {
+			return joins
+		}
+		if now := max(joins, uint64(l.host.Now().UnixNano())); l.engine.joins.CompareAndSwap(joins, now) {
+			return now
+		}
+	}
+}

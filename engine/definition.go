@@ -88,9 +88,8 @@ func (e *Engine) decodeDefinition(data []byte) (d definition, err error) {
 	if r.failed || flags>>len(d.flags()) != 0 {
 		return d, errStoredRecord
 	}
-	if d.Durable = true; selector != "" {
-		d.Selector, err = e.options.CompileSelector(selector)
-	}
+	d.Durable = true
+	d.Selector, err = e.compile(selector)
 	return d, err
 }
 

@@ -7,10 +7,6 @@ type pendingDrain struct {
 	done   func()
 }
 
-type commitFunc func()
-
-func (f commitFunc) OnCommit() { f() }
-
 // Drain calls done once an attached member of a shared subscription has been
 // sent all that it has credit for, of all the messages accepted before this
 // call, on disk too. No delivery is on its way while done runs, so done may

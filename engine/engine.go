@@ -119,24 +119,6 @@ func New(options Options, hosts []Host) *Engine {
 	return e
 }
 
-// nextJoin numbers an attachment. Nodes compare the numbers, so in a cluster they follow the clock.
-func (l *Loop) nextJoin() uint64 {
-	l.joinsNow()
-	return l.engine.joins.Add(1)
-}
-
-func (l *Loop) joinsNow() uint64 {
-	for {
-		joins := l.engine.joins.Load()
-		if l.cluster == nil {
-			return joins
-		}
-		if now := max(joins, uint64(l.host.Now().UnixNano())); l.engine.joins.CompareAndSwap(joins, now) {
-			return now
-		}
-	}
-}
-
 // Loop returns the loop of the host with that index.
 func (e *Engine) Loop(index int) *Loop { return e.loops[index] }
 
@@ -145,4 +127,19 @@ func (e *Engine) Loop(index int) *Loop { return e.loops[index] }
 // session never moves.
 func (e *Engine) LoopFor(clientID string) int {
 	return int(xxhash.Sum64String(clientID) % uint64(len(e.loops)))
+}
+
+// WakeLoops has each loop take a turn. Any goroutine may call it.
+func (e *Engine) WakeLoops() {
+	for _, l := range e.loops {
+		l.host.Wake()
+	}
+}
+
+// count is 1 for true, and 0 for false.
+func count(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
 }

@@ -139,3 +139,15 @@ func (events *feedEvents) Deleted(queue uint64, backlog int64) {
 		l.logEnded(s, backlog)
 	}
 }
+
+// Moved implements ClusterFeed.
+func (events *feedEvents) Moved() {
+	(*Loop)(events).reread(func(s *subscription) bool { return s.feed.scope == DrawLed })
+}
+
+// Refused implements ClusterFeed.
+func (events *feedEvents) Refused(owner uint64) {
+	if refused := events.refusers[owner]; refused != nil {
+		refused()
+	}
+}

@@ -29,25 +29,6 @@ type Keeper interface {
 	HasLease() bool
 }
 
-// An unkept holds a ticket of the journal back until the keeper, or the catalog, reaches its own.
-type unkept struct{ ticket, keeperTicket uint64 }
-
-func holdBack(held []unkept, ticket, keeperTicket uint64) []unkept {
-	if n := len(held); n > 0 && held[n-1].ticket == ticket {
-		held[n-1].keeperTicket = max(held[n-1].keeperTicket, keeperTicket)
-		return held
-	}
-	return append(held, unkept{ticket, keeperTicket})
-}
-
-// letThrough drops what is kept from held, and returns how far ticket may count.
-func letThrough(held *[]unkept, kept, ticket uint64) uint64 {
-	if *held = slices.DeleteFunc(*held, func(u unkept) bool { return u.keeperTicket <= kept }); len(*held) > 0 {
-		return min(ticket, (*held)[0].ticket-1)
-	}
-	return ticket
-}
-
 // keeperBusy pauses nobody on a node without its lease, where the wait could be for good.
 func (l *Loop) keeperBusy() bool { return l.keeper != nil && l.keeper.Behind() && l.keeper.HasLease() }
 
@@ -130,20 +111,16 @@ func (e *Engine) setRetained(topic string, value Retained, routed bool) {
 	}
 }
 
-// WakeLoops has each loop take a turn. Any goroutine may call it.
-func (e *Engine) WakeLoops() {
-	for _, l := range e.loops {
-		l.host.Wake()
+// RetainOnly is Publish without the routing, for a retained message above QoS 0
+// that has been routed before. A cluster commits the two apart, so a crash can
+// keep either alone. The loop's next Ticket covers it.
+func (l *Loop) RetainOnly(from *Publisher, m *Message) Status {
+	from.sign(m)
+	plain := *m
+	plain.Notify = No // or the lack of matches would make it a notice
+	if status := l.admit(from, &plain, nil); status != Routed {
+		return status
 	}
-}
-
-// heldBack returns how far a ticket that the store has reached counts as committed.
-func (l *Loop) heldBack(ticket uint64) uint64 {
-	if l.synced = ticket; len(l.unkept) > 0 {
-		ticket = letThrough(&l.unkept, l.keeper.Kept(), ticket)
-	}
-	if len(l.uncatalogued) > 0 {
-		ticket = letThrough(&l.uncatalogued, l.catalog.Committed(), ticket)
-	}
-	return ticket
+	l.retain(from.ClientID, m, true)
+	return Routed
 }

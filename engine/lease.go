@@ -117,9 +117,10 @@ func (m *Member) awaitedTicket() uint64 {
 	return 0
 }
 
-// AwaitCatalog makes the loop's next Ticket cover one of the Catalog too.
-func (l *Loop) AwaitCatalog(ticket uint64) {
-	if l.epoch != 0 && ticket > l.catalog.Committed() {
-		l.uncatalogued = holdBack(l.uncatalogued, l.journal.Ticket(), ticket)
+// needsLease refuses a change to durable state on a node that is cut off.
+func (l *Loop) needsLease(durable bool) error {
+	if durable && !l.Leased() {
+		return ErrNoMajority
 	}
+	return nil
 }

@@ -114,17 +114,6 @@ func (s *subscription) superseded(matches []*subscription) bool {
 	})
 }
 
-// Import gives the catalog a subscription from a single node's store, and
-// returns its new queue, or 0 if it had ended. Any goroutine may call it.
-func (e *Engine) Import(stored []byte) (queue uint64, _ error) {
-	d, err := e.decodeDefinition(stored)
-	if err != nil || d.ended {
-		return 0, err
-	}
-	queue, _ = e.cluster.Catalog.Create(d.entry())
-	return queue, nil
-}
-
 func (l *Loop) commanded(m *mirror, ticket uint64) {
 	m.ticket = ticket
 	l.AwaitCatalog(ticket)
@@ -167,14 +156,6 @@ func (l *Loop) tell(s *subscription) bool {
 		l.putOff[s] = true
 	}
 	return true
-}
-
-// needsLease refuses a change to durable state on a node that is cut off.
-func (l *Loop) needsLease(durable bool) error {
-	if durable && !l.Leased() {
-		return ErrNoMajority
-	}
-	return nil
 }
 
 // noteMovable follows the routing to s of a message for Any. The nodes that

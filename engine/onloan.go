@@ -51,3 +51,11 @@ func (loan *lostLoan) Recalled(slot uint32, m *Message) {
 	}
 	release(l)
 }
+
+// Reclaim routes anew the messages that were on loan to a node whose epoch has
+// ended. Those in other slots were lost with a session, and get their notices.
+func (l *Loop) Reclaim(owner uint64, slots []uint32) {
+	if l.Leased() && l.recalls[owner] == nil {
+		(&lostLoan{loop: l, owner: owner, slots: slots}).start()
+	}
+}

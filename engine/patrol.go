@@ -84,11 +84,6 @@ func (s *subscription) cachedFromQueue() (n int64) {
 	return n
 }
 
-// afterAllCommits runs f once the store has all that any loop has written so far.
-func (l *Loop) afterAllCommits(f func()) {
-	l.afterAllMail(func() { l.AwaitCommit(l.journal.Ticket(), commitFunc(f)) })
-}
-
 func (p *patrol) step() {
 	s, l, how := p.sub, p.sub.loop, errands[p.errand]
 	switch p.halted = false; {

@@ -71,3 +71,11 @@ func (e *Engine) isQueue(topic []byte) bool {
 	}
 	return false
 }
+
+// compile returns nil for no text.
+func (e *Engine) compile(selector string) (Selector, error) {
+	if selector == "" {
+		return nil, nil
+	}
+	return e.options.CompileSelector(selector)
+}

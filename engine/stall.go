@@ -12,9 +12,6 @@ const (
 	overshootBytes = 2 << 20
 )
 
-// shrinkTime without movement cuts a backlog's buffer down.
-const shrinkTime = 2 * time.Second
-
 // stallWindows stall timeouts make the span in which an unshared subscription
 // may hold publishers up for one: ten seconds in a minute.
 const stallWindows = 6
@@ -54,44 +51,6 @@ func (s *subscription) noteWaiting(clientID string) {
 
 func (s *subscription) holdsPublishers() bool {
 	return s.stall != nil && s.stall.holding
-}
-
-// tick reports whether s needs more ticks.
-func (s *subscription) tick(elapsed time.Duration) bool {
-	flags := s.waiting.Load()
-	if flags&wasHeld != 0 {
-		s.waiting.And(wantsRetry)
-		if s.stall == nil {
-			s.stall = new(stall)
-		}
-	}
-	if s.stall != nil {
-		s.watchStall(flags, elapsed)
-	}
-	if s.delays != nil {
-		s.releaseDelayed()
-	}
-	if s.part != nil && s.part.inbox != nil {
-		s.watchInbox()
-	}
-	still := s.loop.clock - s.movedAt
-	if s.loop.ticks%sweepTicks == 0 {
-		s.noteAge()
-		if still > shrinkTime/2 {
-			s.sweep()
-		}
-	}
-	if s.group != nil {
-		s.closeIdleLanes()
-	}
-	s.updateFull()
-	s.stuck.Store(s.full.Load() && still > stuckTime)
-	s.readvertise()
-	if still > shrinkTime {
-		s.backlog.Shrink()
-	}
-	s.backed = s.backlog.Cap() > 0 || s.backlog.Len() > 0 || s.stall != nil || s.delays != nil
-	return s.backed
 }
 
 func (s *subscription) watchStall(flags uint32, elapsed time.Duration) {

@@ -1,5 +1,7 @@
 package engine
 
+// A stub stands in this node's routes for what another node has advertised.
+
 // Advertise implements Remote.
 func (p *Peer) Advertise(a Advert) {
 	var err error
@@ -42,13 +44,6 @@ func (p *Peer) countName(name string, change int) {
 	if t.names[name] += change; t.names[name] == 0 {
 		delete(t.names, name)
 	}
-}
-
-func (e *Engine) compile(selector string) (Selector, error) {
-	if selector == "" {
-		return nil, nil
-	}
-	return e.options.CompileSelector(selector)
 }
 
 func (p *Peer) updateStub(a Advert) (err error) {

@@ -53,7 +53,7 @@ type subscription struct {
 	poked    atomic.Bool
 	chosenAt atomic.Uint64 // Engine.choices
 	refusals atomic.Uint64
-	waiting  atomic.Uint32 // waitingFlags, set by the loops of paused publishers
+	waiting  atomic.Uint32 // wantsRetry and the like, set by the loops of paused publishers
 	stuck    atomic.Bool
 	drops    atomic.Pointer[dropCounts]
 	filter   string
