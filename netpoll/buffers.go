@@ -1,7 +1,9 @@
 package netpoll
 
 import (
+	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/valyala/bytebufferpool"
 )
@@ -9,7 +11,11 @@ import (
 const (
 	cachedBufferMax = 4 * spillMax
 	cachedBytesMax  = 2 * turnOutputMax
+	largeBitsMax    = 22
 )
+
+// largeBuffers[n] has buffers of 1<<n bytes, which are too large for a bufferCache.
+var largeBuffers [largeBitsMax + 1]sync.Pool
 
 type buffer = bytebufferpool.ByteBuffer
 
@@ -35,14 +41,34 @@ func (b *bufferCache) get() *buffer {
 	return buf
 }
 
-func (b *bufferCache) put(buf *buffer) {
-	if cap(buf.B) > cachedBufferMax || b.bytes > cachedBytesMax {
-		b.pool.Put(buf)
-		return
+// grow returns buf, or a buffer in its place, with the same bytes and a capacity of at least size.
+func (b *bufferCache) grow(buf *buffer, size int) *buffer {
+	class := bits.Len(uint(size - 1))
+	if size <= cachedBufferMax || class > largeBitsMax {
+		buf.B = slices.Grow(buf.B, size-len(buf.B))
+		return buf
 	}
-	buf.Reset()
-	b.free = append(b.free, buf)
-	b.bytes += cap(buf.B)
+	grown, ok := largeBuffers[class].Get().(*buffer)
+	if !ok {
+		grown = &buffer{B: make([]byte, 0, 1<<class)}
+	}
+	grown.Set(buf.B)
+	b.put(buf)
+	return grown
+}
+
+func (b *bufferCache) put(buf *buffer) {
+	size := cap(buf.B)
+	switch class := bits.TrailingZeros(uint(size)); {
+	case size <= cachedBufferMax && b.bytes <= cachedBytesMax:
+		buf.Reset()
+		b.free = append(b.free, buf)
+		b.bytes += size
+	case size > cachedBufferMax && size == 1<<class && class <= largeBitsMax:
+		largeBuffers[class].Put(buf)
+	default:
+		b.pool.Put(buf)
+	}
 }
 
 // trim hands a part of the buffers that went unused to the pool, from which

@@ -40,14 +40,15 @@ type Conn struct {
 	muted   bool // removed from the poller's read set
 	pauses  pauseReason
 
-	fd      int
-	handler Handler // nil once closed by either side
-	socket  gnet.Conn
-	server  *Server
-	in      *buffer      // input not yet consumed, or nil
-	stall   *stall       // nil unless output is lent or left over
-	layers  *stack       // nil on a plain connection
-	client  *net.TCPAddr // nil unless a proxy named it
+	expected int32 // size of the frame that c.in begins, or 0
+	fd       int
+	handler  Handler // nil once closed by either side
+	socket   gnet.Conn
+	server   *Server
+	in       *buffer      // input not yet consumed, or nil
+	stall    *stall       // nil unless output is lent or left over
+	layers   *stack       // nil on a plain connection
+	client   *net.TCPAddr // nil unless a proxy named it
 }
 
 // RemoteAddr is the client's address. It may be nil once the socket is gone.

@@ -49,10 +49,10 @@ func (e *events) OnTraffic(socket gnet.Conn) gnet.Action {
 		return gnet.None
 	}
 	l.now = time.Now()
-	if c.layers == nil {
-		c.receive(input)
-	} else {
+	if c.layers != nil {
 		c.receiveEncoded(input)
+	} else if c.receive(input); len(input) == readSize {
+		c.readAhead()
 	}
 	l.afterRead()
 	return gnet.None

@@ -1,5 +1,15 @@
 package netpoll
 
+import "golang.org/x/sys/unix"
+
+const (
+	// readSize is that of gnet's buffer.
+	readSize = 64 << 10
+	// Frames from readAheadMin bytes are read past that buffer, up to readAheadMax at a time.
+	readAheadMin = 32 << 10
+	readAheadMax = 1 << 20
+)
+
 // pauseReason is a set of reasons not to read a socket.
 type pauseReason uint8
 
@@ -8,6 +18,10 @@ const (
 	pausedByReplies             // the peer sends but does not read
 	pausedByMemory
 )
+
+// Expect gives the size of the unfinished frame that Receive is about to leave
+// unconsumed. It is optional, and spares copies.
+func (c *Conn) Expect(size int) { c.expected = int32(size) }
 
 // Pause stops calls of Receive, and reading, until Resume.
 func (c *Conn) Pause() { c.pauses |= pausedByHandler }
@@ -91,9 +105,19 @@ func (c *Conn) consume(input []byte) {
 		}
 		return
 	}
-	c.keepInput(input)
-	consumed := c.offer(c.in.B)
-	switch {
+	// Only the end of an unfinished frame is copied. What follows is offered in place.
+	kept := len(input)
+	if missing := int(c.expected) - len(c.in.B); missing > 0 {
+		kept = min(kept, missing)
+	}
+	c.keepInput(input[:kept])
+	if c.offerKept(); kept < len(input) {
+		c.receive(input[kept:])
+	}
+}
+
+func (c *Conn) offerKept() {
+	switch consumed := c.offer(c.in.B); {
 	case consumed == len(c.in.B):
 		c.dropInput()
 	case consumed > 0:
@@ -106,9 +130,37 @@ func (c *Conn) consume(input []byte) {
 	}
 }
 
+// readAhead follows a read that filled gnet's buffer. It reads large frames
+// straight into c.in, which saves a copy and many system calls. Memory is
+// taken only for bytes that have come, and an error is left to gnet's next read.
+func (c *Conn) readAhead() {
+	l, size := c.loop, int(c.expected)
+	if size < readAheadMin || c.in == nil || c.handler == nil || c.pauses != 0 || l.InputFull() {
+		return
+	}
+	// The frames behind it are likely to be of its size.
+	wholeFrames := max(cachedBufferMax/size, 1) * size
+	start := len(c.in.B)
+	end := min(wholeFrames, start+min(unreadBytes(c.fd), readAheadMax))
+	if end <= start {
+		return
+	}
+	c.reserveInput(end)
+	if n, _ := unix.Read(c.fd, c.in.B[start:end]); n > 0 {
+		c.in.B = c.in.B[:start+n]
+		l.inputBytes += n
+		c.receive(nil)
+	}
+}
+
+func unreadBytes(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, unreadRequest)
+	return n
+}
+
 func (c *Conn) offer(input []byte) int {
 	wasFull, before := c.full, c.unsent()
-	c.loop.reading = c
+	c.loop.reading, c.expected = c, 0
 	consumed := c.handler.Receive(input)
 	c.loop.reading = nil
 	if c.unsent() == before {
@@ -136,9 +188,21 @@ func (c *Conn) keepInput(input []byte) {
 	if c.in == nil {
 		c.in = c.loop.inBuffers.get()
 	}
-	c.loop.inputBytes -= len(c.in.B)
+	c.reserveInput(len(c.in.B) + len(input))
 	c.in.B = append(c.in.B, input...)
-	c.loop.inputBytes += len(c.in.B)
+	c.loop.inputBytes += len(input)
+}
+
+// reserveInput makes room for size bytes in c.in. A frame's stated size is
+// believed once a quarter of it has come.
+func (c *Conn) reserveInput(size int) {
+	if size <= cap(c.in.B) {
+		return
+	}
+	if expected := int(c.expected); expected <= 4*size {
+		size = max(size, expected)
+	}
+	c.in = c.loop.inBuffers.grow(c.in, size)
 }
 
 func (c *Conn) takeInput() *buffer {

@@ -2,8 +2,10 @@ package netpoll
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"testing"
 	"time"
 )
@@ -251,4 +253,63 @@ func TestLargeFrameIsNotTimedWhileItsHandlerPauses(t *testing.T) {
 	r.check("the paused one stays", func() bool { return oldest.causes == nil && waiting.conn.Paused() })
 	r.on(oldest.conn.Resume)
 	r.await("its time runs again", func() bool { return len(oldest.causes) == 1 })
+}
+
+// sizedFrames cuts data into frames that begin with their size, small and large
+// ones in runs.
+func sizedFrames(data []byte) []byte {
+	random := rand.New(rand.NewPCG(1, 2))
+	sizes := []int{4, 100, 5000, readAheadMin, readSize - 1, readSize + 24, 300 << 10, 1<<20 + 24, 5 << 20}
+	for end := 0; ; {
+		size := sizes[random.IntN(len(sizes))]
+		for range 1 + random.IntN(min(2<<20/size+1, 20)) {
+			if end+size > len(data) {
+				return data[:end]
+			}
+			binary.BigEndian.PutUint32(data[end:], uint32(size))
+			end += size
+		}
+	}
+}
+
+// takeSized consumes such frames, and pauses after each tenth until the next turn.
+func (p *probe) takeSized() func([]byte) int {
+	count := 0
+	return func(input []byte) (n int) {
+		for len(input)-n >= 4 {
+			size := int(binary.BigEndian.Uint32(input[n:]))
+			if size > len(input)-n {
+				p.conn.Expect(size)
+				break
+			}
+			if n, count = n+size, count+1; count%10 == 0 {
+				p.conn.Pause()
+				p.conn.loop.Do(p.conn.Resume)
+				break
+			}
+		}
+		return n
+	}
+}
+
+func TestFramesOfStatedSizesArriveIntact(t *testing.T) {
+	r := newRig(t)
+	client, p := r.connect()
+	r.on(func() { p.consume = p.takeSized() })
+	data := sizedFrames(noise(32 << 20))
+	r.write(client, data)
+	r.await("all frames come", func() bool { return len(p.taken) == len(data) })
+	r.check("they are intact", func() bool { return bytes.Equal(p.taken, data) })
+	r.check("nothing is left charged", func() bool { return r.loop.inputBytes == 0 && len(r.loop.large.conns) == 0 })
+}
+
+func TestAStatedSizeTakesNoMemoryUntilItsBytesCome(t *testing.T) {
+	r := newRig(t)
+	client, p := r.connect()
+	r.on(func() { p.consume = p.takeSized() })
+	data := noise(5 * readSize)
+	binary.BigEndian.PutUint32(data, 100<<20)
+	r.write(client, data)
+	r.await("the start is kept", func() bool { return r.loop.inputBytes == len(data) })
+	r.check("its buffer follows it", func() bool { return cap(p.conn.in.B) <= 2*len(data) })
 }

@@ -117,7 +117,7 @@ func (l *Loop) Start(driver Driver) (err error) {
 		return err
 	}
 	client, err := gnet.NewClient(&events{loop: l},
-		gnet.WithNumEventLoop(1), gnet.WithLogger(gnetLogger{l.options.Log}))
+		gnet.WithNumEventLoop(1), gnet.WithReadBufferCap(readSize), gnet.WithLogger(gnetLogger{l.options.Log}))
 	if err == nil {
 		err = client.Start()
 	}

@@ -88,6 +88,18 @@ func (c *Conn) Wrote(output []byte) {
 	}
 }
 
+// Send writes the output so far and then data, as far as the socket takes them
+// at once, and returns what is left of data. That needs no loan if it is nothing.
+func (c *Conn) Send(data []byte) (rest []byte) {
+	if c.full || c.broken || c.layers != nil {
+		return data
+	}
+	head := c.Output()
+	n, _ := writeSocket(c.fd, head, data) // the next write meets the same error
+	c.out.B = head[:copy(head, head[min(n, len(head)):])]
+	return data[max(n-len(head), 0):]
+}
+
 // Lend sends data after the output so far, without copying it.
 func (c *Conn) Lend(data []byte, lender Lender) {
 	offset := len(c.Output())

@@ -137,3 +137,24 @@ func TestBacklogCountsWholeLoansAndAbortFreesThemAtOnce(t *testing.T) {
 		return loan.returns == 1 && p.conn.Backlog() == 0 && r.server.Connections() == 0 && p.causes == nil
 	})
 }
+
+func TestSendKeepsItsPlaceAndLeavesWhatDoesNotFit(t *testing.T) {
+	r := newRig(t)
+	client, p := r.connect()
+	var fitted, cut, refused int
+	r.on(func() {
+		send := func(data []byte) (left int) {
+			rest := p.conn.Send(data)
+			p.send(rest)
+			return len(rest)
+		}
+		p.send([]byte("head"))
+		fitted, cut, refused = send([]byte("small")), send(flood()), send([]byte("tail"))
+	})
+	if fitted != 0 || cut == 0 || cut == len(flood()) || refused != len("tail") {
+		t.Fatalf("Send left %d, %d and %d bytes; want none, a part and all", fitted, cut, refused)
+	}
+	r.expect(client, []byte("headsmall"))
+	r.expect(client, flood())
+	r.expect(client, []byte("tail"))
+}

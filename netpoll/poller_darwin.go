@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// unreadRequest is FIONREAD, the ioctl that counts a socket's unread bytes.
+const unreadRequest = 0x4004667f
+
 type pollEvent = unix.Kevent_t
 
 func openPoller() (int, error) { return unix.Kqueue() }

@@ -7,6 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// unreadRequest is the ioctl that counts a socket's unread bytes.
+const unreadRequest = unix.SIOCINQ
+
 type pollEvent = unix.EpollEvent
 
 func openPoller() (int, error) { return unix.EpollCreate1(unix.EPOLL_CLOEXEC) }

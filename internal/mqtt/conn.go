@@ -113,6 +113,7 @@ func (c *conn) Receive(input []byte) (consumed int) {
 			consumed += len(frame.Bytes)
 			err = c.handle(frame)
 		} else if err == nil {
+			c.socket.Expect(packet.StatedSize(input[consumed:]))
 			break
 		}
 		if err != nil {

@@ -169,9 +169,14 @@ func (c *conn) writePublish(p *packet.Publish, m *engine.Message) {
 		return
 	}
 	c.wrote(output)
+	g, rest := c.gate, p.Payload
+	if g == nil {
+		if rest = c.socket.Send(rest); len(rest) == 0 {
+			return
+		}
+	}
 	l := c.hub.loop.Lend(m)
-	l.Payload = l.Payload[len(m.Payload)-len(p.Payload):]
-	g := c.gate
+	l.Payload = l.Payload[len(m.Payload)-len(rest):]
 	if g == nil {
 		c.socket.Lend(l.Payload, l)
 		return

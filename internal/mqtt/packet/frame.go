@@ -94,6 +94,18 @@ func Split(input []byte, limit int) (Frame, *Error) {
 	return Frame{input[:size], start}, nil
 }
 
+// StatedSize is the size of the packet that input begins, or 0 if its header is not all there.
+func StatedSize(input []byte) int {
+	if len(input) < 2 {
+		return 0
+	}
+	length, n := varint(input[1:])
+	if n <= 0 {
+		return 0
+	}
+	return 1 + n + length
+}
+
 // open checks the flags of any packet but PUBLISH, and returns its body.
 func (f Frame) open(version Version) reader {
 	r := reader{rest: f.body(), packet: f.Type()}
