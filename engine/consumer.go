@@ -39,6 +39,7 @@ type Consumer struct {
 	remote       bool // it is a proxy's
 	clogged      bool // in loop.clogged
 	yielding     bool // a group on another loop has first refusal
+	inSeries     bool // within Loop.SeriesRoom
 	freedCredit  int32
 	remoteGroups int32
 	outstanding  int32 // deliveries that it has been handed and must settle

@@ -88,6 +88,7 @@ type Loop struct {
 
 	recipients            []uint64        // scratch
 	narrowed, addressed   []*subscription // scratch
+	audience              []listener      // scratch
 	notice                Message         // scratch
 	noticeTopic           []byte          // scratch
 	head, key             []byte          // scratch

@@ -107,11 +107,15 @@ func (h *Hub) refuseOpen(socket *netpoll.Conn, connect *packet.Connect, err *pac
 // Receive takes packets until the input ends or the connection is suspended.
 func (c *conn) Receive(input []byte) (consumed int) {
 	c.heardAt = c.hub.sockets.Uptime()
-	for c.session != nil && !c.suspended {
+	for c.reads() {
 		frame, err := packet.Split(input[consumed:], c.hub.options.MaxPacketSize)
 		if len(frame.Bytes) > 0 {
 			consumed += len(frame.Bytes)
-			err = c.handle(frame)
+			if err = c.handle(frame); err == nil && frame.Type() == packet.TypePublish && c.hub.repeatable && c.reads() {
+				var size int
+				size, err = c.continueSeries(frame, input[consumed:])
+				consumed += size
+			}
 		} else if err == nil {
 			c.socket.Expect(packet.StatedSize(input[consumed:]))
 			break
@@ -122,6 +126,8 @@ func (c *conn) Receive(input []byte) (consumed int) {
 	}
 	return consumed
 }
+
+func (c *conn) reads() bool { return c.session != nil && !c.suspended }
 
 func (c *conn) handle(frame packet.Frame) *packet.Error {
 	switch t := frame.Type(); t {

@@ -27,25 +27,34 @@ var (
 func (c *conn) onPublish(frame packet.Frame) *packet.Error {
 	h := c.hub
 	p := &h.decoded
+	h.repeatable = false
 	if err := p.Decode(frame, c.peer.Version); err != nil {
 		return err
 	}
-	if p.QoS > 0 && c.peer.Version == packet.V5 {
-		if c.unanswered++; int(c.unanswered) > h.options.ReceiveMaximum {
-			return packet.Errorf(packet.ReceiveMaximumExceeded,
-				"more than the Receive Maximum of %d publishes are unacknowledged", h.options.ReceiveMaximum)
-		}
+	if err := c.countUnanswered(p); err != nil {
+		return err
 	}
 	if c.held == nil {
 		if paused, err := c.publish(p, frame); !paused {
 			return err
 		}
-		c.held = &heldPublishes{buffer: bytebufferpool.Get()}
 	}
-	c.held.buffer.B = append(c.held.buffer.B, frame.Bytes...)
-	h.sockets.ChargeInput(len(frame.Bytes))
-	c.updateReading()
+	c.hold(frame)
 	return nil
+}
+
+func (c *conn) countUnanswered(p *packet.Publish) *packet.Error {
+	if p.QoS > 0 && c.peer.Version == packet.V5 {
+		if c.unanswered++; int(c.unanswered) > c.hub.options.ReceiveMaximum {
+			return c.hub.receiveMaximumExceeded()
+		}
+	}
+	return nil
+}
+
+func (h *Hub) receiveMaximumExceeded() *packet.Error {
+	return packet.Errorf(packet.ReceiveMaximumExceeded,
+		"more than the Receive Maximum of %d publishes are unacknowledged", h.options.ReceiveMaximum)
 }
 
 // publish has done nothing that cannot be done again if it reports paused.
@@ -54,16 +63,29 @@ func (c *conn) publish(p *packet.Publish, frame packet.Frame) (paused bool, _ *p
 	if err := c.resolveTopic(p); err != nil {
 		return false, err
 	}
-	ack := packet.Ack{Type: packet.TypePuback, PacketID: p.PacketID}
+	if p.QoS == 2 && s.unreleased[p.PacketID] {
+		return c.publishAgain(p, ackOf(p))
+	}
+	if _, err := h.message(p, c.rights); err != nil {
+		return false, c.refusePublish(p, ackOf(p), err)
+	}
+	// The right to a "$" topic can end with another client's packet.
+	h.repeatable = p.QoS < 2 && !p.Retain && p.Topic[0] != '$'
+	return c.route(p, frame)
+}
+
+func ackOf(p *packet.Publish) packet.Ack {
 	if p.QoS == 2 {
-		if ack.Type = packet.TypePubrec; s.unreleased[p.PacketID] {
-			return c.publishAgain(p, ack)
-		}
+		return packet.Ack{Type: packet.TypePubrec, PacketID: p.PacketID}
 	}
-	m, err := h.message(p, c.rights)
-	if err != nil {
-		return false, c.refusePublish(p, ack, err)
-	}
+	return packet.Ack{Type: packet.TypePuback, PacketID: p.PacketID}
+}
+
+// route is the part of publish that follows Hub.message.
+func (c *conn) route(p *packet.Publish, frame packet.Frame) (paused bool, _ *packet.Error) {
+	h, s := c.hub, c.session
+	m, ack := &h.incoming, ackOf(p)
+	h.verbatimFor = 0
 	if p.QoS == 0 && !p.Retain && m.ExpiresAt == 0 && p.Alias == 0 &&
 		len(frame.Bytes) < netpoll.LendMin &&
 		(p.Compact(frame) || len(frame.Bytes) == p.Size(c.peer.Version)) {
@@ -157,7 +179,7 @@ func (h *Hub) message(p *packet.Publish, rights *access.Rights) (_ *engine.Messa
 		m.ExpiresAt = h.nowMilli() + max(int64(p.Expiry)*1000, shortestLife)
 	}
 	h.loop.Complete(m, rights.Sender(), maxLife)
-	h.verbatimFor = 0
+	h.verbatimFor, h.repeatable = 0, false
 	return m, nil
 }
 
@@ -198,6 +220,16 @@ type heldPublishes struct {
 	start  int
 }
 
+func (c *conn) hold(frame packet.Frame) {
+	if c.held == nil {
+		c.held = &heldPublishes{buffer: bytebufferpool.Get()}
+	}
+	c.held.buffer.B = append(c.held.buffer.B, frame.Bytes...)
+	c.hub.sockets.ChargeInput(len(frame.Bytes))
+	c.hub.repeatable = false
+	c.updateReading()
+}
+
 func (c *conn) heldTooMuch() bool {
 	h := c.hub
 	return c.held != nil &&
@@ -208,6 +240,7 @@ func (c *conn) heldTooMuch() bool {
 func (c *conn) nextHeld() (*packet.Publish, packet.Frame) {
 	frame, _ := packet.Split(c.held.buffer.B[c.held.start:], packet.MaxSize)
 	_ = c.hub.decoded.Decode(frame, c.peer.Version)
+	c.hub.repeatable = false
 	return &c.hub.decoded, frame
 }
 

@@ -19,13 +19,12 @@ func (t tag) subscriptionID() uint32 { return uint32(t &^ tagRetain) }
 // Deliver implements engine.Sink.
 func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
 	c, m := s.conn, d.Message
-	h := c.hub
 	if c.unvetted != nil && d.Member.Queue() != 0 && !c.vet(d.Member) {
 		return s.decline(d, engine.Released)
 	}
 	t := tag(d.Member.Options().Tag)
-	if m == &h.incoming && c.dialect == h.verbatimFor && t&^tagRetain == 0 && len(h.verbatim) <= int(c.peer.MaxPacketSize) {
-		c.wrote(append(c.output(), h.verbatim...))
+	if c.takesVerbatim(m, t, len(c.hub.verbatim)) {
+		c.sendVerbatim()
 		return engine.Accepted
 	}
 
@@ -49,6 +48,14 @@ func (s *session) Deliver(d *engine.Delivery) engine.Outcome {
 	c.sendPublish(&p, m)
 	return outcome
 }
+
+// takesVerbatim reports whether the client would be sent m as its publisher
+// sent it, in a packet of that size.
+func (c *conn) takesVerbatim(m *engine.Message, t tag, size int) bool {
+	return m == &c.hub.incoming && c.dialect == c.hub.verbatimFor && t&^tagRetain == 0 && size <= int(c.peer.MaxPacketSize)
+}
+
+func (c *conn) sendVerbatim() { c.wrote(append(c.output(), c.hub.verbatim...)) }
 
 // decline gives back the credit of a delivery that is not sent.
 func (s *session) decline(d *engine.Delivery, why engine.Outcome) engine.Outcome {

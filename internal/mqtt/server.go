@@ -96,6 +96,8 @@ type Hub struct {
 	// The PUBLISH being routed.
 	decoded  packet.Publish
 	incoming engine.Message
+	// repeatable says that those two have passed the checks, and may begin a series.
+	repeatable bool
 	// verbatim is its bytes, if a subscriber of verbatimFor can take them as they are.
 	verbatim    []byte
 	verbatimFor dialect
