@@ -1,11 +1,3 @@
-// Package engine routes messages to subscriptions and dispatches them to
-// consumers. It knows no socket, wire format or disk: a protocol calls a Loop
-// with events, and gets deliveries back through a Sink.
-//
-// There is one Loop per event loop. Each subscription and each consumer is
-// owned by one of them, and loops talk only through mailboxes. Unless its
-// comment says otherwise, a method of Loop, Consumer, Member or Publisher may
-// be called only on the loop that owns the receiver.
 package engine
 
 import (

@@ -1,9 +1,3 @@
-// Package amqp speaks AMQP 1.0, with its JMS mapping, between netpoll and the
-// engine.
-//
-// A connection lives on the loop that its container ID hashes to. That loop's
-// hub owns it with all its sessions, links and transactions, so the path of a
-// message takes no lock.
 package amqp
 
 import (

@@ -1,5 +1,3 @@
-// Package cluster makes a broker one node of several. It puts membership, the
-// links, the gateways and the replicas together, and starts and stops them in order.
 package cluster
 
 import (

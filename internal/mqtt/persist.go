@@ -7,7 +7,7 @@ import (
 	"github.com/rotamq/rota/internal/mqtt/packet"
 )
 
-// What sessions keep in the store, or without the keys in the catalog; docs/storage.md gives the layouts.
+// What sessions keep in the store, or without the keys in the catalog; the package comment gives the layouts.
 const (
 	sessionPrefix      = 's' // then the session's ID
 	subscriptionPrefix = 'u' // then the session's ID and the filter

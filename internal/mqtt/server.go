@@ -1,8 +1,3 @@
-// Package mqtt speaks MQTT 3.1, 3.1.1 and 5 between netpoll and the engine.
-//
-// A client's connections and session all live on the loop that its client ID
-// hashes to. That loop's hub owns them, so nothing here takes a lock after the
-// greeting.
 package mqtt
 
 import (

@@ -11,7 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// FormatVersion is the version of the files described in docs/storage.md.
+// FormatVersion is the version of the files described in the package comment.
 const FormatVersion = 1
 
 var le = binary.LittleEndian

@@ -1,14 +1,3 @@
-// Package store keeps durable state: queues of messages, holds and objects. It
-// knows no protocol. The state is a deterministic machine fed by batches from a
-// checksummed log; docs/storage.md gives the format.
-//
-// Event loops write through a Journal each. The store's goroutine logs, syncs
-// and applies their batches, and feeds the queues that are caught up. A reader
-// goroutine fetches what the others need from disk, and a collector goroutine
-// writes checkpoints and compacts.
-//
-// A replicated store is the storage of one member of a Raft group instead. Its
-// batches are entries, built with Proposal, which the caller passes to Save and Apply.
 package store
 
 import (
