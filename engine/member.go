@@ -29,16 +29,15 @@ type Member struct {
 	// The consumer's loop.
 	options  MemberOptions
 	attached bool
-	remote   bool          // it is a proxy's
-	pins     bool          // counted in group.pinners
-	epoch    uint32        // counts attachments, to tell a delivery meant for an earlier one
-	place    int32         // in consumer.members
-	inbox    *subscription // nil unless other nodes lend to it
+	remote   bool   // it is a proxy's
+	pins     bool   // counted in group.pinners
+	epoch    uint32 // counts attachments, to tell a delivery meant for an earlier one
+	place    int32  // in consumer.members
 
-	// The subscription's loop.
-	seat seat
+	wanted atomic.Bool // any loop: parked, and to be told of room
 
-	wanted atomic.Bool // parked, and to be told of room
+	inbox *subscription // the consumer's loop; nil unless other nodes lend to it
+	seat  seat          // the subscription's loop
 }
 
 // Options returns the member's current options.

@@ -19,6 +19,7 @@ type subscription struct {
 	full     atomic.Bool
 	refuses  atomic.Bool // while full, publishers are refused and not paused
 	discards atomic.Bool // its oldest messages make way for new ones
+	ended    atomic.Bool // it is out of the routes, and nobody can join
 	group    *group      // nil if unshared
 	sieve    *sieve      // nil if the filter alone decides
 	part     *part       // nil on a single node
@@ -30,6 +31,7 @@ type subscription struct {
 	expiring   bool // an entry may have a deadline
 	starved    bool // counted in the consumer's starved
 	place      int32
+	generation uint32 // tells it from others that had the slot
 	offered    uint64
 	sole       Member // the member of an unshared subscription
 	replay     *replay
@@ -40,21 +42,19 @@ type subscription struct {
 	high       int32         // the longest that the backlog has been
 	failing    int32         // entries that are casualties
 	slot       int32         // in loop.all, or -1 if it is hidden
-	generation uint32        // tells it from others that had the slot
 	movedAt    time.Duration // on the loop's clock: when an entry last left, or the first came
 	stall      *stall
 	delays     *delays // nil unless an entry is delayed
 	care       *care   // nil until it is needed
 
 	contract atomic.Pointer[contract] // nil without terms
-	ended    atomic.Bool              // it is out of the routes, and nobody can join
-	closed   atomic.Bool              // and its owner has heard
 	presence atomic.Uint32
-	poked    atomic.Bool
+	closed   atomic.Bool   // it has ended, and its owner has heard
 	chosenAt atomic.Uint64 // Engine.choices
 	refusals atomic.Uint64
 	waiting  atomic.Uint32 // wantsRetry and the like, set by the loops of paused publishers
 	stuck    atomic.Bool
+	poked    atomic.Bool
 	drops    atomic.Pointer[dropCounts]
 	filter   string
 	key      Key

@@ -24,6 +24,7 @@ import (
 	"github.com/rotamq/rota/internal/cluster"
 	"github.com/rotamq/rota/internal/cluster/meta"
 	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/reclaim"
 )
 
 // adminStopTimeout is short, so that a running profile does not hold the exit up.
@@ -80,6 +81,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(settings.Memory))
 	}
+	go reclaim.Run(ctx)
 	for log := newLogger(os.Stderr, settings); ; {
 		// The next start gives the node a new identity, or its cluster's number of partitions.
 		cause := serve(ctx, settings, c.settings, log)

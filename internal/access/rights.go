@@ -25,10 +25,6 @@ type Rights struct {
 	sender   []byte
 	rules    *rules
 	standing *standing // nil if there are no policies, and the login holds
-	// granted is the last topic that these rules let it publish to, as most
-	// clients repeat one, and timeToLive goes with it.
-	granted    []byte
-	timeToLive time.Duration
 }
 
 // A standing is a client's part in one set of rules.
@@ -40,6 +36,10 @@ type standing struct {
 	// of the client's have one time to live, so that it does not matter which grants.
 	likely  *policy
 	uniform bool
+	// granted is the last topic that these rules let it publish to, as most
+	// clients repeat one, and timeToLive goes with it.
+	granted    []byte
+	timeToLive time.Duration
 }
 
 // Rights works out which policies apply, which is best done before the connection reaches its loop.
@@ -57,7 +57,7 @@ func (r *Rights) current() *standing {
 }
 
 func (r *Rights) refresh() {
-	r.rules, r.standing, r.granted = r.gate.rules.Load(), nil, nil
+	r.rules, r.standing = r.gate.rules.Load(), nil
 	revoked, all := r.rules.logins.recheck(r.login), r.rules.policies
 	if revoked == nil && all == nil {
 		return
@@ -104,12 +104,13 @@ func (r *Rights) Publish(topic []byte) (timeToLive time.Duration, ok bool) {
 	case r.rules != r.gate.rules.Load():
 	case r.standing == nil:
 		return 0, true
-	case len(topic) > 0 && string(topic) == string(r.granted):
-		return r.timeToLive, true
+	case len(topic) > 0 && string(topic) == string(r.standing.granted):
+		return r.standing.timeToLive, true
 	}
 	// The right to a temporary destination ends with it, so no "$" topic is remembered.
-	if timeToLive, ok = r.publish(topic); ok && len(topic) > 0 && len(topic) <= grantedMax && topic[0] != '$' {
-		r.granted, r.timeToLive = append(r.granted[:0], topic...), timeToLive
+	timeToLive, ok = r.publish(topic)
+	if s := r.standing; ok && s != nil && len(topic) > 0 && len(topic) <= grantedMax && topic[0] != '$' {
+		s.granted, s.timeToLive = append(s.granted[:0], topic...), timeToLive
 	}
 	return timeToLive, ok
 }
