@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/rotamq/rota/trie"
@@ -65,7 +66,7 @@ func (l *Loop) sifts(s *subscription, clientID string, m *Message) bool {
 
 func (e *Engine) isQueue(topic []byte) bool {
 	for _, prefix := range e.options.QueuePrefixes {
-		if len(topic) >= len(prefix) && string(topic[:len(prefix)]) == prefix {
+		if bytes.HasPrefix(topic, []byte(prefix)) {
 			return true
 		}
 	}

@@ -138,8 +138,7 @@ func (r *Rights) publish(topic []byte) (timeToLive time.Duration, ok bool) {
 		return granting.timeToLive, true
 	}
 	// A temporary destination's name cannot be guessed, so whoever has it was asked to reply.
-	temporary := pattern.HasPrefix(topic, jms.TemporaryTopicPrefix) || pattern.HasPrefix(topic, jms.TemporaryQueuePrefix)
-	return 0, temporary && len(s.policies) > 0 && r.gate.temporaryExists(topic)
+	return 0, jms.IsTemporary(topic) && len(s.policies) > 0 && r.gate.temporaryExists(topic)
 }
 
 // PublishRefusal puts a refusal by Publish into words.

@@ -84,7 +84,7 @@ func (r *Rights) Delete(key engine.Key) error {
 // the message that a failure notice is about. It allocates nothing.
 func (r *Rights) MayRead(topic, sender []byte) bool {
 	s := r.current()
-	if r.rules.policies == nil || !pattern.HasPrefix(topic, noticePrefix) || len(sender) > 0 && bytes.Equal(sender, r.Sender()) {
+	if r.rules.policies == nil || !bytes.HasPrefix(topic, []byte(noticePrefix)) || len(sender) > 0 && bytes.Equal(sender, r.Sender()) {
 		return true
 	}
 	all := r.rules.policies

@@ -110,7 +110,7 @@ func (s *search) walk(n *topicNode, rest []byte) {
 			return
 		}
 		i := strings.IndexByte(n.firsts, rest[0])
-		if i < 0 || !pattern.HasPrefix(rest, n.children[i].text) {
+		if i < 0 || !bytes.HasPrefix(rest, []byte(n.children[i].text)) {
 			return
 		}
 		n = n.children[i]

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"crypto/rand"
 	"sync"
 	"sync/atomic"
@@ -11,14 +12,6 @@ import (
 	"github.com/rotamq/rota/internal/amqp/wire"
 	"github.com/rotamq/rota/internal/mqtt"
 )
-
-func hasPrefix(address []byte, prefix string) bool {
-	return len(address) >= len(prefix) && string(address[:len(prefix)]) == prefix
-}
-
-func isTemporary(address []byte) bool {
-	return hasPrefix(address, jms.TemporaryTopicPrefix) || hasPrefix(address, jms.TemporaryQueuePrefix)
-}
 
 // kindOf reads a terminus's capabilities. Without any, it is a topic.
 func kindOf(t *wire.Terminus) jms.Destination {
@@ -44,9 +37,9 @@ func checkAddress(kind jms.Destination, address []byte) *wire.Error {
 		return badAddress("the address is empty")
 	case len(address) > nameMax:
 		return badAddress("an address of %d bytes is past the limit of %d", len(address), nameMax)
-	case kind == jms.Topic && hasPrefix(address, jms.QueuePrefix):
+	case kind == jms.Topic && bytes.HasPrefix(address, []byte(jms.QueuePrefix)):
 		return badAddress("a topic cannot start with the reserved %s", jms.QueuePrefix)
-	case kind == jms.Queue && hasPrefix(address, engine.NoticePrefix):
+	case kind == jms.Queue && bytes.HasPrefix(address, []byte(engine.NoticePrefix)):
 		return badAddress("%s starts the topics of failure notices, and cannot start a queue", engine.NoticePrefix)
 	}
 	return nil
@@ -65,7 +58,7 @@ func (h *Hub) resolve(d *destination, kind jms.Destination, address []byte) (err
 		return err
 	}
 	d.newQueue = false
-	if kind == jms.TemporaryTopic || kind == jms.TemporaryQueue || isTemporary(address) {
+	if kind == jms.TemporaryTopic || kind == jms.TemporaryQueue || jms.IsTemporary(address) {
 		if d.temporary == nil || d.temporary.address != string(address) {
 			d.temporary, err = h.temporaries.find(address)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -13,12 +12,11 @@ import (
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/linger"
 	"github.com/rotamq/rota/netpoll"
 )
 
 const (
-	// refusalLinger lets a refused client read why before the socket is reset.
-	refusalLinger = 250 * time.Millisecond
 	// peerTimeoutMin is the shortest idle timeout that a loop's ticks can keep.
 	peerTimeoutMin = 2 * netpoll.TickInterval
 
@@ -182,12 +180,7 @@ func (g *greeting) refuse(err *wire.Error) {
 	case wire.HeaderAMQP:
 		refusal = appendRefusal(nil, err)
 	}
-	// The connection is over whatever these calls come to.
-	_ = g.socket.SetDeadline(time.Now().Add(refusalLinger))
-	g.write(refusal)
-	if half, ok := g.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, g.socket)
-	}
+	linger.Refuse(g.socket, refusal)
 }
 
 func (s *Server) checkPeer(p peer, full bool) *wire.Error {

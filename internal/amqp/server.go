@@ -110,15 +110,8 @@ func (s *Server) logFault(message, clientID string, address net.Addr, err *wire.
 }
 
 func (s *Server) warn(message, clientID string, address net.Addr, err *wire.Error) {
-	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", addressText(address),
+	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", quietlog.Address(address),
 		"reason", string(err.Condition), "cause", err.Description)
-}
-
-func addressText(address net.Addr) string {
-	if address == nil {
-		return ""
-	}
-	return address.String()
 }
 
 // A Hub is the connections of one loop. Its methods may be called only there.
@@ -158,7 +151,7 @@ func (h *Hub) Count() int { return len(h.conns) }
 func (h *Hub) Clients(yield func(access.Client)) {
 	for c := range h.conns {
 		yield(access.Client{
-			ID: c.clientID, User: c.rights.User(), Protocol: config.AMQP, Address: addressText(c.socket.RemoteAddr()),
+			ID: c.clientID, User: c.rights.User(), Protocol: config.AMQP, Address: quietlog.Address(c.socket.RemoteAddr()),
 			Connected: true, Since: c.since, Subscriptions: len(c.consumers),
 		})
 	}

@@ -105,7 +105,7 @@ func (c *conn) wishFor(linkName string, source *wire.Source) (w wish, err *wire.
 		return w, err
 	}
 	queue := kind == jms.Queue
-	if kind == jms.TemporaryTopic || kind == jms.TemporaryQueue || isTemporary(address) {
+	if kind == jms.TemporaryTopic || kind == jms.TemporaryQueue || jms.IsTemporary(address) {
 		if w.temporary, err = h.temporaries.find(address); err != nil {
 			return w, err
 		}
@@ -214,7 +214,7 @@ func (c *conn) plainName(topic string) string {
 func (h *Hub) namedSpec(plain engine.Spec) (engine.Spec, *wire.Error) {
 	spec, err := mqtt.NamedSpec(plain.Filter, h.options.MaxTopicDepth)
 	switch spec.Selector, spec.AnySelector = plain.Selector, true; {
-	case isTemporary([]byte(spec.Filter)) || strings.HasPrefix(spec.Filter, jms.QueuePrefix):
+	case jms.IsTemporary([]byte(spec.Filter)) || strings.HasPrefix(spec.Filter, jms.QueuePrefix):
 		return spec, badAddress("a queue or a temporary destination cannot have a named durable")
 	case err != nil:
 		return spec, badAddress("%v", err)

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/amqp/wire"
 )
 
@@ -213,7 +214,7 @@ func (txn *transaction) admit() bool {
 	for offset := 0; offset < len(txn.sends.bytes()); {
 		offset = txn.sends.read(offset, &h.incoming)
 		// The right may have gone since the send. A temporary destination's goes with it.
-		if _, err := c.mayPublish(h.incoming.Topic); err != nil && !isTemporary(h.incoming.Topic) {
+		if _, err := c.mayPublish(h.incoming.Topic); err != nil && !jms.IsTemporary(h.incoming.Topic) {
 			txn.doom(err)
 			break
 		}

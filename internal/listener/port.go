@@ -15,8 +15,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"time"
 
+	"github.com/rotamq/rota/internal/linger"
 	"github.com/rotamq/rota/internal/listener/proxy"
 	"github.com/rotamq/rota/internal/listener/tlslayer"
 	"github.com/rotamq/rota/internal/listener/websocket"
@@ -24,12 +24,8 @@ import (
 	"github.com/rotamq/rota/netpoll"
 )
 
-const (
-	// refusalLinger lets a refused client read why before the socket is reset.
-	refusalLinger = 250 * time.Millisecond
-	// webSocketSize is about what that layer keeps for a connection.
-	webSocketSize = 256
-)
+// webSocketSize is about what that layer keeps for a connection.
+const webSocketSize = 256
 
 // Older clients of MQTT 3.1 ask for the second.
 var mqttSubprotocols = []string{"mqtt", "mqttv3.1"}
@@ -175,14 +171,11 @@ func (p *Port) refuse(socket *netpoll.Socket, err error) {
 		return
 	}
 	p.log.Warn("refused a connection", "listener", socket.LocalAddr().String(), "address", socket.RemoteAddr().String(), "cause", err.Error())
-	// The connection is over whatever these calls come to.
-	_ = socket.SetDeadline(time.Now().Add(refusalLinger))
+	var reply []byte
 	if refusal, ok := errors.AsType[*websocket.Refusal](err); ok {
-		_, _ = socket.Write(refusal.Response())
+		reply = refusal.Response()
 	}
-	if socket.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, socket.Conn)
-	}
+	linger.Refuse(socket, reply)
 }
 
 // A watched layer logs its own fault, which to the protocol is a lost connection.

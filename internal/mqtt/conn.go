@@ -261,7 +261,7 @@ func (c *conn) expel(err *packet.Error) {
 
 func (c *conn) logExpulsion(err *packet.Error) {
 	c.hub.log.Warn("disconnected a client", "client", quietlog.Clip(c.session.clientID),
-		"address", addressText(c.socket.RemoteAddr()), "reason", err.Reason.String(), "cause", err.Cause)
+		"address", quietlog.Address(c.socket.RemoteAddr()), "reason", err.Reason.String(), "cause", err.Cause)
 }
 
 // disconnect says why, after whatever waits for the disk, and closes.

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/rotamq/rota/engine"
@@ -89,18 +90,9 @@ var reservedPrefixes = append([]string{trie.GlobPrefix, "$SYS/"}, kindPrefixes..
 
 func checkNotReserved(topic []byte) *packet.Error {
 	for _, prefix := range reservedPrefixes {
-		if hasPrefix(topic, prefix) {
+		if bytes.HasPrefix(topic, []byte(prefix)) {
 			return packet.Errorf(packet.TopicNameInvalid, "topics that start with %s cannot be published to", prefix)
 		}
 	}
 	return nil
-}
-
-// isTemporary reports a JMS temporary destination. A message retained there would outlive it.
-func isTemporary(topic []byte) bool {
-	return hasPrefix(topic, jms.TemporaryTopicPrefix) || hasPrefix(topic, jms.TemporaryQueuePrefix)
-}
-
-func hasPrefix(topic []byte, prefix string) bool {
-	return len(topic) >= len(prefix) && string(topic[:len(prefix)]) == prefix
 }

@@ -3,7 +3,6 @@ package mqtt
 import (
 	"crypto/rand"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -11,17 +10,14 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
+	"github.com/rotamq/rota/internal/linger"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
 
-const (
-	// connectSizeMax has room for every field of a CONNECT at its longest.
-	connectSizeMax = 512 << 10
-	// refusalLinger lets a refused client read why before the socket is reset.
-	refusalLinger = 250 * time.Millisecond
-)
+// connectSizeMax has room for every field of a CONNECT at its longest.
+const connectSizeMax = 512 << 10
 
 // Greet is the netpoll.Greeter of MQTT: it reads and checks the CONNECT.
 func (s *Server) Greet(socket net.Conn, full bool) (netpoll.Admission, bool) {
@@ -112,27 +108,13 @@ func (s *Server) refuse(socket net.Conn, connect *packet.Connect, err *packet.Er
 		connect = new(packet.Connect)
 	}
 	s.logFault("refused a connection", connect.ClientID, socket.RemoteAddr(), err)
-	refusal := connect.AppendRefusal(nil, err)
-	if len(refusal) == 0 {
-		return
-	}
-	// The connection is over whatever these calls come to.
-	_ = socket.SetDeadline(time.Now().Add(refusalLinger))
-	_, _ = socket.Write(refusal)
-	if half, ok := socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, socket)
+	if refusal := connect.AppendRefusal(nil, err); len(refusal) > 0 {
+		linger.Refuse(socket, refusal)
 	}
 }
 
 func (s *Server) logFault(message, clientID string, address net.Addr, err *packet.Error) {
 	s.faults.Add(1)
-	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", addressText(address),
+	s.log.Warn(message, "client", quietlog.Clip(clientID), "address", quietlog.Address(address),
 		"reason", err.Reason.String(), "cause", err.Cause)
-}
-
-func addressText(address net.Addr) string {
-	if address == nil {
-		return ""
-	}
-	return address.String()
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
+	"github.com/rotamq/rota/internal/amqp/jms"
 	"github.com/rotamq/rota/internal/mqtt/packet"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
@@ -173,7 +174,8 @@ func (h *Hub) message(p *packet.Publish, rights *access.Rights) (_ *engine.Messa
 	}
 	m := &h.incoming
 	m.Topic, m.Properties, m.Payload = p.Topic, p.Properties, p.Payload
-	m.QoS, m.Retain, m.ExpiresAt = p.QoS, p.Retain && !isTemporary(p.Topic), 0
+	// A message retained on a temporary destination would outlive it.
+	m.QoS, m.Retain, m.ExpiresAt = p.QoS, p.Retain && !jms.IsTemporary(p.Topic), 0
 	m.Delivery, m.Notify = options.delivery, options.notify
 	if p.Expires {
 		m.ExpiresAt = h.nowMilli() + max(int64(p.Expiry)*1000, shortestLife)

@@ -7,6 +7,7 @@ import (
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/quietlog"
 )
 
 // The reasons for which DeleteSession refuses.
@@ -26,7 +27,7 @@ func (h *Hub) Clients(yield func(access.Client)) {
 		}
 		if c := s.conn; c != nil {
 			client.Connected, client.Since = true, time.UnixMilli(c.openedAt)
-			client.Address = addressText(c.socket.RemoteAddr())
+			client.Address = quietlog.Address(c.socket.RemoteAddr())
 		}
 		yield(client)
 	}

@@ -4,6 +4,7 @@ package quietlog
 import (
 	"context"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -79,4 +80,12 @@ func Clip(text string) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:clipBytes], "") + "…"
+}
+
+// Address is the text of a client's address, which a closed socket may have lost.
+func Address(address net.Addr) string {
+	if address == nil {
+		return ""
+	}
+	return address.String()
 }

@@ -1,6 +1,7 @@
 package pattern
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
@@ -104,19 +105,16 @@ func match[T Text](p Pattern, text T, v *Values, group string) bool {
 // SystemPrefix starts the topics that the broker itself publishes on.
 const SystemPrefix = "$SYS/"
 
-// HasPrefix is bytes.HasPrefix without a copy of prefix.
-func HasPrefix(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
-}
-
 // MatchTopic is Match with the rule for topics that start with $: a pattern
 // must spell the $ out, except that a star alone takes all but the broker's own.
 func MatchTopic(p Pattern, topic []byte, v *Values) bool {
 	if p.misses(topic) {
-		return p.IsStar() && !HasPrefix(topic, SystemPrefix)
+		return p.IsStar() && !bytes.HasPrefix(topic, []byte(SystemPrefix))
 	}
 	return Match(p, topic, v)
 }
 
 // misses reports that topic starts with a $, and p with a wildcard or a variable.
-func (p Pattern) misses(topic []byte) bool { return HasPrefix(topic, "$") && p[0].Kind != Literal }
+func (p Pattern) misses(topic []byte) bool {
+	return len(topic) > 0 && topic[0] == '$' && p[0].Kind != Literal
+}

@@ -26,6 +26,11 @@ const (
 	TemporaryQueuePrefix = "$temp-queue/"
 )
 
+// IsTemporary reports whether an address, or an engine topic, is a temporary destination's.
+func IsTemporary(address []byte) bool {
+	return bytes.HasPrefix(address, []byte(TemporaryTopicPrefix)) || bytes.HasPrefix(address, []byte(TemporaryQueuePrefix))
+}
+
 // The message annotations of Qpid JMS. Each holds a byte.
 const (
 	// DestinationAnnotation gives the kind of the to address.
@@ -57,7 +62,7 @@ func Annotated(annotations wire.Map, name string) Destination {
 
 // AppendTopic appends the engine topic of an address. It checks nothing.
 func AppendTopic(dst []byte, kind Destination, address []byte) []byte {
-	if kind != Queue || hasPrefix(address, TemporaryTopicPrefix) || hasPrefix(address, TemporaryQueuePrefix) {
+	if kind != Queue || IsTemporary(address) {
 		return append(dst, address...)
 	}
 	dst = append(dst, QueuePrefix...)
@@ -76,11 +81,11 @@ func AppendTopic(dst []byte, kind Destination, address []byte) []byte {
 func AppendAddress(dst, topic []byte) ([]byte, Destination) {
 	kind := Topic
 	switch {
-	case hasPrefix(topic, TemporaryTopicPrefix):
+	case bytes.HasPrefix(topic, []byte(TemporaryTopicPrefix)):
 		kind = TemporaryTopic
-	case hasPrefix(topic, TemporaryQueuePrefix):
+	case bytes.HasPrefix(topic, []byte(TemporaryQueuePrefix)):
 		kind = TemporaryQueue
-	case hasPrefix(topic, QueuePrefix):
+	case bytes.HasPrefix(topic, []byte(QueuePrefix)):
 		if named, ok := appendQueueName(dst, topic[len(QueuePrefix):]); ok {
 			return named, Queue
 		}
@@ -89,7 +94,7 @@ func AppendAddress(dst, topic []byte) ([]byte, Destination) {
 }
 
 func appendQueueName(dst, escaped []byte) ([]byte, bool) {
-	if len(escaped) == 0 || hasPrefix(escaped, TemporaryTopicPrefix) || hasPrefix(escaped, TemporaryQueuePrefix) {
+	if len(escaped) == 0 || IsTemporary(escaped) {
 		return dst, false
 	}
 	for {
@@ -98,19 +103,15 @@ func appendQueueName(dst, escaped []byte) ([]byte, bool) {
 		switch {
 		case !found:
 			return dst, true
-		case hasPrefix(rest, "25"):
+		case bytes.HasPrefix(rest, []byte("25")):
 			dst = append(dst, '%')
-		case hasPrefix(rest, "2B"):
+		case bytes.HasPrefix(rest, []byte("2B")):
 			dst = append(dst, '+')
-		case hasPrefix(rest, "23"):
+		case bytes.HasPrefix(rest, []byte("23")):
 			dst = append(dst, '#')
 		default:
 			return dst, false
 		}
 		escaped = rest[2:]
 	}
-}
-
-func hasPrefix(b []byte, prefix string) bool {
-	return len(b) >= len(prefix) && string(b[:len(prefix)]) == prefix
 }

@@ -26,7 +26,7 @@ var typePrefixes = [...]string{uuidPrefix, ulongPrefix, binaryPrefix, stringPref
 
 // appendMessageID appends what getJMSMessageID returns for an id that is not null.
 func appendMessageID(dst []byte, id wire.Value) []byte {
-	if text, ok := id.Text(); ok && !hasPrefix(text, idPrefix) {
+	if text, ok := id.Text(); ok && !bytes.HasPrefix(text, []byte(idPrefix)) {
 		dst = append(dst, noPrefixPrefix...)
 	}
 	return appendCorrelationID(dst, id)
@@ -49,7 +49,7 @@ func appendCorrelationID(dst []byte, id wire.Value) []byte {
 	}
 	text, _ := id.Text()
 	for _, prefix := range typePrefixes {
-		if hasPrefix(text, prefix) {
+		if bytes.HasPrefix(text, []byte(prefix)) {
 			dst = append(dst, stringPrefix...)
 		}
 	}
@@ -59,12 +59,12 @@ func appendCorrelationID(dst []byte, id wire.Value) []byte {
 // appendIDValue appends the id that stands for MQTT Correlation Data. It undoes
 // what ToMQTT does, so that a requester on either side recognizes its reply.
 func appendIDValue(dst, data []byte) []byte {
-	if hasPrefix(data, uuidPrefix) {
+	if bytes.HasPrefix(data, []byte(uuidPrefix)) {
 		if uuid, ok := parseUUID(data[len(uuidPrefix):]); ok {
 			return wire.AppendUUID(dst, uuid)
 		}
 	}
-	if hasPrefix(data, ulongPrefix) {
+	if bytes.HasPrefix(data, []byte(ulongPrefix)) {
 		if n, ok := parseUlong(data[len(ulongPrefix):]); ok {
 			return wire.AppendUlong(dst, n)
 		}

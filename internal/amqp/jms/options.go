@@ -1,6 +1,8 @@
 package jms
 
 import (
+	"bytes"
+
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
 )
@@ -17,7 +19,7 @@ const (
 // A notice's own properties pass, so that a dead letter can be sent on.
 func ReadOptions(properties wire.Map, m *engine.Message) *wire.Error {
 	for key, value := range properties.All() {
-		if name, _ := key.Text(); hasPrefix(name, optionPrefix) && !isNoticeProperty(name) {
+		if name, _ := key.Text(); bytes.HasPrefix(name, []byte(optionPrefix)) && !isNoticeProperty(name) {
 			if err := readOption(name, value, m); err != nil {
 				return err
 			}
