@@ -18,8 +18,12 @@ const TickInterval = 100 * time.Millisecond
 
 // eagerReads is how many reads are answered at once after a turn that found
 // nothing to batch. Putting a turn off costs three system calls, which a lone
-// request and reply would pay every time.
-const eagerReads = 31
+// request and reply would pay every time. A turn that writes more than
+// eagerWrites sockets ends that, as other reads could have shared those writes.
+const (
+	eagerReads  = 31
+	eagerWrites = 2
+)
 
 // A loop that finds gatherReads sockets ready in one round is saturated. It then
 // lets less than gatherBytes of pushed output wait up to gatherTime for more,
@@ -241,7 +245,9 @@ func (l *Loop) runTasks() {
 
 func (l *Loop) turn() {
 	visit(&l.resumed, (*Conn).offerAgain)
-	l.driver.Turn()
+	if l.driver.Turn(); len(l.touched) > eagerWrites {
+		l.eager = 0
+	}
 	visit(&l.touched, (*Conn).flush)
 	l.spillAt = spillMax
 	visit(&l.closing, (*Conn).closeSocket)
