@@ -7,10 +7,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -53,14 +55,10 @@ func serveFake(args []string) error {
 	return http.ListenAndServe(*admin, nil)
 }
 
-// ownBroker returns options that start the stand-in, and checks at the end of
+// ownBroker returns flags that start the stand-in, and checks at the end of
 // the test that nothing is left of it.
-func ownBroker(t *testing.T) Options {
+func ownBroker(t *testing.T) []string {
 	t.Helper()
-	executable, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
 	data, pidFile := t.TempDir(), filepath.Join(t.TempDir(), "pid")
 	t.Setenv(pidFileVariable, pidFile)
 	t.Cleanup(func() {
@@ -72,15 +70,31 @@ func ownBroker(t *testing.T) Options {
 			t.Errorf("left behind: %v", left)
 		}
 	})
-	return Options{Executable: executable, DataDir: data}
+	return []string{"--data", data}
 }
 
-func runJSON(t *testing.T, opts Options) (results struct {
+// run leaves the test's process unpinned.
+func run(ctx context.Context, line string, more []string, stdout, stderr io.Writer) error {
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return Run(ctx, executable, slices.Concat([]string{"--cores", "0"}, strings.Fields(line), more), stdout, stderr)
+}
+
+func runJSON(t *testing.T, line string, more ...string) (results struct {
 	Scenarios []struct {
-		Name    string
-		Ratio   float64
+		Name       string
+		Figure     string
+		Ratio, Bar float64
+		Load       struct {
+			Rate    float64
+			Payload int `json:"payload_bytes"`
+		}
+		Rate    struct{ Ratio, Bar float64 }
 		Brokers []struct {
 			Median float64
+			Rate   struct{ Median, Ratio float64 }
 			Runs   []map[string]any
 		}
 	}
@@ -88,8 +102,7 @@ func runJSON(t *testing.T, opts Options) (results struct {
 ) {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	opts.JSON = true
-	err = Run(t.Context(), opts, &stdout, &stderr)
+	err = run(t.Context(), "--json "+line, more, &stdout, &stderr)
 	if jsonErr := json.Unmarshal([]byte(stdout.String()), &results); jsonErr != nil {
 		t.Fatalf("Run() = %v, printing %q: %v", err, &stdout, jsonErr)
 	}
@@ -97,9 +110,7 @@ func runJSON(t *testing.T, opts Options) (results struct {
 }
 
 func TestStartsItsOwnBroker(t *testing.T) {
-	opts := ownBroker(t)
-	opts.Messages = 100
-	results, progress, err := runJSON(t, opts)
+	results, progress, err := runJSON(t, "--messages 100", ownBroker(t)...)
 	if err != nil || len(results.Scenarios) != len(quickScenarios) {
 		t.Fatalf("%+v, %v", results, err)
 	}
@@ -113,8 +124,7 @@ func TestStartsItsOwnBroker(t *testing.T) {
 }
 
 func TestInterruptionEndsTheBroker(t *testing.T) {
-	opts := ownBroker(t)
-	opts.Duration = time.Hour
+	own := ownBroker(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	go func(pidFile string) {
@@ -123,26 +133,86 @@ func TestInterruptionEndsTheBroker(t *testing.T) {
 			time.Sleep(50 * time.Millisecond)
 		}
 	}(os.Getenv(pidFileVariable))
-	if err := Run(ctx, opts, io.Discard, io.Discard); !errors.Is(err, errInterrupted) {
+	if err := run(ctx, "--duration 1h", own, io.Discard, io.Discard); !errors.Is(err, errInterrupted) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestACrashIsReportedWithItsCause(t *testing.T) {
 	t.Setenv(crashVariable, "1")
-	err := Run(t.Context(), ownBroker(t), io.Discard, io.Discard)
+	err := run(t.Context(), "", ownBroker(t), io.Discard, io.Discard)
 	if err == nil || !strings.Contains(err.Error(), "panic: out of cheese") || strings.Contains(err.Error(), "\n") {
 		t.Errorf("got %v", err)
 	}
 }
 
-func TestComparisonInterleavesRuns(t *testing.T) {
+func needMosquitto(t *testing.T) {
+	t.Helper()
 	if _, found := broker.Peers()[1].Find(t.Context()); !found {
 		t.Skip("mosquitto is not on PATH")
 	}
-	opts := ownBroker(t)
-	opts.Scenarios, opts.Compare, opts.Peers, opts.Runs, opts.Messages = []string{"pingpong"}, true, []string{"mosquitto"}, 2, 20
-	results, progress, err := runJSON(t, opts)
+}
+
+func TestRateAsAShareOfTheTop(t *testing.T) {
+	for setter, flags := range []string{"", "--compare --peers mosquitto"} {
+		t.Run(flags, func(t *testing.T) {
+			if setter > 0 {
+				needMosquitto(t)
+			}
+			results, _, err := runJSON(t, "pairs --rate 50% --runs 1 --messages 160 "+flags, ownBroker(t)...)
+			if err != nil || len(results.Scenarios) != 2 {
+				t.Fatalf("%+v, %v", results, err)
+			}
+			top, paced := results.Scenarios[0], results.Scenarios[1]
+			if top.Figure != messageRate.unit || top.Load.Rate != 0 || paced.Load.Rate != math.Round(top.Brokers[setter].Median/2) {
+				t.Errorf("after %+v came %+v", top, paced)
+			}
+			if paced.Name != "pairs at 50%" || paced.Figure != tailLatency.unit || paced.Bar != float64(setter) {
+				t.Errorf("got %+v", paced)
+			}
+		})
+	}
+}
+
+func TestNoTopRateNoShare(t *testing.T) {
+	t.Parallel()
+	lossy := &fake.Broker{Copies: func(n int) int { return min(n, 1) }}
+	results, _, err := runJSON(t, "--rate 50% --messages 5 --timeout 1s --addr "+lossy.Start(t))
+	if len(results.Scenarios) != 1 || !strings.Contains(fmt.Sprint(err), "no run gave a top rate") {
+		t.Errorf("%+v, %v", results, err)
+	}
+}
+
+func TestEachPayloadIsRankedByRateToo(t *testing.T) {
+	needMosquitto(t)
+	chart := filepath.Join(t.TempDir(), "chart.svg")
+	results, _, err := runJSON(t, "pairs --compare --peers mosquitto --payload 100,1KiB --runs 1 --messages 16", append(ownBroker(t), "--chart", chart)...)
+	if err != nil || len(results.Scenarios) != 2 {
+		t.Fatalf("%+v, %v", results, err)
+	}
+	small, s := results.Scenarios[0], results.Scenarios[1]
+	if small.Name != "pairs 100B" || small.Load.Payload != 100 || s.Name != "pairs 1KiB" || s.Load.Payload != 1024 {
+		t.Errorf("got %+v", results)
+	}
+	if s.Bar != 0 || s.Rate.Bar != 1 || s.Rate.Ratio != s.Brokers[0].Rate.Median/s.Brokers[1].Rate.Median {
+		t.Errorf("got %+v", s)
+	}
+	if svg, err := os.ReadFile(chart); err != nil || strings.Count(string(svg), ">mosquitto<") != 4 {
+		t.Errorf("%v: %s", err, svg)
+	}
+}
+
+func TestLaggingChurnIsVoid(t *testing.T) {
+	t.Parallel()
+	results, _, err := runJSON(t, "pingpong --churn 1000000 --duration 200ms --warm-up 1ms --addr "+new(fake.Broker).Start(t))
+	if run := results.Scenarios[0].Brokers[0].Runs[0]; err != nil || !strings.Contains(fmt.Sprint(run["void"]), "of 1,000,000 subscribes a second") {
+		t.Errorf("%v, %v", run, err)
+	}
+}
+
+func TestComparisonInterleavesRuns(t *testing.T) {
+	needMosquitto(t)
+	results, progress, err := runJSON(t, "pingpong --compare --peers mosquitto --runs 2 --messages 20", ownBroker(t)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -172,10 +242,7 @@ func TestOnlyAForbiddenFaultIsAnError(t *testing.T) {
 				}
 				return 1
 			}}
-			results, _, err := runJSON(t, Options{
-				Addr: faulty.Start(t), Username: "me", Password: "secret",
-				Load: Load{QoS: &test.qos}, Messages: 50, Timeout: time.Second,
-			})
+			results, _, err := runJSON(t, "--username me --password secret --messages 50 --timeout 1s", "--addr", faulty.Start(t), "--qos", strconv.Itoa(test.qos))
 			if (err == nil) != (test.err == "") || !strings.Contains(fmt.Sprint(err), test.err) {
 				t.Errorf("got error %v, want %q", err, test.err)
 			}
@@ -187,91 +254,6 @@ func TestOnlyAForbiddenFaultIsAnError(t *testing.T) {
 				t.Error("a CPU figure without a process ID")
 			}
 		})
-	}
-}
-
-func TestBadOptionsNameTheCause(t *testing.T) {
-	for want, opts := range map[string]Options{
-		`no scenario "pears"`:            {Scenarios: []string{"pears"}},
-		`no peer "rabbit"`:               {Compare: true, Scenarios: []string{"pairs"}, Peers: []string{"rabbit"}},
-		"takes no --addr":                {Compare: true, Addr: "x"},
-		"describe the broker at --addr":  {PIDs: []int{5}},
-		"--nodes is for a cluster":       {Nodes: 2, Addr: "x"},
-		"--nodes must be from":           {Nodes: 17},
-		"--across needs a cluster":       {Across: new(50)},
-		"across must be from 0 to 100":   {Nodes: 2, Across: new(101)},
-		"--replicas needs a cluster":     {Replicas: 1},
-		"to the 2 nodes, not 3":          {Nodes: 2, Replicas: 3},
-		"cannot change a running":        {Addr: "x,y", Replicas: 1},
-		"need a persistent load":         {Nodes: 2, Variants: []string{"replicas=1"}},
-		"each of the 2 nodes":            {Addr: "x,y", PIDs: []int{5}},
-		"names a process twice":          {Addr: "x,y", PIDs: []int{5, 5}},
-		"must speak one protocol":        {Addr: "nats://127.0.0.1:0,mqtt://127.0.0.1:0"},
-		"not both":                       {Duration: 1, Messages: 1},
-		"--runs must not be negative":    {Runs: -1},
-		"duration must be positive":      {Duration: -1},
-		"QoS must be from 0 to 2, not 3": {Load: Load{QoS: new(3)}},
-		"payload must be from 16":        {Load: Load{Payload: new(8)}},
-		"rate must be":                   {Load: Load{Rate: new(-1.0)}},
-		"do not divide into groups of 2": {Load: Load{Subscribers: new(3), Group: new(2)}},
-		"dispatch needs a group":         {Scenarios: []string{"pairs"}, Variants: []string{"dispatch=by-topic"}},
-		"dispatch must be one of":        {Scenarios: []string{"shared"}, Load: Load{Dispatch: new("random")}},
-		"need MQTT 5":                    {Scenarios: []string{"shared"}, MQTT311: true, Load: Load{Dispatch: new("by-key")}},
-		`"polices" is not rota, tls`:     {Variants: []string{"polices=5"}},
-		"policies must be from 0":        {Variants: []string{"policies=-1"}},
-		"given twice":                    {Variants: []string{"tls=true", "tls=true"}},
-		"need --tls":                     {Addr: "127.0.0.1:0", Insecure: true},
-		"--cafile: open":                 {Addr: "mqtts://127.0.0.1:0", CAFile: filepath.Join(t.TempDir(), "missing")},
-		"takes both --username":          {Username: "u"},
-		"is not host:port":               {Addr: "gopher://x"},
-		"not in --addr":                  {Addr: "mqtt://me:secret@x"},
-		"no equivalent of QoS 2":         {AMQP: true, Load: Load{QoS: new(2)}},
-		"churn needs MQTT or NATS":       {AMQP: true, Variants: []string{"churn=5"}},
-		"no meaning over AMQP":           {AMQP: true, MQTT311: true},
-		"write --addr amqp://":           {AMQP: true, Addr: "127.0.0.1:0"},
-		"choose from artemis":            {AMQP: true, Compare: true, Peers: []string{"nats"}},
-		"is not a directory":             {DataDir: filepath.Join(t.TempDir(), "missing")},
-	} {
-		if err := Run(t.Context(), opts, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-func TestDescriptorLimit(t *testing.T) {
-	chosen, err := chooseScenarios(Options{Scenarios: []string{"devices"}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := chosen[0].checkDescriptors(1024); err == nil || !strings.Contains(err.Error(), "ulimit -n 5108) or lower --publishers") {
-		t.Errorf("got %v", err)
-	}
-	if err := chosen[0].checkDescriptors(5108); err != nil {
-		t.Error(err)
-	}
-}
-
-func TestOverridesVoidTheBar(t *testing.T) {
-	stock, err := chooseScenarios(Options{Compare: true, Duration: time.Second})
-	if err != nil || len(stock) != 8 || stock[2].bar != 2.5 {
-		t.Fatalf("%+v, %v", stock, err)
-	}
-	changed, err := chooseScenarios(Options{Scenarios: []string{"shared"}, Load: Load{Group: new(16), Payload: new(1 << 20)}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if s := changed[0]; s.bar != 0 || s.spec.Subscribers != 16 || s.spec.Publishers != 64 || s.spec.Window != 16 {
-		t.Errorf("got %+v", s)
-	}
-}
-
-func TestAMQPHasItsOwnBars(t *testing.T) {
-	chosen, err := chooseScenarios(Options{Compare: true, AMQP: true})
-	if err != nil || len(chosen) != 2 || chosen[0].name != "shared" || chosen[0].bar != 5 || chosen[1].name != "durable" || chosen[1].bar != 5 {
-		t.Errorf("%+v, %v", chosen, err)
-	}
-	if chosen, err = chooseScenarios(Options{Scenarios: []string{"pairs"}, AMQP: true}); err != nil || chosen[0].bar != 0 {
-		t.Errorf("%+v, %v", chosen, err)
 	}
 }
 

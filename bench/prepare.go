@@ -3,45 +3,30 @@ package bench
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
-	"github.com/rotamq/rota/bench/internal/broker"
 	"github.com/rotamq/rota/internal/host"
 )
 
 // spareDescriptors are left for what a broker opens besides connections.
 const spareDescriptors = 100
 
-// contender is a broker to be measured.
-type contender struct {
-	broker.Broker
-	addrs   []string // set if it is already running
-	opts    Options  // the run's, with a variant's changes
-	variant bool
-}
-
-func ownContender(opts Options) contender {
-	c := contender{Broker: broker.Rota(opts.Executable), opts: opts}
-	c.AMQP = opts.AMQP
-	return c
-}
-
 // prepare finds the brokers, and refuses early what could only fail later.
-func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
+func (r *runner) prepare(ctx context.Context, trials []trial) (err error) {
 	if r.settings.Descriptors, err = host.RaiseDescriptorLimit(); err != nil {
 		return err
 	}
-	for _, s := range chosen {
-		if err := s.checkDescriptors(r.settings.Descriptors); err != nil {
+	for _, t := range trials {
+		if err := t.checkDescriptors(r.settings.Descriptors); err != nil {
 			return err
 		}
+	}
+	if err := checkChartPath(r.opts.Chart); err != nil {
+		return err
 	}
 	if err := r.prepareTLS(); err != nil {
 		return err
@@ -55,8 +40,8 @@ func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
 		r.contenders = []contender{outside}
 		return err
 	}
-	r.settings.AMQP, r.settings.Username, r.settings.Password = r.opts.AMQP, r.opts.Username, r.opts.Password
-	variants, err := r.variantContenders(chosen)
+	r.settings.AMQP, r.settings.Username, r.settings.Password = r.opts.amqp, r.opts.Username, r.opts.Password
+	variants, err := r.variantContenders(trials)
 	if err != nil {
 		return err
 	}
@@ -66,106 +51,20 @@ func (r *runner) prepare(ctx context.Context, chosen []scenario) (err error) {
 			return err
 		}
 	}
-	return r.chooseDataDir(slices.ContainsFunc(chosen, func(s scenario) bool { return s.spec.Persistent }))
+	return r.chooseDataDir(slices.ContainsFunc(trials, func(t trial) bool { return t.spec.Persistent }))
 }
 
-func (s scenario) checkDescriptors(limit int) error {
-	connections := s.spec.Connections()
+func (t trial) checkDescriptors(limit int) error {
+	connections := t.spec.Connections()
 	if connections+spareDescriptors <= limit {
 		return nil
 	}
 	flag := "--subscribers"
-	if s.spec.Publishers > s.spec.Subscribers {
+	if t.spec.Publishers > t.spec.Subscribers {
 		flag = "--publishers"
 	}
 	return fmt.Errorf("%s opens %d connections, but a process may open only %d files: raise the limit (ulimit -n %d) or lower %s",
-		s.name, connections, limit, connections+spareDescriptors, flag)
-}
-
-// parseAddrs reads the addresses of a broker's nodes. The later ones may leave out the first one's scheme.
-func parseAddrs(list string) (contender, error) {
-	texts := strings.Split(list, ",")
-	all, err := parseAddr(texts[0])
-	if err != nil {
-		return all, err
-	}
-	scheme := schemeOf(texts[0])
-	for _, text := range texts[1:] {
-		if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
-			text = scheme + "://" + text
-		}
-		node, err := parseAddr(text)
-		if err != nil {
-			return all, err
-		}
-		if schemeOf(text) != scheme {
-			return all, errors.New("the nodes in --addr must speak one protocol")
-		}
-		all.addrs = append(all.addrs, node.addrs...)
-	}
-	all.Name = strings.Join(all.addrs, ",")
-	return all, nil
-}
-
-func schemeOf(text string) string {
-	if scheme, _, found := strings.Cut(strings.TrimSpace(text), "://"); found {
-		return scheme
-	}
-	return "mqtt"
-}
-
-func parseAddr(text string) (contender, error) {
-	scheme := schemeOf(text)
-	addr := strings.TrimPrefix(strings.TrimSpace(text), scheme+"://")
-	port, known := map[string]string{"mqtt": "1883", "tcp": "1883", "mqtts": "8883", "amqp": "5672", "amqps": "5671", "nats": "4222"}[scheme]
-	addr = strings.TrimSuffix(addr, "/")
-	if strings.Contains(addr, "@") {
-		return contender{}, errors.New("give credentials as --username and --password, not in --addr")
-	}
-	if !known || addr == "" || strings.Contains(addr, "/") {
-		return contender{}, fmt.Errorf("address %q is not host:port, or that after mqtt://, mqtts://, amqp://, amqps:// or nats://", text)
-	}
-	if _, _, err := net.SplitHostPort(addr); err != nil {
-		addr = net.JoinHostPort(strings.Trim(addr, "[]"), port)
-	}
-	return contender{Broker: broker.Broker{Name: addr, NATS: scheme == "nats", AMQP: strings.HasPrefix(scheme, "amqp")}, addrs: []string{addr}}, nil
-}
-
-func (r *runner) findPeers(ctx context.Context) error {
-	peers := slices.DeleteFunc(broker.Peers(), func(p broker.Peer) bool {
-		return p.AMQP != r.opts.AMQP || r.opts.Nodes > 1 && !p.Clusters
-	})
-	if len(peers) == 0 {
-		return errors.New("no peer can be started as a cluster for this protocol")
-	}
-	var names []string
-	for _, peer := range peers {
-		names = append(names, peer.Name)
-	}
-	for _, name := range r.opts.Peers {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("no peer %q: for this protocol and number of nodes, choose from %s", name, strings.Join(names, ", "))
-		}
-	}
-	for _, peer := range peers {
-		if len(r.opts.Peers) > 0 && !slices.Contains(r.opts.Peers, peer.Name) {
-			continue
-		}
-		if found, ok := peer.Find(ctx); ok {
-			r.contenders = append(r.contenders, contender{Broker: found, opts: r.opts})
-		} else if !slices.Contains(r.notFound, peer.Program) {
-			r.notFound = append(r.notFound, peer.Program)
-		}
-	}
-	if len(r.notFound) == 0 {
-		return nil
-	}
-	missing := "not found on PATH: " + strings.Join(r.notFound, ", ")
-	if len(r.contenders) == 1 {
-		return errors.New("nothing to compare with; " + missing)
-	}
-	r.progress.line(missing)
-	return nil
+		t.name, connections, limit, connections+spareDescriptors, flag)
 }
 
 func (r *runner) chooseDataDir(durable bool) error {

@@ -37,7 +37,16 @@ type scenarioReport struct {
 	Load load.Spec `json:"load"`
 	ranking
 	Rate    *ranking        `json:"rate,omitempty"` // beside CPU time, where a bar may be on the rate
-	Brokers []*brokerReport `json:"brokers"`        // the first is the one being judged
+	Pace    *paceReport     `json:"pace,omitempty"`
+	Brokers []*brokerReport `json:"brokers"` // the first is the one being judged
+}
+
+// paceReport says where a fixed rate came from, if it is a share of a top rate.
+type paceReport struct {
+	Percent float64  `json:"percent"`
+	Of      string   `json:"of"` // the broker
+	TopRate float64  `json:"top_rate"`
+	Ratio   *float64 `json:"ratio,omitempty"` // of the first broker to that one, at the fixed rate
 }
 
 type brokerReport struct {
@@ -57,12 +66,9 @@ func (r *runner) newReport() *report {
 	results := &report{
 		Platform: runtime.GOOS + "/" + runtime.GOARCH, CPUs: runtime.NumCPU(),
 		BrokerCPUs: r.settings.CPUs, LoadCPUs: r.loadCPUs,
-		MQTT: "5", TLS: r.opts.TLS, Policies: r.opts.Policies, WarmUp: r.warmUp(), NotFound: r.notFound, Warnings: r.warnings,
+		MQTT: r.opts.MQTT, TLS: r.opts.TLS, Policies: r.opts.Policies, WarmUp: r.warmUp(), NotFound: r.notFound, Warnings: r.warnings,
 	}
-	if r.opts.MQTT311 {
-		results.MQTT = "3.1.1"
-	}
-	if r.opts.AMQP {
+	if r.opts.amqp {
 		results.MQTT, results.AMQP = "", "1.0"
 	}
 	for _, c := range r.contenders {
@@ -83,6 +89,11 @@ func (s *scenarioReport) conclude() {
 			b.Rate = &s.Rate.standings[i]
 		}
 	}
+}
+
+// entrant is the index of a broker, or -1 if it was left out.
+func (s *scenarioReport) entrant(name string) int {
+	return slices.IndexFunc(s.Brokers, func(b *brokerReport) bool { return b.Name == name })
 }
 
 func (s *scenarioReport) rankings() []*ranking {

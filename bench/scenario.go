@@ -1,19 +1,11 @@
 package bench
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/rotamq/rota/bench/internal/client"
 	"github.com/rotamq/rota/bench/internal/load"
-)
-
-const (
-	defaultDuration = 2 * time.Second
-	defaultPayload  = 64
 )
 
 // scenario is a named load and the figure by which it ranks brokers.
@@ -54,20 +46,19 @@ var custom = scenario{name: "custom", spec: load.Spec{Publishers: 1, Subscribers
 // quickScenarios run when nothing else is asked for.
 var quickScenarios = []string{"pairs", "fanout", "shared", "pingpong"}
 
-// chooseScenarios returns the loads that the options ask for, resolved.
-func chooseScenarios(opts Options) ([]scenario, error) {
+// chooseScenarios returns those that the options name or imply.
+func chooseScenarios(opts options) ([]scenario, error) {
 	var all []string
 	for _, s := range scenarios {
 		all = append(all, s.name)
 	}
 	names := opts.Scenarios
 	switch {
-	case len(names) == 0 && opts.Load != Load{}:
-		s, err := custom.with(opts)
-		return []scenario{s}, err
+	case len(names) == 0 && opts.Load.given():
+		return []scenario{custom}, nil
 	case len(names) == 0 && opts.nodes() > 1:
 		names = clusterScenarios
-	case len(names) == 0 && opts.Compare && opts.AMQP:
+	case len(names) == 0 && opts.Compare && opts.amqp:
 		names = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return amqpBars[name] == 0 })
 	case slices.Equal(names, []string{"all"}), len(names) == 0 && opts.Compare:
 		names = all
@@ -80,100 +71,24 @@ func chooseScenarios(opts Options) ([]scenario, error) {
 		if i < 0 {
 			return nil, fmt.Errorf("no scenario %q: choose from %s, or all", name, strings.Join(all, ", "))
 		}
-		s, err := scenarios[i].with(opts)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		chosen = append(chosen, s)
+		chosen = append(chosen, scenarios[i])
 	}
 	return chosen, nil
 }
 
-// with returns the scenario of that name with the options' overrides, and no others.
-func (s scenario) with(opts Options) (scenario, error) {
-	if i := slices.IndexFunc(scenarios, func(stock scenario) bool { return stock.name == s.name }); i >= 0 {
-		s = scenarios[i]
-	} else {
-		s = custom
-	}
-	spec, l := &s.spec, opts.Load
-	spec.Payload, spec.Duration, spec.Messages = defaultPayload, defaultDuration, opts.Messages
-	if opts.Duration != 0 {
-		spec.Duration = opts.Duration
-	}
-	if opts.nodes() > 1 {
-		spec.Nodes, spec.Across, s.bar = opts.nodes(), 100, 0
-		if slices.Contains(clusterScenarios, s.name) {
-			s.bar = 1
-		} else if spec.Persistent && opts.nodes() == defaultReplicas && opts.replicas() == defaultReplicas && opts.Across == nil {
-			s.bar = replicatedBar
-		}
-	}
-	stock := *spec
-	override(&spec.Across, opts.Across)
-	override(&spec.Publishers, l.Publishers)
-	override(&spec.Group, l.Group)
-	if spec.Group > 0 && spec.Subscribers%spec.Group != 0 {
-		spec.Subscribers = spec.Group
-	}
-	override(&spec.Subscribers, l.Subscribers)
-	override(&spec.Topics, l.Topics)
-	override(&spec.IdleFilters, l.IdleFilters)
-	override(&spec.IdleGlobs, l.IdleGlobs)
-	override(&spec.Churn, l.Churn)
-	override(&spec.Dispatch, l.Dispatch)
-	spec.Keys = opts.defaultKeys
-	override(&spec.Keys, l.Keys)
-	override(&spec.QoS, l.QoS)
-	override(&spec.Payload, l.Payload)
-	override(&spec.Batch, l.Batch)
-	if l.Batch != nil && spec.InFlight > 0 {
-		spec.InFlight = spec.Batch // still one write at a time
-	}
-	override(&spec.InFlight, l.InFlight)
-	override(&spec.Window, l.Window)
-	override(&spec.Persistent, l.Persistent)
-	override(&spec.Rate, l.Rate)
-	if opts.AMQP {
-		if err := client.AMQPSupports(spec.QoS); err != nil {
-			return s, err
-		}
-		if spec.Churn > 0 {
-			return s, errors.New("churn needs MQTT or NATS")
-		}
-		s.bar = amqpBars[s.name]
-	}
-	if (spec.Dispatch != "" || spec.Keys > 0) && (opts.AMQP || opts.MQTT311 || strings.Contains(opts.Addr, "nats://")) {
-		return s, errors.New("dispatch and keys are user properties, so they need MQTT 5")
-	}
-	if *spec != stock || opts.MQTT311 || opts.TLS || opts.Policies > 0 {
-		s.bar = 0 // it was set for another load
-	}
+// barUnder is the bar of the scenario's own load, over the options' protocol and nodes.
+func (s scenario) barUnder(opts options) float64 {
 	switch {
-	case spec.Persistent && spec.Nodes > 1:
-		if spec.Replicas = opts.replicas(); opts.Across == nil {
-			spec.Spread, spec.Across = true, 0
-		}
-	case opts.Replicas != 0:
-		return s, errors.New("replicas need a persistent load, such as durable")
+	case opts.mqtt311() || opts.TLS || opts.Policies > 0:
+		return 0
+	case opts.amqp:
+		return amqpBars[s.name]
+	case opts.nodes() == 1:
+		return s.bar
+	case slices.Contains(clusterScenarios, s.name):
+		return 1
+	case s.spec.Persistent && opts.nodes() == defaultReplicas && opts.replicas() == defaultReplicas && opts.Across == nil:
+		return replicatedBar
 	}
-	switch {
-	case spec.Publishers == 0:
-		s.figure = bytesPerConnection
-	case spec.Rate > 0:
-		s.figure = tailLatency
-	case stock.Publishers == 0:
-		s.figure = cpuPerDelivery
-	case s.name == custom.name && spec.Persistent:
-		s.figure = messageRate
-	}
-	var err error
-	s.spec, err = spec.Resolve()
-	return s, err
-}
-
-func override[T any](field, value *T) {
-	if value != nil {
-		*field = *value
-	}
+	return 0
 }

@@ -152,7 +152,7 @@ func (r *report) comparisonRows() [][]string {
 			row := []string{s.Name, ranked.Figure.unit}
 			for _, b := range r.Brokers {
 				cell := noValue
-				if i := slices.IndexFunc(s.Brokers, func(entrant *brokerReport) bool { return entrant.Name == b.Name }); i >= 0 {
+				if i := s.entrant(b.Name); i >= 0 {
 					cell = medianCell(s.Brokers[i], ranked.standings[i])
 				}
 				row = append(row, cell)
@@ -210,6 +210,9 @@ func medianCell(b *brokerReport, own standing) string {
 func (r *report) notes() string {
 	var text strings.Builder
 	for _, s := range r.Scenarios {
+		if s.Pace != nil {
+			fmt.Fprintf(&text, "%s: %s\n", s.Name, s.paceNote())
+		}
 		if s.Load.Spread {
 			fmt.Fprintf(&text, "%s: clients are spread over all nodes\n", s.Name)
 		} else if s.Load.Nodes > 1 && s.Load.Publishers > 0 {
@@ -233,6 +236,14 @@ func (r *report) notes() string {
 		fmt.Fprintf(&text, "warning: %s\n", warning)
 	}
 	return text.String()
+}
+
+func (s *scenarioReport) paceNote() string {
+	note := fmt.Sprintf("%s messages/s, where %s reached %s", number(s.Load.Rate), s.Pace.Of, number(s.Pace.TopRate))
+	if s.Pace.Ratio != nil && s.Pace.Of != s.BestPeer {
+		note += fmt.Sprintf("; the ratio to its p99 is %s", ratioText(*s.Pace.Ratio))
+	}
+	return note
 }
 
 // layOut aligns the first textColumns left and the others right. It leaves out

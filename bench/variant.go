@@ -9,18 +9,20 @@ import (
 	"strings"
 )
 
+const variantNames = "rota, tls, policies, replicas, dispatch, churn, idle-globs or idle-filters"
+
 // variantBars are the shares of its rate that Rota aims to keep in some variants.
 var variantBars = map[string]float64{"churn=10000": 0.8}
 
 // vary returns the options with a variant's changes, such as "tls=true,policies=1000".
-func (o Options) vary(variant string) (Options, error) {
+func (o options) vary(variant string) (options, error) {
 	for change := range strings.SplitSeq(variant, ",") {
 		name, value, _ := strings.Cut(change, "=")
 		var err error
 		switch name, value = strings.TrimSpace(name), strings.TrimSpace(value); name {
 		case "rota":
-			if o.Executable, err = exec.LookPath(value); err == nil {
-				o.Executable, err = filepath.Abs(o.Executable) // it runs in a directory of its own
+			if o.executable, err = exec.LookPath(value); err == nil {
+				o.executable, err = filepath.Abs(o.executable) // it runs in a directory of its own
 			}
 		case "tls":
 			o.TLS, err = strconv.ParseBool(value)
@@ -40,7 +42,7 @@ func (o Options) vary(variant string) (Options, error) {
 			o.Load.IdleFilters = new(int)
 			*o.Load.IdleFilters, err = strconv.Atoi(value)
 		default:
-			err = fmt.Errorf("%q is not rota, tls, policies, replicas, dispatch, churn, idle-globs or idle-filters", name)
+			err = fmt.Errorf("%q is not %s", name, variantNames)
 		}
 		if err != nil {
 			return o, err
@@ -50,20 +52,20 @@ func (o Options) vary(variant string) (Options, error) {
 }
 
 // variantContenders returns a contender for each variant of Rota, once it is
-// sure that they can run every scenario.
-func (r *runner) variantContenders(chosen []scenario) ([]contender, error) {
+// sure that they can run every trial.
+func (r *runner) variantContenders(trials []trial) ([]contender, error) {
 	var all []contender
 	for i, variant := range r.opts.Variants {
 		if slices.Contains(r.opts.Variants[:i], variant) {
 			return nil, fmt.Errorf("--variant %q is given twice", variant)
 		}
 		opts, err := r.opts.vary(variant)
-		for _, s := range chosen {
+		for _, t := range trials {
 			if err == nil {
-				s, err = s.with(opts)
+				t, err = t.under(opts)
 			}
 			if err == nil {
-				err = s.checkDescriptors(r.settings.Descriptors)
+				err = t.checkDescriptors(r.settings.Descriptors)
 			}
 		}
 		if err != nil {
@@ -78,8 +80,8 @@ func (r *runner) variantContenders(chosen []scenario) ([]contender, error) {
 
 // wantsKeys reports whether any contender dispatches by key. Then the messages
 // of all carry keys, so that only the dispatch differs.
-func (o Options) wantsKeys() bool {
-	byKey := func(o Options) bool { return o.Load.Dispatch != nil && *o.Load.Dispatch == "by-key" }
+func (o options) wantsKeys() bool {
+	byKey := func(o options) bool { return o.Load.Dispatch != nil && *o.Load.Dispatch == "by-key" }
 	return byKey(o) || slices.ContainsFunc(o.Variants, func(variant string) bool {
 		varied, _ := o.vary(variant) // variantContenders reports the error
 		return byKey(varied)

@@ -21,7 +21,7 @@ type commandLine struct {
 	Help helpFlag `help:"Show help."`
 
 	Serve         serveCommand         `cmd:"" help:"Run the broker."`
-	Bench         benchCommand         `cmd:"" help:"Measure a broker's throughput and latency."`
+	Bench         benchCommand         `cmd:"" passthrough:"" help:"Measure a broker's throughput and latency."`
 	Pub           pubCommand           `cmd:"" help:"Publish MQTT messages."`
 	Sub           subCommand           `cmd:"" help:"Subscribe, and print MQTT messages."`
 	Status        statusCommand        `cmd:"" help:"Show a running broker's state and totals."`

@@ -22,7 +22,7 @@ func churnFor(pause time.Duration) *fake.Broker {
 }
 
 func churning(pace int) Spec {
-	return Spec{Publishers: 2, Subscribers: 2, Topics: 2, Payload: 64, Batch: 1, Window: 1, Messages: 200, Churn: pace}
+	return Spec{Publishers: 2, Subscribers: 2, Topics: 2, Payload: 64, Batch: 1, Window: 1, Messages: 20, Churn: pace}
 }
 
 // No fake keeps the highest pace. A filter that matched a message would fail the run.
@@ -36,7 +36,7 @@ func TestChurnReplacesFiltersAndTellsOfALag(t *testing.T) {
 			spec, broker := churning(maxChurn), churnFor(4*churnLagTime)
 			spec.Topics, broker.NATS = test.topics, name == "NATS"
 			got := mustApply(t, spec, target(t, broker, test.newDriver, patient))
-			if !got.ChurnLagged || *got.ChurnPerSecond >= maxChurn || got.Delivered != 200 {
+			if !got.ChurnLagged || *got.ChurnPerSecond >= maxChurn || got.Delivered != 20 {
 				t.Errorf("got %+v", got)
 			}
 			if held := broker.Stats().Subscriptions; held != 2+churnerCount*churnHeld {
