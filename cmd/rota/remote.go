@@ -18,6 +18,7 @@ import (
 
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/client"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 const (
@@ -52,13 +53,9 @@ func (f *remoteFlags) remote() (*api.Remote, error) {
 	}
 	transport := &http.Transport{}
 	if f.CAFile != "" {
-		certificates, err := os.ReadFile(f.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--cafile: %w", err)
-		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(certificates, []byte("\ufeff"))) {
-			return nil, fmt.Errorf("--cafile: %q has no PEM certificate", f.CAFile)
+		if err := textfile.AddAuthorities(transport.TLSClientConfig.RootCAs, f.CAFile); err != nil {
+			return nil, fmt.Errorf("--cafile: %w", err)
 		}
 		if target.Scheme != "https" {
 			return nil, errors.New("--cafile is for https, but --admin says http")

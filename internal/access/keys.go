@@ -14,6 +14,8 @@ import (
 	"math/big"
 	"slices"
 	"strings"
+
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 const (
@@ -76,11 +78,7 @@ func newSigningKey(public any) (signingKey, error) {
 }
 
 func parsePEMKeys(text string) (keys []signingKey, _ error) {
-	var rest []byte
-	for line := range strings.Lines(text) {
-		rest = append(append(rest, strings.TrimSpace(line)...), '\n')
-	}
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(textfile.CleanPEM(text)); block != nil; block, rest = pem.Decode(rest) {
 		key, err := parsePEMKey(block)
 		if err != nil {
 			return nil, fmt.Errorf("key %d: %w", len(keys)+1, err)

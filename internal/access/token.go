@@ -12,6 +12,7 @@ import (
 
 	"github.com/rotamq/rota/internal/access/passwd"
 	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 const (
@@ -38,7 +39,7 @@ func loadTokens(s config.Settings) (*tokens, error) {
 		if file.path == "" {
 			continue
 		}
-		text, err := config.ReadText(file.path)
+		text, err := textfile.Read(file.path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.key, err)
 		}

@@ -1,10 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/rotamq/rota/internal/admin/api"
 	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // A Guard says who may use the port. It is replaced whole, and never changed.
@@ -39,11 +38,11 @@ func LoadGuard(settings config.Settings) (Guard, error) {
 		guard.Login = func(netip.Addr, string, string) error { return errNotReady }
 	}
 	if settings.AdminTLSCert != "" {
-		chain, chainErr := config.ReadText(settings.AdminTLSCert)
-		key, keyErr := config.ReadText(settings.AdminTLSKey)
-		certificate, err := tls.X509KeyPair([]byte(chain), []byte(key))
-		if err := cmp.Or(chainErr, keyErr, err); err != nil {
-			return Guard{}, fmt.Errorf("admin_tls_cert and admin_tls_key: %w", err)
+		certificate, err := textfile.KeyPair(
+			textfile.PEM{Setting: "admin_tls_cert", Path: settings.AdminTLSCert},
+			textfile.PEM{Setting: "admin_tls_key", Path: settings.AdminTLSKey})
+		if err != nil {
+			return Guard{}, err
 		}
 		guard.Certificate = &certificate
 	}

@@ -6,10 +6,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/rotamq/rota/internal/admin/api"
+	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/testcert"
 )
 
 // reloader counts the requests that got past the guard.
@@ -117,5 +121,30 @@ func TestOffLoopbackNeedsALogin(t *testing.T) {
 	}
 	if reply := request(s, get, "/healthz", "Host: rota.example"); reply.Code != http.StatusOK {
 		t.Errorf("/healthz: %d", reply.Code)
+	}
+}
+
+func TestThePortServesItsWholeChainOrNone(t *testing.T) {
+	authority := testcert.NewAuthority("authority")
+	own := authority.Issue("broker")
+	for name, c := range map[string]struct {
+		rest string
+		want int // certificates served
+	}{
+		"joined with a byte order mark": {"\ufeff" + authority.CertificatePEM, 2},
+		"cut short":                     {authority.CertificatePEM[:200], 0},
+	} {
+		path := filepath.Join(t.TempDir(), "admin.pem")
+		if err := os.WriteFile(path, []byte(own.KeyPEM+own.CertificatePEM+c.rest), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		served := 0
+		guard, err := LoadGuard(config.Settings{AdminTLSCert: path, AdminTLSKey: path})
+		if err == nil {
+			served = len(guard.Certificate.Certificate)
+		}
+		if served != c.want {
+			t.Errorf("%s: %d certificates are served, want %d; error %v", name, served, c.want, err)
+		}
 	}
 }

@@ -59,9 +59,18 @@ func saved(t *testing.T, text string) (path string) {
 
 func TestPasswordFile(t *testing.T) {
 	o := defaults()
-	o.PasswordFile = saved(t, "two words\nmore\n")
-	if target, err := o.resolve("pub"); err != nil || target.Password != "two words" {
-		t.Errorf("got %+v, %v", target, err)
+	fromPowerShell := filepath.Join(t.TempDir(), "utf-16")
+	if err := os.WriteFile(fromPowerShell, []byte("\xff\xfea\x00 \x00b\x00\r\x00\n\x00"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, o.PasswordFile = range []string{saved(t, "a b\nmore\n"), fromPowerShell} {
+		target, err := o.resolve("pub")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if target.Password != "a b" {
+			t.Errorf("%s: got %q", o.PasswordFile, target.Password)
+		}
 	}
 }
 
@@ -145,6 +154,7 @@ func TestTLS(t *testing.T) {
 	}{
 		{"127.0.0.1", TLSOptions{CAFile: cert, Cert: cert, Key: key}, "hello"},
 		{"127.0.0.1", TLSOptions{CAPath: filepath.Dir(cert), Cert: both}, "hello"},
+		{"127.0.0.1", TLSOptions{CAFile: saved(t, pemText("CERTIFICATE", strangerDER)+"\uFEFF"+certText), Cert: both}, "hello"},
 		{"localhost", TLSOptions{CAFile: cert, Cert: both}, "not localhost"},
 		{"localhost", TLSOptions{CAFile: cert, Cert: both, Insecure: true}, "hello"},
 		{"localhost", TLSOptions{Cert: both, Insecure: true}, "hello"},
@@ -154,7 +164,7 @@ func TestTLS(t *testing.T) {
 		{"127.0.0.1", TLSOptions{CAFile: key}, "holds no PEM certificate"},
 		{"127.0.0.1", TLSOptions{CAPath: filepath.Dir(key)}, "--capath: no file"},
 		{"127.0.0.1", TLSOptions{Key: "device7"}, "--dispatch-key"},
-		{"127.0.0.1", TLSOptions{Cert: cert}, "--cert and --key"},
+		{"127.0.0.1", TLSOptions{Cert: cert}, "found a certificate rather than a key"},
 		{"127.0.0.1", TLSOptions{Cert: cert, Key: saved(t, pemText("ENCRYPTED PRIVATE KEY", []byte("x")))}, "is encrypted"},
 	} {
 		if got := subscribeAt(t.Context(), "5", fmt.Sprintf("wss://%s:%d", c.host, port), c.options); !strings.Contains(got, c.want) {

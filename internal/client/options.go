@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // Streams are a command's standard files.
@@ -143,12 +145,11 @@ func (t *target) readPassword() error {
 	if t.PasswordFile == "" {
 		return nil
 	}
-	text, err := readText(t.PasswordFile)
+	text, err := textfile.Read(t.PasswordFile)
 	if err != nil {
 		return fmt.Errorf("--pw-file: %w", err)
 	}
-	line, _, _ := strings.Cut(string(text), "\n")
-	if t.Password = strings.TrimSuffix(line, "\r"); t.Password == "" {
+	if t.Password, _, _ = strings.Cut(text, "\n"); t.Password == "" {
 		return fmt.Errorf("--pw-file: the first line of %s is empty", t.PasswordFile)
 	}
 	return nil

@@ -148,7 +148,7 @@ func lines(r io.Reader) iter.Seq2[[]byte, error] {
 		for first := true; scanner.Scan(); first = false {
 			line := scanner.Bytes()
 			if first {
-				line = bytes.TrimPrefix(line, byteOrderMark)
+				line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 			}
 			if !yield(bytes.Clone(line), nil) {
 				return

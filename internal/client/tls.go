@@ -1,16 +1,15 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
+
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // TLSOptions are the flags for TLS. Any of them turns it on.
@@ -54,7 +53,7 @@ func (o TLSOptions) authorities() (roots *x509.CertPool, err error) {
 		}
 	}
 	if o.CAFile != "" {
-		if err := addAuthorities(roots, o.CAFile); err != nil {
+		if err := textfile.AddAuthorities(roots, o.CAFile); err != nil {
 			return nil, fmt.Errorf("--cafile: %w", err)
 		}
 	}
@@ -65,21 +64,13 @@ func (o TLSOptions) authorities() (roots *x509.CertPool, err error) {
 		}
 		found := false
 		for _, entry := range entries { // such a directory holds other files too
-			found = addAuthorities(roots, filepath.Join(o.CAPath, entry.Name())) == nil || found
+			found = textfile.AddAuthorities(roots, filepath.Join(o.CAPath, entry.Name())) == nil || found
 		}
 		if !found {
 			return nil, fmt.Errorf("--capath: no file in %s holds a PEM certificate", o.CAPath)
 		}
 	}
 	return roots, nil
-}
-
-func addAuthorities(roots *x509.CertPool, path string) error {
-	text, err := readText(path)
-	if err == nil && !roots.AppendCertsFromPEM(text) {
-		return fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return err
 }
 
 // verifyChain checks all but the name. A client's handshake never ends with an empty chain.
@@ -92,41 +83,9 @@ func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
 	return err
 }
 
-func (o TLSOptions) keyPair() (pair tls.Certificate, err error) {
+func (o TLSOptions) keyPair() (tls.Certificate, error) {
 	if o.Cert == "" {
-		return pair, errors.New("--key is the private key of --cert, which is missing; a message's key is --dispatch-key")
+		return tls.Certificate{}, errors.New("--key is the private key of --cert, which is missing; a message's key is --dispatch-key")
 	}
-	certificate, certErr := readText(o.Cert)
-	key, keyErr := readText(cmp.Or(o.Key, o.Cert))
-	if err = cmp.Or(certErr, keyErr); err == nil {
-		pair, err = tls.X509KeyPair(certificate, key)
-	}
-	switch {
-	case err == nil:
-		return pair, nil
-	case slices.ContainsFunc(encryptionMarks, func(mark string) bool { return bytes.Contains(key, []byte(mark)) }):
-		return pair, errors.New("--key: the key is encrypted; decrypt it with openssl pkey")
-	default:
-		return pair, fmt.Errorf("--cert and --key: %w", err)
-	}
+	return textfile.KeyPair(textfile.PEM{Setting: "--cert", Path: o.Cert}, textfile.PEM{Setting: "--key", Path: cmp.Or(o.Key, o.Cert)})
 }
-
-var encryptionMarks = []string{"BEGIN ENCRYPTED PRIVATE KEY", "Proc-Type: 4,ENCRYPTED"}
-
-const maxTextFile = 16 << 20
-
-// readText drops a byte order mark, which would hide the first PEM block or join a password.
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxTextFile+1))
-	if len(text) > maxTextFile {
-		return nil, fmt.Errorf("%s is larger than 16 MiB", path)
-	}
-	return bytes.TrimPrefix(text, byteOrderMark), err
-}
-
-var byteOrderMark = []byte("\uFEFF")

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // ClusterKeyVariable holds the cluster's secret. It is no setting, so that the
@@ -105,7 +107,7 @@ func (s Settings) ClusterKey(getenv func(string) string) ([]byte, error) {
 	case key != "" && s.ClusterKeyFile != "":
 		return nil, fmt.Errorf("both %s and cluster_key_file are set; give the secret once", ClusterKeyVariable)
 	case key == "":
-		text, err := ReadText(s.ClusterKeyFile)
+		text, err := textfile.Read(s.ClusterKeyFile)
 		if err != nil {
 			return nil, fmt.Errorf("cluster_key_file: %w", err)
 		}

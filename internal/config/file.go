@@ -121,3 +121,15 @@ func syntaxError(path, document string, err error) error {
 	}
 	return fmt.Errorf("%s:%d: invalid TOML: %s", path, line, cause)
 }
+
+// plainSpaces replaces the no-break spaces that come with text pasted from a
+// web page, except between a line's first and last quote.
+func plainSpaces(text string) string {
+	plain := strings.NewReplacer("\u00A0", " ").Replace
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		first, last := max(0, strings.IndexAny(line, `"'`)), strings.LastIndexAny(line, `"'`)+1
+		out.WriteString(plain(line[:first]) + line[first:last] + plain(line[last:]))
+	}
+	return out.String()
+}

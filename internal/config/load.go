@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // FileVariable names the TOML file when no flag does.
@@ -61,7 +63,7 @@ func (from Sources) document() (document, error) {
 	if path == "" {
 		return document{}, nil
 	}
-	text, err := ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return document{}, fmt.Errorf("%s: %w", source, err)
 	}

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // Edit changes a password file, or makes one, all at once or not at all. A new
@@ -43,8 +43,8 @@ func Edit(path string, change func(*File) error) error {
 }
 
 func replace(path, text string) error {
-	if config.Size(len(text)) > config.MaxFileSize {
-		return fmt.Errorf("%s would be larger than %s", path, config.MaxFileSize)
+	if len(text) > textfile.MaxSize {
+		return fmt.Errorf("%s would be larger than %dMiB", path, textfile.MaxSize>>20)
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
 	if err != nil {

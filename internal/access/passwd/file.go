@@ -10,7 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // The longest user name and password, in bytes.
@@ -30,7 +30,7 @@ type line struct {
 
 // Read refuses the whole file for one bad line.
 func Read(path string) (*File, error) {
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

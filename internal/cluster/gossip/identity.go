@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/internal/store/disk"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 const identityFile = "node.json"
@@ -73,7 +73,7 @@ func bornAfter(latest uint64) uint64 {
 }
 
 func readJSON(dir, name string, value any) error {
-	text, err := config.ReadText(filepath.Join(dir, name))
+	text, err := textfile.Read(filepath.Join(dir, name))
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,5 @@
-package config
+// Package textfile reads the files that people write or paste, however their editor saved them.
+package textfile
 
 import (
 	"bytes"
@@ -10,22 +11,22 @@ import (
 	"unicode/utf16"
 )
 
-// MaxFileSize is the most that ReadText reads.
-const MaxFileSize = 16 * MiB
+// MaxSize is the most bytes that Read reads.
+const MaxSize = 16 << 20
 
-// ReadText returns a file as UTF-8 with LF line ends, however an editor saved it.
-func ReadText(path string) (string, error) {
+// Read returns a file as UTF-8 with LF line ends.
+func Read(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(MaxFileSize)+1))
+	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
 	if err != nil {
 		return "", err
 	}
-	if Size(len(data)) > MaxFileSize {
-		return "", fmt.Errorf("%s is larger than %s", path, MaxFileSize)
+	if len(data) > MaxSize {
+		return "", fmt.Errorf("%s is larger than %dMiB", path, MaxSize>>20)
 	}
 
 	text := string(data)
@@ -41,18 +42,6 @@ func ReadText(path string) (string, error) {
 	}
 	text = strings.TrimLeft(text, "\uFEFF")
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
-}
-
-// plainSpaces replaces the no-break spaces that come with text pasted from a
-// web page, except between a line's first and last quote.
-func plainSpaces(text string) string {
-	plain := strings.NewReplacer("\u00A0", " ").Replace
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		first, last := max(0, strings.IndexAny(line, `"'`)), strings.LastIndexAny(line, `"'`)+1
-		out.WriteString(plain(line[:first]) + line[first:last] + plain(line[last:]))
-	}
-	return out.String()
 }
 
 func decodeUTF16(data []byte, order binary.ByteOrder) string {
