@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,11 +11,9 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/rotamq/rota/internal/admin/api"
-	"github.com/rotamq/rota/internal/client"
 	"github.com/rotamq/rota/internal/textfile"
 )
 
@@ -97,39 +93,6 @@ func (f *remoteFlags) change(ctx context.Context, method, path string, query url
 			t.row("Warning: " + warning)
 		}
 	})
-}
-
-// print writes value as JSON, or else the table that fill makes.
-func (f *remoteFlags) print(value any, fill func(*table)) error {
-	if !f.JSON {
-		t := table{tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
-		fill(&t)
-		return t.out.Flush()
-	}
-	var compact, indented bytes.Buffer
-	encoder := json.NewEncoder(&compact)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	if err := json.Indent(&indented, []byte(client.EscapeJSON(strings.TrimSpace(compact.String()))), "", "  "); err != nil {
-		return err
-	}
-	_, err := fmt.Println(&indented)
-	return err
-}
-
-// A table aligns cells, and keeps their text from steering the terminal.
-type table struct{ out *tabwriter.Writer }
-
-func (t *table) row(cells ...any) {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		if texts[i] = client.Escape(fmt.Sprint(cell)); texts[i] == "" {
-			texts[i] = "-"
-		}
-	}
-	fmt.Fprintln(t.out, strings.Join(texts, "\t"))
 }
 
 // pageFlags are those of every listing.

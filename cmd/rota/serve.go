@@ -136,7 +136,6 @@ func serve(ctx context.Context, settings config.Settings, load func() (config.Se
 		select {
 		case <-ctx.Done():
 		case fault = <-b.Failed():
-		case fault = <-b.Expelled():
 		case fault = <-adminServer.Failed():
 		}
 		stopReloading()

@@ -52,6 +52,13 @@ func (t *table) subscriptions(list []api.Subscription) {
 	}
 }
 
+func subscriptionNode(s api.Subscription) string {
+	if s.Spans {
+		return "(all)"
+	}
+	return s.Node
+}
+
 func kind(s api.Subscription) string {
 	var words []string
 	for _, trait := range []struct {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/rotamq/rota/engine"
 )
 
 // A crowd is 1,000 policies, of which the last grants the topics that are published to.
@@ -37,7 +39,7 @@ var lastInCrowd = who{id: "c", user: "u999"}
 func TestTheMessagePathAllocatesNothing(t *testing.T) {
 	for _, c := range crowds {
 		w, topics := c.build(t)
-		r, notice := w.rights(lastInCrowd), []byte(noticePrefix+string(topics[0]))
+		r, notice := w.rights(lastInCrowd), []byte(engine.NoticePrefix+string(topics[0]))
 		allocations := testing.AllocsPerRun(1, func() {
 			for _, topic := range topics {
 				if _, ok := r.Publish(topic); !ok {

@@ -194,9 +194,6 @@ func (g *Gate) HasLogins() bool {
 	return logins.clients != nil || logins.tokens != nil || logins.certificates
 }
 
-// AdminProtected reports whether the admin port has credentials.
-func (g *Gate) AdminProtected() bool { return g.rules.Load().logins.admins != nil }
-
 // LoginAdmin returns nil, ErrBadLogin or ErrBusy. Only a user's first good login is slow.
 func (g *Gate) LoginAdmin(deadline time.Time, from netip.Addr, user, password string) error {
 	admins := g.rules.Load().logins.admins

@@ -73,7 +73,7 @@ func TestAdministratorsAreApart(t *testing.T) {
 	asAdmin := func(password string) error {
 		return w.LoginAdmin(time.Now().Add(time.Minute), netip.Addr{}, "ann", password)
 	}
-	if w.load("password_file = 'users'"); w.AdminProtected() || asAdmin("client") == nil {
+	if w.load("password_file = 'users'"); asAdmin("client") == nil {
 		t.Error("a client is an administrator")
 	}
 	w.load("password_file = 'users'\nadmin_password_file = 'admins'")
@@ -81,7 +81,7 @@ func TestAdministratorsAreApart(t *testing.T) {
 		t.Error("the files mix")
 	}
 	occupy(w.clientHashing)
-	if err := asAdmin("admin"); err != nil || !w.AdminProtected() {
+	if err := asAdmin("admin"); err != nil {
 		t.Errorf("with clients' hashing busy: %v", err)
 	}
 }

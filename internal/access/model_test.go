@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/trie"
 )
@@ -33,8 +34,8 @@ var (
 		withMQTTEnd(joined("/", 3, "a", "b", "", "+", "${UserID}", "a${GroupID}b"))), "", "", "", "$q/", "$SYS/")
 	anyValue  = rapid.SampledFrom([]string{"a", "b", "ab", "", "a/b", "*", "+", "$q", "$SYS"})
 	anyFilter = rapid.OneOf(
-		prefixed(withMQTTEnd(joined("/", 3, "a", "b", "ab", "", "+", "$q")), "", "", "$SYS/", noticePrefix),
-		prefixed(joined("", 4, "a", "b", "/", "*", "?", "[ab]", "[!a]", "[$]", "$"), "$glob/", "$glob/a/", "$glob/$SYS/", "$glob/"+noticePrefix))
+		prefixed(withMQTTEnd(joined("/", 3, "a", "b", "ab", "", "+", "$q")), "", "", "$SYS/", engine.NoticePrefix),
+		prefixed(joined("", 4, "a", "b", "/", "*", "?", "[ab]", "[!a]", "[$]", "$"), "$glob/", "$glob/a/", "$glob/$SYS/", "$glob/"+engine.NoticePrefix))
 )
 
 // plainTopics is every topic of up to three levels from a few names.
@@ -136,13 +137,13 @@ func TestNoFilterReachesPastItsGrants(t *testing.T) {
 	t.Parallel()
 	var topics []string
 	for _, topic := range plainTopics {
-		topics = append(topics, topic, "$SYS/"+topic, noticePrefix+topic)
+		topics = append(topics, topic, "$SYS/"+topic, engine.NoticePrefix+topic)
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		r, grants := drawWorld(t, 3)
 		readable := func(topic string) bool {
 			for _, grant := range grants {
-				if grant.reads(strings.TrimPrefix(topic, noticePrefix)) {
+				if grant.reads(strings.TrimPrefix(topic, engine.NoticePrefix)) {
 					return true
 				}
 			}

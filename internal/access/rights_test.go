@@ -186,7 +186,7 @@ func TestFailureNotices(t *testing.T) {
 			got = append(got, reading(r, filter))
 		}
 		for _, topic := range []string{"a/x", "b", "$queue/q"} {
-			if r.MayRead([]byte(noticePrefix+topic), map[string][]byte{"b": sender}[topic]) {
+			if r.MayRead([]byte(engine.NoticePrefix+topic), map[string][]byte{"b": sender}[topic]) {
 				reads = append(reads, topic)
 			}
 		}
@@ -195,7 +195,7 @@ func TestFailureNotices(t *testing.T) {
 		}
 	}
 	for _, other := range []who{{id: string(sender)}, {id: string(sender[1:])}, {user: "sende", commonName: "r"}, {user: "sender", commonName: "x"}} {
-		if w.rights(other).MayRead([]byte(noticePrefix+"b"), sender) {
+		if w.rights(other).MayRead([]byte(engine.NoticePrefix+"b"), sender) {
 			t.Errorf("%+v passes for the sender", other)
 		}
 	}

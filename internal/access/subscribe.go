@@ -9,9 +9,6 @@ import (
 	"github.com/rotamq/rota/internal/config"
 )
 
-// noticePrefix is followed by the topic of a message that could not be delivered.
-const noticePrefix = pattern.SystemPrefix + "failed/"
-
 // Subscribe checks a subscription that the client asks for, and sets the spec's Policy and Permit.
 // The spec must go to the engine next, which through Permit may refuse with ErrDenied too.
 // If it is guarded, each delivery must pass MayRead.
@@ -84,12 +81,12 @@ func (r *Rights) Delete(key engine.Key) error {
 // the message that a failure notice is about. It allocates nothing.
 func (r *Rights) MayRead(topic, sender []byte) bool {
 	s := r.current()
-	if r.rules.policies == nil || !bytes.HasPrefix(topic, []byte(noticePrefix)) || len(sender) > 0 && bytes.Equal(sender, r.Sender()) {
+	if r.rules.policies == nil || !bytes.HasPrefix(topic, []byte(engine.NoticePrefix)) || len(sender) > 0 && bytes.Equal(sender, r.Sender()) {
 		return true
 	}
 	all := r.rules.policies
 	for i := range s.policies.shared(all.subscribing) {
-		if all.list[i].readable.Has(topic[len(noticePrefix):], &s.values) {
+		if all.list[i].readable.Has(topic[len(engine.NoticePrefix):], &s.values) {
 			return true
 		}
 	}
@@ -147,11 +144,11 @@ func (v view) read(text string) (_ engine.Policy, guarded bool, _ error) {
 	var granting *policy
 	switch filter, valid := pattern.ParseFilter(text); {
 	case !valid:
-	case filter.Under(noticePrefix):
+	case filter.Under(engine.NoticePrefix):
 		granting, guarded = v.readNotices(filter)
 	default:
 		granting = v.covering(filter)
-		guarded = filter.MayReach(noticePrefix) && v.first(v.all.readingAll, nil) == nil
+		guarded = filter.MayReach(engine.NoticePrefix) && v.first(v.all.readingAll, nil) == nil
 	}
 	if granting == nil {
 		return engine.Policy{}, false, denied(config.Subscribe, text)
@@ -161,7 +158,7 @@ func (v view) read(text string) (_ engine.Policy, guarded bool, _ error) {
 
 // readNotices goes by the rights to the original topics alone. A grant of the notices' own topics counts for nothing.
 func (v view) readNotices(filter pattern.Filter) (_ *policy, guarded bool) {
-	if originals, ok := filter.Cut(noticePrefix); ok {
+	if originals, ok := filter.Cut(engine.NoticePrefix); ok {
 		if p := v.covering(originals); p != nil {
 			return p, false
 		}

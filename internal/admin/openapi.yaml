@@ -307,7 +307,7 @@ paths:
         "200": {$ref: "#/components/responses/Configuration"}
         default: {$ref: "#/components/responses/Outcome"}
     post:
-      summary: Create objects or change the fields given, all or nothing. Null unsets a field. An object of the file is refused, and so is any in a cluster.
+      summary: Create objects or change the fields given, all or nothing. Null unsets a field. An object of the file is refused. In a cluster the change holds on every node.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Configuration"}}}
@@ -344,7 +344,7 @@ components:
     basic: {type: http, scheme: basic}
 
   parameters:
-    ID: {name: ID, in: path, required: true, schema: {type: string}, description: From a listing. After a restart it matches nothing.}
+    ID: {name: ID, in: path, required: true, schema: {type: string}, description: "From a listing. After a restart it matches nothing, unless it is that of a cluster's durable subscription."}
     ClientID: {name: ClientID, in: query, required: true, schema: {type: string}}
     Node: {name: Node, in: path, required: true, schema: {type: string}, description: A node's name.}
     Order: {name: Order, in: query, schema: {enum: [asc, desc], default: asc}}

@@ -4,9 +4,7 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
-	"errors"
 	"log/slog"
 	"os"
 	"runtime"
@@ -211,86 +209,10 @@ func (b *Broker) assemble(settings config.Settings, log *slog.Logger) error {
 	return nil
 }
 
-// driver runs an engine loop on an event loop.
-type driver struct {
-	*engine.Loop
-	sockets *netpoll.Loop
-}
-
-func (d driver) Turn() {
-	d.SetOutputBytes(d.sockets.OutputBytes())
-	d.Loop.Turn()
-}
-
-// Failed yields a fault after which the broker must be stopped.
+// Failed yields a fault of the disk, or why the cluster has turned this node out. The broker must then be stopped.
 func (b *Broker) Failed() <-chan error {
-	if b.store == nil {
-		return nil // a replica's fault comes through Expelled
+	if b.cluster != nil {
+		return b.cluster.Failed()
 	}
 	return b.store.Failed()
-}
-
-// Stop admits nothing new, gives consumers up to half of ctx's time to take
-// what is only in memory, says goodbye to every client and closes the store.
-func (b *Broker) Stop(ctx context.Context) error {
-	b.server.Stop()
-	// The tasks below cannot fail: only close stops the loops.
-	_ = b.onEveryLoop(func(i int) { b.engine.Loop(i).Drain() })
-	drainCtx := ctx
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		drainCtx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
-	waitUntil(drainCtx, func() bool {
-		quiet := true
-		// A task runs before its turn's mail, which can take two turns to arrive.
-		for range 3 {
-			_ = b.onEveryLoop(func(i int) {
-				quiet = quiet && b.engine.Loop(i).Drained() && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled()
-			})
-		}
-		return quiet
-	})
-	_ = b.onEveryLoop(func(i int) {
-		b.mqtt.Hub(i).Shutdown()
-		b.amqp.Hub(i).Shutdown()
-	})
-	waitUntil(ctx, func() bool { return b.server.Connections() == 0 })
-	// One more turn each, for the mail and records that the last one left.
-	_ = b.onEveryLoop(func(int) {})
-	if b.cluster != nil {
-		b.drainToPeers(ctx)
-		b.flush(ctx)
-	}
-	return b.close()
-}
-
-func (b *Broker) close() (err error) {
-	if b.cluster != nil {
-		err = b.cluster.Close()
-	}
-	close(b.stopped)
-	b.background.Wait()
-	b.listeners.close()
-	for _, loop := range b.loops {
-		err = errors.Join(err, loop.Stop())
-	}
-	err = errors.Join(err, b.closeStore())
-	for _, loop := range b.loops {
-		loop.Close()
-	}
-	return err
-}
-
-func waitUntil(ctx context.Context, condition func() bool) {
-	ticker := time.NewTicker(5 * time.Millisecond)
-	defer ticker.Stop()
-	for !condition() {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -108,14 +108,20 @@ func (c *catalog) restoreObject(key, value []byte) (bool, error) {
 	return true, err
 }
 
+// catalogOf gives a file's items, and their claims.
+func catalogOf(file config.Objects) (c catalog, claimed map[string]bool) {
+	claimed = map[string]bool{}
+	for _, object := range file {
+		c = append(c, newItem(object, 0))
+		claimed[c[len(c)-1].claim()] = true
+	}
+	return c, claimed
+}
+
 // withFile puts a new file's objects in the place of the old one's. It wins a
 // clash of names, and subscriptions that it lacks become undeclared.
 func (c catalog) withFile(file config.Objects) (next catalog, warnings []string) {
-	claimed := map[string]bool{}
-	for _, object := range file {
-		next = append(next, newItem(object, 0))
-		claimed[next[len(next)-1].claim()] = true
-	}
+	next, claimed := catalogOf(file)
 	for _, it := range c {
 		switch {
 		case claimed[it.claim()] && it.source == api.FromAPI:

@@ -1,25 +1,16 @@
 package broker
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
-	"time"
 
 	"github.com/rotamq/rota/engine"
-	"github.com/rotamq/rota/internal/amqp"
 	"github.com/rotamq/rota/internal/cluster"
 	"github.com/rotamq/rota/internal/cluster/adopt"
-	"github.com/rotamq/rota/internal/cluster/gateway"
-	"github.com/rotamq/rota/internal/cluster/shard"
 	"github.com/rotamq/rota/internal/config"
-	"github.com/rotamq/rota/internal/mqtt"
 	"github.com/rotamq/rota/netpoll"
 )
-
-// flushTime bounds a stopping node's wait for records that no client waits for.
-const flushTime = 2 * time.Second
 
 // openCluster takes the place of the store.
 func (b *Broker) openCluster(settings config.Settings, secret []byte) (err error) {
@@ -115,85 +106,4 @@ func (b *Broker) clusterOptions(settings config.Settings) *engine.ClusterOptions
 		config.RouteLocal:      engine.LocalOnly,
 	}
 	return &engine.ClusterOptions{Routing: routing[settings.GroupRouting], Born: b.cluster.Born(), Keeper: b.cluster.Meta(), Catalog: b.cluster.Catalog()}
-}
-
-// driver returns what runs the loop with that index.
-func (b *Broker) driver(index int) netpoll.Driver {
-	alone := driver{b.engine.Loop(index), b.loops[index]}
-	if b.cluster == nil {
-		return alone
-	}
-	return clusterDriver{alone, b.cluster, b.cluster.Hub(index), b.mqtt.Hub(index), b.amqp.Hub(index), alone.Journal().(*shard.Journal)}
-}
-
-// clusterDriver also runs the gateways of a loop, and watches the lease.
-type clusterDriver struct {
-	driver
-	node    *cluster.Node
-	peers   *gateway.Hub
-	mqtt    *mqtt.Hub
-	amqp    *amqp.Hub
-	journal *shard.Journal
-}
-
-// checkLease comes before anything that could let gated output go.
-func (d clusterDriver) checkLease() {
-	if epoch := d.Epoch(); epoch != 0 && epoch != d.node.Epoch() || d.journal.LostLease() {
-		d.mqtt.LoseLease()
-		d.amqp.LoseLease()
-		d.journal.LoseLease()
-		d.LoseLease()
-	}
-}
-
-func (d clusterDriver) Turn() {
-	d.checkLease()
-	d.SetOutputBytes(d.sockets.OutputBytes() + d.peers.Buffered())
-	d.peers.Receive()
-	d.Loop.Turn()
-	d.peers.Send()
-}
-
-func (d clusterDriver) Tick() {
-	d.checkLease()
-	d.Loop.Tick()
-	d.peers.Tick()
-}
-
-// flush waits until what the last clients left is committed, or the lease is gone.
-func (b *Broker) flush(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, flushTime)
-	defer cancel()
-	tickets := make([]uint64, len(b.loops))
-	// The tasks cannot fail: only close stops the loops.
-	_ = b.settle()
-	_ = b.onEveryLoop(func(i int) { tickets[i] = b.engine.Loop(i).Journal().Ticket() })
-	waitUntil(ctx, func() bool {
-		done := true
-		_ = b.onEveryLoop(func(i int) {
-			done = done && b.mqtt.Hub(i).Settled() && b.amqp.Hub(i).Settled() && b.engine.Loop(i).Committed() >= tickets[i]
-		})
-		return done || b.cluster.Epoch() == 0
-	})
-}
-
-// drainToPeers waits until the other nodes have what this one accepted for
-// them, and what its clients left unsettled or as wills.
-func (b *Broker) drainToPeers(ctx context.Context) {
-	waitUntil(ctx, func() bool {
-		quiet := true
-		// A task runs before its turn's mail, which can take two turns to arrive.
-		for range 3 {
-			_ = b.onEveryLoop(func(i int) { quiet = quiet && b.engine.Loop(i).Drained() }) // only close stops the loops
-		}
-		return quiet && b.cluster.Drained()
-	})
-}
-
-// Expelled yields why a node's cluster has turned it out, after which it must be stopped.
-func (b *Broker) Expelled() <-chan error {
-	if b.cluster == nil {
-		return nil
-	}
-	return b.cluster.Failed()
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/rotamq/rota/internal/admin/api"
 )
 
+// leasePoll is how often a wait looks whether the lease has come or gone.
+const leasePoll = 20 * time.Millisecond
+
 var (
 	errNoMajority = api.Errorf(api.Unavailable, "%v, so nothing is changed", engine.ErrNoMajority)
 	errLeaseLost  = api.Errorf(api.Unavailable, "this node lost touch with the majority of its cluster, so a change may or may not have been made")

@@ -64,24 +64,24 @@ func (b *Broker) eachReplicated(ctx context.Context, visit func(*admin.Row)) (wh
 }
 
 // Replicated implements admin.Cluster.
-func (w *watch) Replicated(ctx context.Context, visit func(*admin.Row)) (whole bool, err error) {
-	return w.broker.eachReplicated(ctx, visit)
+func (v *nodeView) Replicated(ctx context.Context, visit func(*admin.Row)) (whole bool, err error) {
+	return v.broker.eachReplicated(ctx, visit)
 }
 
 // Stored implements admin.Cluster.
-func (w *watch) Stored(ctx context.Context, id string) (_ api.SubscriptionDetail, whole bool, err error) {
-	info, _, err := w.broker.inspect(id)
+func (v *nodeView) Stored(ctx context.Context, id string) (_ api.SubscriptionDetail, whole bool, err error) {
+	info, _, err := v.broker.inspect(id)
 	if err != nil {
 		return api.SubscriptionDetail{}, false, err
 	}
 	forgetCounts(&info)
-	queues, whole := w.broker.clusterQueues(ctx)
+	queues, whole := v.broker.clusterQueues(ctx)
 	return detailOf(id, &info, []string{}, queues[info.Queue]), whole, nil
 }
 
 // PartOf implements admin.Cluster.
-func (w *watch) PartOf(id string) (admin.Part, error) {
-	info, members, err := w.broker.inspect(id)
+func (v *nodeView) PartOf(id string) (admin.Part, error) {
+	info, members, err := v.broker.inspect(id)
 	if err != nil {
 		return admin.Part{}, err
 	}

@@ -55,11 +55,7 @@ func decodeShared(values map[string][]byte, version uint64) (sharedObjects, erro
 // object of the API that has one of its names, on this node only: the others
 // might be left with no policy at all.
 func (s sharedObjects) withFile(file config.Objects, node string) (seen, hidden catalog) {
-	claimed := map[string]bool{}
-	for _, object := range file {
-		seen = append(seen, newItem(object, 0))
-		claimed[seen[len(seen)-1].claim()] = true
-	}
+	seen, claimed := catalogOf(file)
 	for _, it := range s.items {
 		switch {
 		case it.Leaving:

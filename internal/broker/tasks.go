@@ -92,10 +92,12 @@ func (b *Broker) sync() error {
 	})
 }
 
-// settle lets every loop pass on what it has for the others and for the store.
 // A task runs before its turn's mail, which can take two turns to arrive.
+const mailRounds = 3
+
+// settle lets every loop pass on what it has for the others and for the store.
 func (b *Broker) settle() error {
-	for range 3 {
+	for range mailRounds {
 		if err := b.onEveryLoop(func(int) {}); err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ func TestDefault(t *testing.T) {
 	if got := Default(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
-	if err := want.Validate(); err != nil {
+	if err := validate(want); err != nil {
 		t.Error(err)
 	}
 }
@@ -116,12 +116,8 @@ func TestAllowAnonymousOpensOtherAddresses(t *testing.T) {
 		t.Fatal(err)
 	}
 	settings.AllowAnonymous = false
-	if settings.Validate() == nil {
-		t.Error("Validate accepts an open address")
-	}
-	settings.AllowAnonymous, settings.MaxInflight = true, 0
-	if settings.Validate() == nil {
-		t.Error("Validate accepts a number out of range")
+	if validate(settings) == nil {
+		t.Error("an open address is accepted without it")
 	}
 }
 
@@ -191,8 +187,21 @@ func FuzzParseDocument(f *testing.F) {
 			_ = a.setting.assign(&settings, a.text)
 		}
 		// A fault is about how the values go together.
-		if err := settings.Validate(); err != nil && !errors.As(err, new(*fault)) {
+		if err := validate(settings); err != nil && !errors.As(err, new(*fault)) {
 			t.Errorf("a bad value got in: %v", err)
 		}
 	})
+}
+
+// validate applies Load's checks to settings that are already put together.
+func validate(s Settings) error {
+	for _, setting := range All() {
+		if err := setting.check(setting.field(&s)); err != nil {
+			return errors.Join(errors.New(setting.Key), err)
+		}
+	}
+	if fault := s.checkTogether(); fault != nil {
+		return fault
+	}
+	return nil
 }

@@ -34,8 +34,8 @@ var Kinds = []Kind{
 
 func (k Kind) subject(name string) string { return fmt.Sprintf("%s %.64q", k, name) }
 
-// MaxObjects is how many policies and administrative subscriptions there may be.
-const MaxObjects = 20_000
+// maxObjects is how many policies and administrative subscriptions there may be.
+const maxObjects = 20_000
 
 const nameKey = "Name"
 
@@ -175,8 +175,8 @@ func (o Objects) checkTogether() *fault {
 		}
 		if other, taken := seen[own]; taken {
 			fault = faultAt(nameKey, "there is already a %s of that name", other)
-		} else if i >= MaxObjects {
-			fault = faultAt(nameKey, "past the limit of %d policies and administrative subscriptions", MaxObjects)
+		} else if i >= maxObjects {
+			fault = faultAt(nameKey, "past the limit of %d policies and administrative subscriptions", maxObjects)
 		}
 		if fault != nil {
 			return fault.within(kind.subject(name), string(kind), strconv.Itoa(counts[kind]))

@@ -3,7 +3,6 @@
 package config
 
 import (
-	"fmt"
 	"log/slog"
 	"time"
 )
@@ -84,18 +83,4 @@ func Default() Settings {
 		setting.field(&s).Set(setting.mustParse(setting.Default))
 	}
 	return s
-}
-
-// Validate checks settings that were put together in code. Load needs no such call.
-func (s Settings) Validate() error {
-	for _, setting := range All() {
-		value := setting.field(&s)
-		if err := setting.check(value); err != nil {
-			return fmt.Errorf("%s: bad value %q: %w", setting.Key, fmt.Sprint(value), err)
-		}
-	}
-	if fault := s.checkTogether(); fault != nil {
-		return fault
-	}
-	return nil
 }

@@ -63,7 +63,7 @@ func parseLine(text string) (line, error) {
 	if colon < 0 {
 		return line{}, errors.New("want USER:HASH, as rota passwd writes it")
 	}
-	hash, err := ParseHash(trim(text[colon+1:]))
+	hash, err := parseHash(trim(text[colon+1:]))
 	if err != nil {
 		return line{}, err
 	}

@@ -55,7 +55,7 @@ func NewHash(password []byte) (Hash, error) {
 	rand.Read(salt)
 	encode := base64.RawStdEncoding.EncodeToString
 	sum := argon2.IDKey(password, salt, argonPasses, argonKiB, 1, sumSize)
-	return ParseHash(fmt.Sprintf("$argon2id$v=%d$m=%d,t=%d,p=1$%s$%s", argon2.Version, argonKiB, argonPasses, encode(salt), encode(sum)))
+	return parseHash(fmt.Sprintf("$argon2id$v=%d$m=%d,t=%d,p=1$%s$%s", argon2.Version, argonKiB, argonPasses, encode(salt), encode(sum)))
 }
 
 var (
@@ -64,8 +64,8 @@ var (
 	errCostly  = errors.New("the hash costs more than a login may; set the password with rota passwd")
 )
 
-// ParseHash reads Argon2id, bcrypt, and Mosquitto's $6$ and $7$. Its errors do not quote text, which may be a password.
-func ParseHash(text string) (h Hash, err error) {
+// parseHash reads Argon2id, bcrypt, and Mosquitto's $6$ and $7$. Its errors do not quote text, which may be a password.
+func parseHash(text string) (h Hash, err error) {
 	h.text = text
 	switch parts := strings.Split(text, "$"); {
 	case len(parts) < 2 || parts[0] != "":

@@ -33,7 +33,7 @@ func TestHashes(t *testing.T) {
 		t.Fatalf("no new salt: %v", err)
 	}
 	for _, text := range []string{own.String(), mosquitto7, mosquitto6, bcrypted} {
-		hash, err := ParseHash(text)
+		hash, err := parseHash(text)
 		if err != nil || !hash.Matches([]byte("secret")) || hash.Matches([]byte("Secret")) || hash.Matches(nil) {
 			t.Errorf("%s: %v", text, err)
 		}
@@ -79,7 +79,7 @@ func TestBadLinesAreNamedButNotQuoted(t *testing.T) {
 func TestEditKeepsWhatItDoesNotChange(t *testing.T) {
 	path := save(t, "# staff\nann:"+mosquitto7+"\nbob:"+mosquitto6+"\neve:"+mosquitto6)
 	link := filepath.Join(t.TempDir(), "link")
-	hash, _ := ParseHash(bcrypted)
+	hash, _ := parseHash(bcrypted)
 	if err := errors.Join(os.Chmod(path, 0o640), os.Symlink(path, link)); err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +99,7 @@ func TestEditKeepsWhatItDoesNotChange(t *testing.T) {
 
 func TestEditsAtOnceLoseNothing(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "users")
-	hash, _ := ParseHash(bcrypted)
+	hash, _ := parseHash(bcrypted)
 	var edits sync.WaitGroup
 	for i := range 8 {
 		edits.Go(func() {

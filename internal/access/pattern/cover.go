@@ -55,7 +55,7 @@ func (f Filter) Cut(prefix string) (Filter, bool) {
 
 // parent is X for X/*, and otherwise nil.
 func (p Pattern) parent() Pattern {
-	if len(p) < 2 || !p.EndsWith(Star) || !strings.HasSuffix(p[len(p)-2].Text, "/") {
+	if len(p) < 2 || !p.endsWith(Star) || !strings.HasSuffix(p[len(p)-2].Text, "/") {
 		return nil
 	}
 	parent := slices.Clone(p[:len(p)-1])
@@ -107,14 +107,14 @@ func coversByLevel(p Pattern, f Filter, v *Values) bool {
 	if f.isGlob {
 		// A glob's wildcards take slashes, so the levels before them must settle it.
 		end := strings.LastIndexByte(f.prefix, '/')
-		return end >= 0 && p.EndsWith(Rest) && Match(p, f.prefix[:end], v)
+		return end >= 0 && p.endsWith(Rest) && Match(p, f.prefix[:end], v)
 	}
 	// No literal and no value holds a +, so only a wildcard of p matches one of f.
 	levels, open := strings.CutSuffix(f.text, "/#")
 	if f.text == "#" {
 		levels, open = "+", true
 	}
-	return (!open || p.EndsWith(Rest)) && Match(p, levels, v)
+	return (!open || p.endsWith(Rest)) && Match(p, levels, v)
 }
 
 // scope is empty if a variable has no value.

@@ -77,7 +77,7 @@ func (p Pattern) parse(text string, variables []Kind) (Pattern, error) {
 	for text != "" {
 		switch {
 		case text[0] == '*':
-			if !p.EndsWith(Star) {
+			if !p.endsWith(Star) {
 				p = append(p, Token{Kind: Star})
 			}
 			text = text[1:]
@@ -111,7 +111,7 @@ func choices(variables []Kind) string {
 }
 
 func (p Pattern) withLiteral(text string) Pattern {
-	if p.EndsWith(Literal) {
+	if p.endsWith(Literal) {
 		p[len(p)-1].Text += text
 		return p
 	}
@@ -123,8 +123,8 @@ func (p Pattern) Has(kind Kind) bool {
 	return slices.ContainsFunc(p, func(t Token) bool { return t.Kind == kind })
 }
 
-// EndsWith reports whether the last token is of that kind.
-func (p Pattern) EndsWith(kind Kind) bool { return len(p) > 0 && p[len(p)-1].Kind == kind }
+// endsWith reports whether the last token is of that kind.
+func (p Pattern) endsWith(kind Kind) bool { return len(p) > 0 && p[len(p)-1].Kind == kind }
 
 // Exact returns the one text that p matches, if it is a plain literal.
 func (p Pattern) Exact() (string, bool) {

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// RequestSizeMax bounds the opening request, cookies included.
-const RequestSizeMax = 32 << 10
+// requestSizeMax bounds the opening request, cookies included.
+const requestSizeMax = 32 << 10
 
 const (
 	acceptSuffix = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
@@ -41,14 +41,14 @@ func (r *Refusal) Response() []byte {
 // RequestSize returns the size of the request's head in input, or 0 if it is
 // incomplete. An earlier call was given the first searched bytes.
 func RequestSize(input []byte, searched int) (int, *Refusal) {
-	input = input[:min(len(input), RequestSizeMax)]
+	input = input[:min(len(input), requestSizeMax)]
 	for i := max(searched, 2); i < len(input); i++ {
 		if input[i] == '\n' && (input[i-1] == '\n' || input[i-1] == '\r' && input[i-2] == '\n') {
 			return i + 1, nil
 		}
 	}
-	if len(input) == RequestSizeMax {
-		return 0, refuse(http.StatusRequestHeaderFieldsTooLarge, "the HTTP request is past the limit of %d bytes", RequestSizeMax)
+	if len(input) == requestSizeMax {
+		return 0, refuse(http.StatusRequestHeaderFieldsTooLarge, "the HTTP request is past the limit of %d bytes", requestSizeMax)
 	}
 	return 0, nil
 }

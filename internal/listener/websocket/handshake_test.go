@@ -54,7 +54,7 @@ func TestRequests(t *testing.T) {
 		{", Upgrade", "", 400, ""},
 		{"dGhl", "", 400, ""},
 		{"13", "8", 426, ""},
-		{"/mqtt", strings.Repeat("/", RequestSizeMax), 431, ""},
+		{"/mqtt", strings.Repeat("/", requestSizeMax), 431, ""},
 	} {
 		got := respond(t, strings.ReplaceAll(request, test.old, test.changed), Origins{Local: true})
 		if cause, _ := io.ReadAll(got.Body); bytes.Contains(cause, []byte("secret")) {

@@ -25,8 +25,8 @@ const (
 	samplesKept    = 5
 )
 
-// A watch is the admin.Cluster of a broker that is a node.
-type watch struct {
+// A nodeView is the admin.Cluster of a broker that is a node.
+type nodeView struct {
 	*cluster.Node
 	broker   *Broker
 	baseline atomic.Pointer[api.Report]
@@ -43,52 +43,52 @@ func (b *Broker) administerCluster() error {
 	if b.cluster == nil {
 		return nil
 	}
-	w := &watch{Node: b.cluster, broker: b}
-	first, err := w.sample()
+	v := &nodeView{Node: b.cluster, broker: b}
+	first, err := v.sample()
 	if err != nil {
 		return err
 	}
-	w.baseline.Store(&first)
-	b.background.Go(w.keepBaseline)
-	b.cluster.ServeAdmin(b.adminPort.JoinCluster(w, b))
-	return b.adminPort.Register(w.collector())
+	v.baseline.Store(&first)
+	b.background.Go(v.keepBaseline)
+	b.cluster.ServeAdmin(b.adminPort.JoinCluster(v, b))
+	return b.adminPort.Register(v.collector())
 }
 
-func (w *watch) keepBaseline() {
+func (v *nodeView) keepBaseline() {
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
-	samples := []*api.Report{w.baseline.Load()}
+	samples := []*api.Report{v.baseline.Load()}
 	for {
 		select {
 		case <-ticker.C:
-		case <-w.broker.stopped:
+		case <-v.broker.stopped:
 			return
 		}
-		if sample, err := w.sample(); err == nil {
+		if sample, err := v.sample(); err == nil {
 			samples = append(samples[max(len(samples)+1-samplesKept, 0):], &sample)
-			w.baseline.Store(samples[0])
+			v.baseline.Store(samples[0])
 		}
 	}
 }
 
 // sample is the part of a report that has counts.
-func (w *watch) sample() (api.Report, error) {
-	s, err := w.broker.snapshot()
+func (v *nodeView) sample() (api.Report, error) {
+	s, err := v.broker.snapshot()
 	if err != nil {
 		return api.Report{}, err
 	}
-	return api.Report{Figures: w.broker.figuresOf(s), Spanning: sum(s, func(l stats) int64 { return l.Spanning }), Links: w.Links()}, nil
+	return api.Report{Figures: v.broker.figuresOf(s), Spanning: sum(s, func(l stats) int64 { return l.Spanning }), Links: v.Links()}, nil
 }
 
 // Report implements admin.Cluster.
-func (w *watch) Report() (api.Report, error) {
-	old := w.baseline.Load()
-	r, err := w.sample()
+func (v *nodeView) Report() (api.Report, error) {
+	old := v.baseline.Load()
+	r, err := v.sample()
 	if err != nil {
 		return r, err
 	}
-	r.Version, r.Objects, r.Warnings = version.String(), w.objectsDigest(), append([]string{}, w.broker.Warnings()...)
-	r.Role, r.Lease = w.Role(), w.HasLease()
+	r.Version, r.Objects, r.Warnings = version.String(), v.objectsDigest(), append([]string{}, v.broker.Warnings()...)
+	r.Role, r.Lease = v.Role(), v.HasLease()
 	seconds := max(r.Figures.Time.Sub(old.Figures.Time), sampleInterval).Seconds()
 	rate := func(now, before uint64) float64 {
 		if now < before { // a new session
@@ -107,28 +107,28 @@ func (w *watch) Report() (api.Report, error) {
 	return r, nil
 }
 
-func (w *watch) objectsDigest() string {
-	current := w.broker.configuration.Load()
-	if d := w.objects.Load(); d != nil && d.of == current {
+func (v *nodeView) objectsDigest() string {
+	current := v.broker.configuration.Load()
+	if d := v.objects.Load(); d != nil && d.of == current {
 		return d.text
 	}
 	var text strings.Builder
-	for _, o := range w.broker.Objects() {
+	for _, o := range v.broker.Objects() {
 		fmt.Fprintf(&text, "%s %q %s\n", o.Type, o.Name, o.Fields)
 	}
 	d := &digest{current, fmt.Sprintf("%016x", xxhash.Sum64String(text.String()))}
-	w.objects.Store(d)
+	v.objects.Store(d)
 	return d.text
 }
 
 // Open implements admin.Cluster.
-func (w *watch) Open(ctx context.Context, nodeID string) (net.Conn, error) {
-	return w.OpenAdmin(ctx, nodeID)
+func (v *nodeView) Open(ctx context.Context, nodeID string) (net.Conn, error) {
+	return v.OpenAdmin(ctx, nodeID)
 }
 
 // Part implements admin.Cluster.
-func (w *watch) Part(owner, name string) (part admin.Part, err error) {
-	b := w.broker
+func (v *nodeView) Part(owner, name string) (part admin.Part, err error) {
+	b := v.broker
 	var id string
 	err = b.onEveryLoop(func(i int) {
 		for _, h := range b.engine.Loop(i).Find(engine.Key{Owner: owner, Name: name}) {
@@ -140,11 +140,11 @@ func (w *watch) Part(owner, name string) (part admin.Part, err error) {
 	if err != nil {
 		return part, err
 	}
-	return w.PartOf(id) // which finds nothing for no ID
+	return v.PartOf(id) // which finds nothing for no ID
 }
 
 // DurableNamed implements admin.Cluster.
-func (w *watch) DurableNamed(owner, name string) (string, error) {
-	durable, _, err := w.broker.named(owner, name)
+func (v *nodeView) DurableNamed(owner, name string) (string, error) {
+	durable, _, err := v.broker.named(owner, name)
 	return durable, err
 }

@@ -10,25 +10,25 @@ import (
 )
 
 // collector gives this node's own view of the cluster, and asks no other.
-func (w *watch) collector() prometheus.Collector { return prometheus.CollectorFunc(w.collect) }
+func (v *nodeView) collector() prometheus.Collector { return prometheus.CollectorFunc(v.collect) }
 
-func (w *watch) collect(out chan<- prometheus.Metric) {
+func (v *nodeView) collect(out chan<- prometheus.Metric) {
 	emit := func(kind prometheus.ValueType, labels prometheus.Labels) func(name, help string, value float64) {
 		return func(name, help string, value float64) {
 			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("rota_cluster_"+name, help, nil, labels), kind, value)
 		}
 	}
 	gauge := emit(prometheus.GaugeValue, nil)
-	gauge("lease", "1 while this node has a lease from the majority.", oneIf(w.HasLease()))
-	gauge("leader", "1 while this node leads the metadata group.", oneIf(w.Role() == api.Leader))
+	gauge("lease", "1 while this node has a lease from the majority.", oneIf(v.HasLease()))
+	gauge("leader", "1 while this node leads the metadata group.", oneIf(v.Role() == api.Leader))
 
-	_, partitions := w.Partitions()
+	_, partitions := v.Partitions()
 	for _, p := range partitions {
 		collectPartition(p, emit(prometheus.GaugeValue, prometheus.Labels{"partition": strconv.Itoa(p.Number)}))
 	}
 
-	links := w.Links()
-	for _, node := range slices.CompactFunc(w.Nodes(), func(a, b api.Node) bool { return a.Name == b.Name }) {
+	links := v.Links()
+	for _, node := range slices.CompactFunc(v.Nodes(), func(a, b api.Node) bool { return a.Name == b.Name }) {
 		if node.Self {
 			continue
 		}
