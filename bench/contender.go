@@ -26,9 +26,10 @@ func ownContender(opts options) contender {
 	return c
 }
 
-func (r *runner) findPeers(ctx context.Context) error {
+// findPeers adds those that are installed. durable says whether any load is persistent.
+func (r *runner) findPeers(ctx context.Context, durable bool) error {
 	peers := slices.DeleteFunc(broker.Peers(), func(p broker.Peer) bool {
-		return p.AMQP != r.opts.amqp || r.opts.Nodes > 1 && !p.Clusters
+		return p.AMQP != r.opts.amqp || r.opts.Nodes > 1 && !p.Clusters || p.DurableOnly && !durable
 	})
 	if len(peers) == 0 {
 		return errors.New("no peer can be started as a cluster for this protocol")
@@ -39,7 +40,7 @@ func (r *runner) findPeers(ctx context.Context) error {
 	}
 	for _, name := range r.opts.Peers {
 		if !slices.Contains(names, name) {
-			return fmt.Errorf("no peer %q: for this protocol and number of nodes, choose from %s", name, strings.Join(names, ", "))
+			return fmt.Errorf("no peer %q: for this protocol, load and number of nodes, choose from %s", name, strings.Join(names, ", "))
 		}
 	}
 	for _, peer := range peers {

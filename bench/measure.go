@@ -62,7 +62,7 @@ func (r *runner) warmUp() time.Duration {
 func (r *runner) target(c contender, addrs []string, pids []int) load.Target {
 	newDriver := client.NewMQTT5
 	if c.NATS {
-		newDriver = client.NewNATSCluster()
+		newDriver = client.NewNATS()
 	} else if c.AMQP {
 		newDriver = client.NewAMQP
 	} else if r.opts.mqtt311() {

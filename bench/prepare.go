@@ -46,12 +46,13 @@ func (r *runner) prepare(ctx context.Context, trials []trial) (err error) {
 		return err
 	}
 	r.contenders = append([]contender{ownContender(r.opts)}, variants...)
+	durable := slices.ContainsFunc(trials, func(t trial) bool { return t.spec.Persistent })
 	if r.opts.Compare {
-		if err := r.findPeers(ctx); err != nil {
+		if err := r.findPeers(ctx, durable); err != nil {
 			return err
 		}
 	}
-	return r.chooseDataDir(slices.ContainsFunc(trials, func(t trial) bool { return t.spec.Persistent }))
+	return r.chooseDataDir(durable)
 }
 
 func (t trial) checkDescriptors(limit int) error {

@@ -1,15 +1,11 @@
-// Package broker starts the brokers to be measured, on loopback and for one run.
 package broker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,40 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rotamq/rota/internal/freeport"
 	"github.com/rotamq/rota/internal/host"
-	"github.com/rotamq/rota/internal/testcert"
 )
 
 const awaitTimeout = 30 * time.Second
-
-// Settings are those of one start.
-type Settings struct {
-	Parent      string // where the temporary directory goes
-	CPUs        []int  // none: not pinned
-	Threads     int
-	Descriptors int
-	Acked       bool // the load is QoS 1 or 2
-	AMQP        bool // the load speaks AMQP
-	Payload     int
-	Nodes       int // of a cluster; 0 or 1 for a lone broker
-	Replicas    int // nodes that keep each message; 0 unless the load is persistent, in a cluster
-
-	Identity           *testcert.Identity // the broker's, for TLS; nil for none
-	Username, Password string             // the one login; none if Username is empty
-	Policies           int                // for Rota
-}
-
-// site is where one start lives.
-type site struct {
-	Settings
-	dir             string
-	port, adminPort int
-	node            int
-	cluster         *cluster // nil for a lone broker
-}
-
-func loopback(port int) string { return freeport.Addr(port) }
 
 // Process is a running broker, or one node of it.
 type Process struct {
@@ -137,38 +103,6 @@ func (p *Process) ready(ctx context.Context) bool {
 }
 
 func (p *Process) replicasCurrent(ctx context.Context) bool { return allServed(ctx, p.current) }
-
-func allServed(ctx context.Context, pages []page) bool {
-	return !slices.ContainsFunc(pages, func(page page) bool { return !page.served(ctx) })
-}
-
-// A page is one that a broker serves once it is in some state.
-type page struct {
-	url   string
-	shows func(body []byte) bool // nil for any body
-}
-
-// jsonPage is served once its body, decoded, passes the check.
-func jsonPage[T any](url string, check func(T) bool) page {
-	return page{url, func(body []byte) bool {
-		var decoded T
-		return json.Unmarshal(body, &decoded) == nil && check(decoded)
-	}}
-}
-
-func (p page) served(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
-	if err != nil {
-		return false
-	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(response.Body)
-	return err == nil && response.StatusCode == http.StatusOK && (p.shows == nil || p.shows(body))
-}
 
 // PID returns the broker's process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }

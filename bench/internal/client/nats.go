@@ -21,12 +21,9 @@ type natsDriver struct {
 	*jetStream
 }
 
-// NewNATS returns a driver for NATS: core at QoS 0, JetStream at QoS 1.
-func NewNATS(cfg Config) Driver { return NewNATSCluster()(cfg) }
-
-// NewNATSCluster returns a NewNATS for the nodes of one cluster, whose drivers
-// share their streams and consumers.
-func NewNATSCluster() func(Config) Driver {
+// NewNATS returns a maker of drivers for NATS: core at QoS 0, JetStream at QoS 1.
+// They are for the nodes of one cluster, and share their streams and consumers.
+func NewNATS() func(Config) Driver {
 	shared := &jetStream{streams: map[string]string{}, consumers: map[string]bool{}}
 	return func(cfg Config) Driver { return &natsDriver{cfg, shared} }
 }

@@ -30,7 +30,7 @@ func TestChurnReplacesFiltersAndTellsOfALag(t *testing.T) {
 	for name, test := range map[string]struct {
 		newDriver func(client.Config) client.Driver
 		topics    int
-	}{"5": {client.NewMQTT5, 2}, "3.1.1": {client.NewMQTT311, 3}, "NATS": {client.NewNATS, 10}} {
+	}{"5": {client.NewMQTT5, 2}, "3.1.1": {client.NewMQTT311, 3}, "NATS": {client.NewNATS(), 10}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			spec, broker := churning(maxChurn), churnFor(4*churnLagTime)

@@ -66,7 +66,7 @@ func TestEveryShapeOnEveryProtocol(t *testing.T) {
 		qos       int
 	}{
 		"5/0": {client.NewMQTT5, 0}, "5/1": {client.NewMQTT5, 1}, "5/2": {client.NewMQTT5, 2},
-		"3.1.1/0": {client.NewMQTT311, 0}, "3.1.1/2": {client.NewMQTT311, 2}, "NATS": {client.NewNATS, 0},
+		"3.1.1/0": {client.NewMQTT311, 0}, "3.1.1/2": {client.NewMQTT311, 2}, "NATS": {client.NewNATS(), 0},
 	} {
 		for name, shape := range shapes {
 			t.Run(protocol+"/"+name, func(t *testing.T) {

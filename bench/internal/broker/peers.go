@@ -10,34 +10,6 @@ import (
 	"time"
 )
 
-// configFile lies in the broker's directory, which is also its working directory.
-const configFile = "broker.conf"
-
-// Broker is a program that can be started.
-type Broker struct {
-	Name     string
-	Path     string
-	Version  string
-	NATS     bool          // it speaks NATS instead of MQTT
-	AMQP     bool          // it is measured over AMQP instead
-	WarmUp   time.Duration // that it needs, if more than others
-	NoTLS    bool          // it is not set up for it
-	Clusters bool          // it can be started as several nodes
-	// DurableOnly marks a variant that differs only for persistent sessions.
-	DurableOnly bool
-
-	launch func(site) launch
-}
-
-type launch struct {
-	args      []string
-	config    string
-	files     map[string]string // further ones, by path
-	env       []string
-	readiness []page // if none, it is ready once it accepts a connection
-	current   []page // served while the replicas that it knows of are current
-}
-
 // Peer is another project's broker, which may or may not be installed.
 type Peer struct {
 	Broker

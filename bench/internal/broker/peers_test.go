@@ -46,7 +46,7 @@ func testPeers(t *testing.T, secure bool) {
 			}()
 			newDriver := client.NewMQTT5
 			if found.NATS {
-				newDriver = client.NewNATS
+				newDriver = client.NewNATS()
 			} else if found.AMQP {
 				newDriver = client.NewAMQP
 			}
