@@ -130,8 +130,7 @@ func (j *janitor) abandoned(owner uint64) bool {
 	if isTransaction(owner) {
 		return !j.Leases().Live(transactionEpoch(owner))
 	}
-	// A group that became durable keeps its earlier backlog under its queue's ID.
-	return !j.Catalog.HasOwner(owner) && !j.Catalog.HasQueue(owner) && !j.Leases().Live(shard.EpochOf(owner))
+	return !j.Catalog.HasOwner(owner) && !j.Leases().Live(shard.EpochOf(owner))
 }
 
 // stillStray keeps the times of those that are found again, and starts those of the others.

@@ -33,7 +33,8 @@ type world struct {
 	leases    *meta.Leases
 	holds     []shard.Hold
 	queues    []uint64 // in partition 1
-	known     []uint64
+	known     []uint64 // queues
+	sessions  []uint64
 	onSync    func()
 	condemned []uint64
 	down      []uint8
@@ -92,7 +93,7 @@ func (w *world) Led() []uint8  { return []uint8{0, 1} }
 func (w *world) Epoch() uint64 { defer w.lock()(); return w.epoch }
 
 func (w *world) HasQueue(id uint64) bool { defer w.lock()(); return slices.Contains(w.known, id) }
-func (w *world) HasOwner(id uint64) bool { return w.HasQueue(id) }
+func (w *world) HasOwner(id uint64) bool { defer w.lock()(); return slices.Contains(w.sessions, id) }
 
 func (w *world) Condemn(id uint64) bool {
 	defer w.lock()()
@@ -183,9 +184,9 @@ func TestStraysGoOnlyAfterStayingUnknown(t *testing.T) {
 	inWorld(t, func(w *world) {
 		const stray, session, late = 1, 2, 3
 		w.holds, w.queues = []shard.Hold{{Owner: stray, Slot: 8}, {Owner: session, Slot: 8}}, []uint64{queue, late}
-		w.known = []uint64{session}
+		w.sessions, w.known = []uint64{session}, []uint64{stray} // a queue may have an owner's number
 		w.expect(patience)
-		w.onSync = func() { w.known = []uint64{session, late} }
+		w.onSync = func() { w.known = []uint64{stray, late} }
 		w.epoch = 0
 		w.expect(time.Minute)
 		w.epoch = liveEpoch
