@@ -7,6 +7,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/cluster/codec"
+	"github.com/rotamq/rota/internal/cluster/meta"
 )
 
 // outbox is this node's commands that the group has yet to apply.
@@ -30,8 +31,8 @@ type parcel struct {
 
 const parcelBytes = 256 << 10
 
-// unsharedBits leave 21 of a queue's ID to the epoch.
-const unsharedBits = 63 - 21 - slotBits
+// unsharedBits are what a queue's ID has between its epoch and its slot.
+const unsharedBits = 63 - meta.EpochBits - slotBits
 
 func (c *Catalog) command(write func(*codec.Encoder)) (ticket uint64) {
 	c.mu.Lock()

@@ -45,10 +45,15 @@ func (g *Group) renewed(node, stamp uint64) {
 }
 
 // finishBatch acts on the batch under way once it has been applied.
-func (g *Group) finishBatch() {
+func (g *Group) finishBatch() error {
 	b, self := &g.batch, g.state.nodes[g.self.ID]
 	if b.entry == nil || self.position != (position{g.self.Born, b.number}) {
-		return
+		return nil
+	}
+	if self.epoch != g.granted {
+		if err := g.vetEpoch(self.epoch); err != nil {
+			return err
+		}
 	}
 	if g.now()-b.madeAt >= slowTime {
 		g.batchBytes = max(g.batchBytes/2, batchBytesMin)
@@ -73,6 +78,7 @@ func (g *Group) finishBatch() {
 	if b.claims = nil; g.outbox.kept.Swap(b.ticket) != b.ticket {
 		g.hooks.Kept()
 	}
+	return nil
 }
 
 // batchDue reports that a batch should be proposed, for the first time or again.

@@ -211,7 +211,9 @@ func (g *Group) turn() error {
 	if err := g.replica.Flush(); err != nil {
 		return err
 	}
-	g.finishBatch()
+	if err := g.finishBatch(); err != nil {
+		return err
+	}
 	g.reviewClaims()
 	if g.batchDue(g.now()) {
 		g.wake()

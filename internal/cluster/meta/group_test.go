@@ -3,9 +3,11 @@ package meta
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -239,6 +241,36 @@ func TestLeaseLapsesHereFirstAndWillsFollowInTime(t *testing.T) {
 			t.Errorf("the will came %d times", s.wills[c.will])
 		}
 	})
+}
+
+func TestANodeStopsRatherThanTakeAnEpochThatIDsCannotHold(t *testing.T) {
+	t.Parallel()
+	s := newSim(t, 0, 3, 3)
+	s.awaitLeases()
+	steady, last, late := s.nodes[0], s.nodes[1], s.nodes[2]
+	steady.commands.Numbers(opSkip, lastEpoch-1-3)
+	s.await("the skip", func() bool { return steady.state.epochs == lastEpoch-1 })
+
+	var log strings.Builder
+	last.crash()
+	last.start()
+	last.log = slog.New(slog.NewTextHandler(&log, nil))
+	s.awaitLeases()
+	if last.Epoch() != 2_097_151 || !strings.Contains(log.String(), "running out of leases") {
+		t.Errorf("a node has the epoch %d, and logged: %s", last.Epoch(), &log)
+	}
+
+	late.crash()
+	late.start()
+	g := late.Group
+	s.await("the refusal", func() bool { return late.stopped != nil || g.HasLease() })
+	if !errors.Is(late.stopped, errNoEpochLeft) || g.HasLease() || g.Epoch() != 0 {
+		t.Fatalf("the next node has the epoch %d, and stopped with %v", g.Epoch(), late.stopped)
+	}
+	s.run(2 * LeaseTime)
+	if steady.Epoch() == 0 || last.Epoch() == 0 {
+		t.Error("the other nodes lost their leases")
+	}
 }
 
 func TestRepeatedBatchAppliesOnce(t *testing.T) {

@@ -71,17 +71,6 @@ func (g *Group) Wake() { g.wake() }
 // Self is this node's ID.
 func (g *Group) Self() uint64 { return g.self.ID }
 
-// Epoch is that of this node's lease, or 0 without one. Once it has been 0 it
-// never has its old value again.
-func (g *Group) Epoch() uint64 {
-	epoch := g.epoch.Load()
-	if epoch != 0 && !g.HasLease() {
-		g.epoch.CompareAndSwap(epoch, 0)
-		return 0
-	}
-	return epoch
-}
-
 // Leases are as this node has applied them. The pointer changes when they do.
 func (g *Group) Leases() *Leases { return g.leases.Load() }
 

@@ -5,13 +5,14 @@ import (
 	"sync/atomic"
 
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/internal/cluster/meta"
 )
 
 // An ID of a queue or an owner is a zero bit, an epoch, a serial number and a home.
 const (
 	homeBits   = 8
-	serialBits = 34
-	epochShift = serialBits + homeBits
+	epochShift = 63 - meta.EpochBits
+	serialBits = epochShift - homeBits
 
 	// anyLoop is a home that no partition has. It marks the IDs from NewID.
 	anyLoop = 0xff
@@ -37,7 +38,7 @@ func (s *Store) newID(home uint8) uint64 {
 		s.ids.epoch.Store(epoch)
 	}
 	serial := s.ids.serial.Add(1) & (1<<serialBits - 1)
-	return (epoch<<epochShift | serial<<homeBits | uint64(home)) &^ (1 << 63)
+	return epoch<<epochShift | serial<<homeBits | uint64(home)
 }
 
 // EpochOf returns the epoch in which NewID or NewOwner gave an ID.
