@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -8,11 +10,18 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/rotamq/rota/internal/store/disk"
 )
 
 // goldenDir was written by format version 1, and must open for good. Never
 // rewrite it: a new version gets a directory of its own.
 const goldenDir = "testdata/v1"
+
+// goldenBackup is a Backup of goldenDir.
+const goldenBackup = "testdata/v1.tar.zst"
 
 const goldenDeadline = 4_000_000_000_000 // in the year 2096
 
@@ -38,7 +47,30 @@ func TestGoldenStoreOpens(t *testing.T) {
 	if report, err := Verify(t.Context(), goldenDir, nil); err != nil || len(report.Damage) > 0 {
 		t.Fatal(err, report.Damage)
 	}
-	o := Options{Dir: copyGolden(t)}
+	wantGolden(t, copyGolden(t))
+}
+
+func TestGoldenBackupRestores(t *testing.T) {
+	t.Parallel()
+	archive, err := os.ReadFile(goldenBackup)
+	must(t, err)
+	dir := t.TempDir()
+	_, err = Restore(t.Context(), dir, bytes.NewReader(archive), nil)
+	must(t, err)
+	wantGolden(t, dir)
+
+	newer := recompressed(t, archive, func(plain []byte) {
+		header := plain[bytes.Index(plain, []byte(fileMagic)):]
+		le.PutUint32(header[8:], FormatVersion+1)
+		le.PutUint64(header[56:], xxhash.Sum64(header[:56]))
+	})
+	if _, err := Restore(t.Context(), t.TempDir(), newer, nil); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("a newer archive: %v", err)
+	}
+}
+
+func wantGolden(t *testing.T, dir string) {
+	o := Options{Dir: dir}
 	r := openRig(t, o)
 	var have []string
 	must(t, r.store.Queues(func(queue uint64, definition []byte, marks uint8) error {
@@ -95,10 +127,7 @@ func TestGoldenStoreOpens(t *testing.T) {
 // TestWriteGoldenStore makes the directory for a new version, in ROTA_GOLDEN_DIR.
 // It has every kind of frame, record and checkpoint entry.
 func TestWriteGoldenStore(t *testing.T) {
-	dir := os.Getenv("ROTA_GOLDEN_DIR")
-	if dir == "" {
-		t.Skip("ROTA_GOLDEN_DIR is not set")
-	}
+	dir := goldenTarget(t)
 	o := Options{SegmentBytes: 4096, CompressCold: true, tune: func(t *tuning) { t.pageWords, t.coldAfter = 4, 0 }}
 	s := newScript(t, o)
 	j := s.NewJournal(func() {})
@@ -153,12 +182,24 @@ func TestWriteGoldenStore(t *testing.T) {
 	j.Delete([]byte("gone"))
 	j.Submit()
 	s.pass(2 * time.Second)
+	export(t, s.disk, dir)
+	must(t, BackupToFile(t.Context(), dir, dir+".tar.zst", nil))
+}
 
-	names, err := s.disk.List()
+func goldenTarget(t *testing.T) string {
+	dir := os.Getenv("ROTA_GOLDEN_DIR")
+	if dir == "" {
+		t.Skip("ROTA_GOLDEN_DIR is not set")
+	}
+	return filepath.Clean(dir)
+}
+
+func export(t *testing.T, from disk.Dir, dir string) {
+	names, err := from.List()
 	must(t, err)
 	must(t, os.Mkdir(dir, 0o755))
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !isStoreFile(name) }) {
-		m, err := s.disk.Map(name)
+		m, err := from.Map(name)
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(dir, name), m.Bytes, 0o644))
 	}
