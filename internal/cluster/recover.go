@@ -97,6 +97,9 @@ func (r *Recovery) salvage(data string) (*placement.Remnant, error) {
 	if err := root.Lock(); err != nil {
 		return nil, fmt.Errorf("%q is in use, or is given twice; stop its node first: %w", data, err)
 	}
+	if _, err := gossip.IDOf(Dir(data)); errors.Is(err, disk.ErrNewerFormat) {
+		return nil, err
+	}
 	dir, err := disk.Open(metaDir(Dir(data)))
 	if err != nil {
 		return nil, err
@@ -111,7 +114,7 @@ func (r *Recovery) salvage(data string) (*placement.Remnant, error) {
 
 func (r *Recovery) compareMetadata(data string) error {
 	other, err := r.salvage(data)
-	if errors.Is(err, errNoMetadata) {
+	if errors.Is(err, errNoMetadata) && !errors.Is(err, disk.ErrNewerFormat) {
 		return nil
 	} else if err != nil {
 		return err
@@ -136,6 +139,8 @@ func (r *Recovery) offerReplicas(data string) error {
 			return fmt.Errorf("%q has a partition %d, which this cluster has not", data, s.Partition)
 		}
 		switch best := &r.Partitions[s.Partition]; {
+		case errors.Is(s.Err, disk.ErrNewerFormat): // it may be the best, and is whole
+			return s.Err
 		case s.Err != nil:
 			best.Unusable = append(best.Unusable, fmt.Errorf("%s: %w", data, s.Err))
 		case cmp.Or(cmp.Compare(s.Term, best.Term), cmp.Compare(s.Index, best.Index)) > 0:

@@ -53,19 +53,5 @@ func (n *Node) remember(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return inFolder(Dir(n.options.Settings.Data), func(folder disk.Dir) error {
-		draft := name + ".new"
-		file, err := folder.Create(draft)
-		if err != nil {
-			return err
-		}
-		_, err = file.WriteAt(text, 0)
-		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-			return err
-		}
-		if err := folder.Rename(draft, name); err != nil {
-			return err
-		}
-		return folder.Sync()
-	})
+	return inFolder(Dir(n.options.Settings.Data), func(folder disk.Dir) error { return disk.Replace(folder, name, text) })
 }

@@ -12,7 +12,7 @@ var (
 	// ErrLocked means that another process has the directory open.
 	ErrLocked = disk.ErrLocked
 	// ErrNewerFormat means that a later version of Rota wrote the directory.
-	ErrNewerFormat = errors.New("written by a newer version of Rota; run that version, or restore an older backup")
+	ErrNewerFormat = disk.ErrNewerFormat
 	// ErrShortage means that Save or Apply lacked space or descriptors. Nothing
 	// that Save was given may be acknowledged; repeat the call later.
 	ErrShortage = errors.New("the store cannot write for now")

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/rotamq/rota/internal/store/disk"
 )
 
 // FormatVersion is the version of the files described in the package comment.
@@ -85,7 +87,7 @@ func decodeFileHeader(b []byte) (fileHeader, error) {
 		return fileHeader{}, errors.New("the file header fails its checksum")
 	}
 	if version := le.Uint32(b[8:]); version != FormatVersion {
-		return fileHeader{}, fmt.Errorf("format version %d, where this program reads %d: %w", version, FormatVersion, ErrNewerFormat)
+		return fileHeader{}, disk.NewerFormat(uint64(version), FormatVersion)
 	}
 	id := fileID{store: le.Uint64(b[16:]), kind: fileKind(le.Uint32(b[12:])), number: le.Uint64(b[24:])}
 	return fileHeader{fileID: id, length: int64(le.Uint64(b[32:]))}, nil

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
-	"slices"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -111,7 +109,7 @@ func (in *installation) receiveState() error {
 			return badSnapshot(err)
 		}
 		if version != FormatVersion {
-			return fmt.Errorf("the snapshot was %w", ErrNewerFormat)
+			return fmt.Errorf("the snapshot has %w", disk.NewerFormat(version, FormatVersion))
 		}
 	}
 	own := in.replica
@@ -198,34 +196,4 @@ func (in *installation) receiveBlob(w *packWriter) error {
 		return err
 	}
 	return in.meter.add(int64(size))
-}
-
-// Exists reports whether a directory has a store, or a part of one.
-func Exists(dir disk.Dir) (bool, error) {
-	names, err := dir.List()
-	return slices.ContainsFunc(names, isStoreFile), err
-}
-
-// Erase removes the closed store in a directory. If it is interrupted, Open finds
-// the whole store, damage, or nothing.
-func Erase(dir disk.Dir) error {
-	names, err := dir.List()
-	if err != nil {
-		return err
-	}
-	// Without its checkpoint, no part of a store can pass for the whole.
-	if err := dir.Remove(checkpointName); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := dir.Sync(); err != nil {
-		return err
-	}
-	for _, name := range names {
-		if _, ours := parseName(name); ours || name == reserveName || name == nextSegmentName || name == checkpointName+tempSuffix {
-			if err := dir.Remove(name); err != nil {
-				return err
-			}
-		}
-	}
-	return dir.Sync()
 }

@@ -378,12 +378,6 @@ func TestDamagedReplicaSaysSo(t *testing.T) {
 			if report, err := Verify(t.Context(), o.Dir, nil); err != nil || len(report.Damage) == 0 {
 				t.Errorf("Verify found %v: %v", report.Damage, err)
 			}
-			dir, err := disk.Open(o.Dir)
-			must(t, err)
-			must(t, errors.Join(Erase(dir), dir.Close()))
-			if files := readFiles(t, o.Dir); len(files) > 0 {
-				t.Errorf("Erase left %d files", len(files))
-			}
 		})
 	}
 }

@@ -20,7 +20,7 @@ import (
 // only the last can be torn. The first has the snapshot.
 const (
 	logName    = "log"
-	logMagic   = "rotaraf1"
+	logMagic   = "rotaraf1" // its last digit is the format version, of the machine's entries and snapshots too
 	saltSize   = 8
 	headerSize = 24
 
@@ -92,13 +92,10 @@ func (l *logFile) load(replay func(record) error) error {
 }
 
 func (l *logFile) read(data []byte, replay func(record) error) error {
-	const version = len(logMagic) - 1
-	switch l.size = int64(len(logMagic) + saltSize); {
-	case int64(len(data)) < l.size || string(data[:version]) != logMagic[:version]:
-		return fmt.Errorf("%w at its start", ErrDamaged)
-	case data[version] != logMagic[version]:
-		return errors.New("the Raft log is of another version")
+	if err := checkStart(data); err != nil {
+		return err
 	}
+	l.size = int64(len(logMagic) + saltSize)
 	l.salt = little.Uint64(data[len(logMagic):])
 	for {
 		body, ok := l.bodyAt(data, l.size)
@@ -124,6 +121,19 @@ func (l *logFile) read(data []byte, replay func(record) error) error {
 		return fmt.Errorf("%w at byte %d", ErrDamaged, l.size)
 	}
 	return nil
+}
+
+func checkStart(data []byte) error {
+	const digit = len(logMagic) - 1
+	if len(data) >= len(logMagic)+saltSize && string(data[:digit]) == logMagic[:digit] {
+		switch found, known := data[digit]-'0', logMagic[digit]-'0'; {
+		case found == known:
+			return nil
+		case found > known && found <= 9:
+			return fmt.Errorf("the Raft log has %w", disk.NewerFormat(uint64(found), uint64(known)))
+		}
+	}
+	return fmt.Errorf("%w at its start", ErrDamaged)
 }
 
 func (l *logFile) bodyAt(data []byte, offset int64) (body []byte, ok bool) {

@@ -138,7 +138,7 @@ func (g *Gossip) open(o Options) error {
 	if err != nil {
 		return refusedError(err)
 	}
-	kept.Born = bornAfter(max(youngest, kept.Born))
+	kept.Format, kept.Born = folderFormat, bornAfter(max(youngest, kept.Born))
 	g.mu.Lock()
 	g.self.Born = kept.Born
 	g.mu.Unlock()

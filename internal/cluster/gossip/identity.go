@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -17,8 +16,13 @@ import (
 
 const identityFile = "node.json"
 
+// folderFormat is the format version of the layout of a node's folder, and of all its JSON
+// files. Every version must keep it in identityFile, which is read before anything else.
+const folderFormat = 1
+
 // An identity is what a node keeps of itself from run to run.
 type identity struct {
+	Format  uint64 `json:"format"`
 	Cluster string `json:"cluster"`
 	ID      uint64 `json:"id"`
 	Born    uint64 `json:"born"` // of the last run
@@ -31,7 +35,8 @@ func ClusterOf(dir string) string {
 	return kept.Cluster
 }
 
-// IDOf returns the ID of the node that has used dir, or fs.ErrNotExist.
+// IDOf returns the ID of the node that has used dir. It fails with fs.ErrNotExist if
+// none has, and with disk.ErrNewerFormat if this program must leave dir alone.
 func IDOf(dir string) (uint64, error) {
 	kept, err := readIdentity(dir)
 	return kept.ID, err
@@ -42,6 +47,9 @@ var ErrIdentity = errors.New("the file " + identityFile + " is damaged")
 
 func readIdentity(dir string) (kept identity, _ error) {
 	err := readJSON(dir, identityFile, &kept)
+	if kept.Format > folderFormat { // it is decoded even if other fields have changed their types
+		return identity{}, fmt.Errorf("%s has %w", filepath.Join(dir, identityFile), disk.NewerFormat(kept.Format, folderFormat))
+	}
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable || errors.Is(err, fs.ErrNotExist) {
 		return kept, err
 	} else if err != nil || kept.ID == 0 {
@@ -90,18 +98,5 @@ func writeJSON(dir, name string, value any) error {
 	if err != nil {
 		return err
 	}
-	defer folder.Close()
-	draft := name + ".new"
-	file, err := os.OpenFile(filepath.Join(dir, draft), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(text, '\n'))
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := folder.Rename(draft, name); err != nil {
-		return err
-	}
-	return folder.Sync()
+	return errors.Join(disk.Replace(folder, name, append(text, '\n')), folder.Close())
 }

@@ -44,10 +44,11 @@ func (m Member) clash(other Member) error {
 	return nil
 }
 
-// versions are the lowest and highest version of this package's protocol that a node speaks.
+// versions are the lowest and highest version of the protocol that a node speaks.
 type versions [2]int
 
-var supported = versions{1, 1}
+// supported are the links' too, so that a node which could not link is not let in.
+var supported = versions{link.OldestVersion, link.NewestVersion}
 
 func (v versions) check(theirs versions) error {
 	if max(v[0], theirs[0]) > min(v[1], theirs[1]) {

@@ -8,7 +8,13 @@ import (
 // versions is a range of versions of the protocol, ends included.
 type versions struct{ Oldest, Newest uint16 }
 
-var spoken = versions{Oldest: 1, Newest: 1}
+// The versions of all that nodes say to each other, on links and in membership.
+const (
+	OldestVersion = 1
+	NewestVersion = 1
+)
+
+var spoken = versions{OldestVersion, NewestVersion}
 
 // A purpose is what a connection is for. The first two are lanes.
 type purpose uint8

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"slices"
 
@@ -61,14 +60,11 @@ func readCharter(dir disk.Dir) (c charter, _ error) {
 }
 
 func writeCharter(dir disk.Dir, c charter) error {
-	file, err := dir.Create(charterName + ".new")
+	text, err := json.Marshal(c)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(io.NewOffsetWriter(file, 0)).Encode(c), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return errors.Join(dir.Rename(charterName+".new", charterName), dir.Sync())
+	return disk.Replace(dir, charterName, append(text, '\n'))
 }
 
 func (g *Group) setCharter(c charter) error {

@@ -4,12 +4,21 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"syscall"
 )
 
 // ErrLocked means that another process holds the directory or file.
 var ErrLocked = errors.New("in use by another process")
+
+// ErrNewerFormat means that a later version of Rota wrote a file. It is not damage.
+var ErrNewerFormat = errors.New("written by a newer version of Rota; run that version")
+
+// NewerFormat is ErrNewerFormat with the version that was found, and the latest that is known.
+func NewerFormat(found, known uint64) error {
+	return fmt.Errorf("format version %d, where this program reads %d: %w", found, known, ErrNewerFormat)
+}
 
 // Dir is a flat directory. Its methods are safe for concurrent use. Changes to
 // names are durable only after Sync.
@@ -58,6 +67,23 @@ func (m Mapping) SetReadAhead(on bool) {
 	if m.readAhead != nil {
 		m.readAhead(on)
 	}
+}
+
+// Replace writes a small file durably, so that a crash leaves either the old or the new.
+func Replace(dir Dir, name string, contents []byte) error {
+	draft := name + ".new"
+	file, err := dir.Create(draft)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(contents, 0)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := dir.Rename(draft, name); err != nil {
+		return err
+	}
+	return dir.Sync()
 }
 
 // NoSpace reports whether err means a full disk or quota.
