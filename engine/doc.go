@@ -108,7 +108,7 @@
 //
 // # Memory
 //
-// Payloads from 32 KiB are written to MQTT sockets straight from their slab. The poison build
+// Payloads from 32 KiB are written to MQTT sockets without a further copy. The poison build
 // tag overwrites released messages, and the tests run with it.
 //
 // The process's memory budget is shared out so that no part can lock the others in:
