@@ -4,10 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/rotamq/rota/internal/testcert"
+	"github.com/rotamq/rota/internal/textfile"
 )
 
 // prepareTLS settles whom the clients trust: the authorities of the options for
@@ -23,13 +22,9 @@ func (r *runner) prepareTLS() error {
 	if r.opts.CAFile == "" {
 		return nil
 	}
-	text, err := os.ReadFile(r.opts.CAFile)
-	if err != nil {
-		return fmt.Errorf("--cafile: %w", err)
-	}
 	r.tls.RootCAs = x509.NewCertPool()
-	if !r.tls.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(text), "\ufeff"))) {
-		return fmt.Errorf("--cafile: %q holds no certificate in PEM form", r.opts.CAFile)
+	if err := textfile.AddAuthorities(r.tls.RootCAs, r.opts.CAFile); err != nil {
+		return fmt.Errorf("--cafile: %w", err)
 	}
 	return nil
 }
