@@ -61,11 +61,3 @@ func (c *conn) releaseClaim() {
 		c.claim = nil
 	}
 }
-
-// proclaim holds the connection's output until every node knows of a new temporary destination.
-func (t *temporary) proclaim() {
-	c := t.owner
-	if t.retract = c.hub.loop.Proclaim(t.address, func() { c.nowInForce(&t.known) }); !t.known {
-		c.holdOutput(mark{inForce: &t.known})
-	}
-}

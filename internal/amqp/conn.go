@@ -11,6 +11,7 @@ import (
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
 	"github.com/rotamq/rota/internal/cluster/meta"
+	"github.com/rotamq/rota/internal/outgate"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -52,7 +53,7 @@ type conn struct {
 
 	stalledBytes int // of deliveries that wait for a session window
 
-	gate    *gate // nil unless output waits for the disk
+	gate    *outgate.Gate // nil unless output waits for the disk
 	answers []answer
 	awaited uint64 // the newest ticket of which the engine will tell us
 
@@ -181,7 +182,7 @@ func (c *conn) Congested(full bool) {
 
 // updateRoom tells the engine whether new messages can be written.
 func (c *conn) updateRoom() {
-	if blocked := c.congested || c.aborted != nil || c.gateFull() || c.stalledBytes >= stalledBytesMax; blocked != c.blocked {
+	if blocked := c.congested || c.aborted != nil || c.gate.Full() || c.stalledBytes >= stalledBytesMax; blocked != c.blocked {
 		c.blocked = blocked
 		for l := range c.consumers {
 			l.updateRoom()
@@ -191,7 +192,7 @@ func (c *conn) updateRoom() {
 
 // updateReading suspends input while anything that it feeds is at its limit.
 func (c *conn) updateReading() {
-	suspend := c.aborted != nil || c.closingWaits || c.gateFull() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
+	suspend := c.aborted != nil || c.closingWaits || c.gate.Full() || len(c.answers) >= answersMax || c.heldTooMuch() || c.hub.assembly.holdsUp(c)
 	if suspend == c.suspended || c.closed {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/outgate"
 	"github.com/rotamq/rota/netpoll"
 )
 
@@ -146,7 +147,7 @@ func (l *consumer) Evict(cause error) {
 		return
 	}
 	// Waiting for it to read would keep everybody else waiting for the memory.
-	hoards := c.hub.loop.OverBudget() && c.socket.Backlog() > gateBytesMax
+	hoards := c.hub.loop.OverBudget() && c.socket.Backlog() > outgate.BytesMax
 	if c.expel(wire.Errorf(wire.ResourceLimitExceeded, "slow consumer: %v", cause)); hoards {
 		c.socket.Abort()
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/amqp/wire"
 	"github.com/rotamq/rota/internal/cluster/shard"
+	"github.com/rotamq/rota/internal/outgate"
 )
 
 // These end a connection so that its client tries again, here or on another node.
@@ -70,7 +71,8 @@ func (c *conn) abort(err *wire.Error) {
 	if c.aborted != nil || c.closed && c.gate == nil {
 		return
 	}
-	c.aborted, c.gate = err, &gate{marks: []mark{{inForce: new(bool)}}}
+	c.aborted, c.gate = err, outgate.New()
+	c.gate.AwaitFlag(new(bool)) // which nothing sets
 	c.updateRoom()
 	c.updateReading()
 	c.hub.warn("disconnected a client", c.clientID, c.socket.RemoteAddr(), err)

@@ -62,7 +62,7 @@ func (s *session) attachConsumer(request, reply *wire.Attach) (_ link, err *wire
 	}
 	if !l.seated {
 		// Or it could miss a message for all members, sent once the client has its answer.
-		c.holdOutput(mark{inForce: &l.seated})
+		c.needGate().AwaitFlag(&l.seated)
 	}
 	return l, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/access"
 	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/outgate"
 	"github.com/rotamq/rota/internal/quietlog"
 	"github.com/rotamq/rota/netpoll"
 )
@@ -32,8 +33,8 @@ const (
 type conn struct {
 	hub     *Hub
 	socket  *netpoll.Conn
-	session *session // nil once closed
-	gate    *gate    // nil unless output waits for the disk
+	session *session      // nil once closed
+	gate    *outgate.Gate // nil unless output waits for the disk
 	rights  *access.Rights
 	// unvetted are its members of groups that may have become durable since they joined.
 	unvetted map[*engine.Member]bool
@@ -198,7 +199,7 @@ func (c *conn) updateRoom() {
 
 // updateReading suspends input while anything that it feeds is at its limit.
 func (c *conn) updateReading() {
-	suspend := c.joining || c.gate.full() || len(c.acks) >= pendingAcksMax || c.heldTooMuch()
+	suspend := c.joining || c.gate.Full() || len(c.acks) >= pendingAcksMax || c.heldTooMuch()
 	if suspend == c.suspended || c.session == nil {
 		return
 	}

@@ -56,17 +56,10 @@ func (c *conn) silence(err *packet.Error) {
 	g := c.gate
 	c.gate, c.acks = nil, nil
 	delete(c.hub.host.closing, c)
-	if g != nil && len(g.bytes) > 0 && packet.Type(g.bytes[0]>>4) == packet.TypeConnack {
+	if g != nil && len(g.Bytes) > 0 && packet.Type(g.Bytes[0]>>4) == packet.TypeConnack {
 		c.wrote(c.peer.AppendRefusal(c.output(), err))
 	} else {
 		c.wrote(c.peer.AppendDisconnect(c.output(), err))
 	}
-	if g == nil {
-		return
-	}
-	for _, m := range g.marks {
-		if m.loan != nil {
-			m.loan.Return()
-		}
-	}
+	g.Discard()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/outgate"
 )
 
 // A tag is a subscription identifier and a retain flag: for a member, Retain
@@ -230,7 +231,7 @@ func (s *session) Evict(cause error) {
 		return
 	}
 	// Waiting for it to read would keep everybody else waiting for the memory.
-	hoards := s.hub.loop.OverBudget() && s.UnsentBytes() > gateBytesMax
+	hoards := s.hub.loop.OverBudget() && s.UnsentBytes() > outgate.BytesMax
 	if c.expel(packet.Errorf(packet.QuotaExceeded, "slow consumer: %v", cause)); hoards {
 		c.socket.Abort()
 	}
