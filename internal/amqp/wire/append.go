@@ -58,35 +58,6 @@ func AppendUlong(dst []byte, v uint64) []byte {
 // AppendByte appends a byte, which is signed.
 func AppendByte(dst []byte, v int8) []byte { return append(dst, codeByte, byte(v)) }
 
-// AppendShort appends a short.
-func AppendShort(dst []byte, v int16) []byte { return append(dst, codeShort, byte(v>>8), byte(v)) }
-
-// AppendInt appends an int.
-func AppendInt(dst []byte, v int32) []byte {
-	if v == int32(int8(v)) {
-		return append(dst, codeSmallInt, byte(v))
-	}
-	return binary.BigEndian.AppendUint32(append(dst, codeInt), uint32(v))
-}
-
-// AppendLong appends a long.
-func AppendLong(dst []byte, v int64) []byte {
-	if v == int64(int8(v)) {
-		return append(dst, codeSmallLong, byte(v))
-	}
-	return binary.BigEndian.AppendUint64(append(dst, codeLong), uint64(v))
-}
-
-// AppendFloat appends a float.
-func AppendFloat(dst []byte, v float32) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, codeFloat), math.Float32bits(v))
-}
-
-// AppendDouble appends a double.
-func AppendDouble(dst []byte, v float64) []byte {
-	return binary.BigEndian.AppendUint64(append(dst, codeDouble), math.Float64bits(v))
-}
-
 // AppendChar appends a char.
 func AppendChar(dst []byte, v rune) []byte {
 	return binary.BigEndian.AppendUint32(append(dst, codeChar), uint32(v))

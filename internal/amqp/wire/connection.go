@@ -2,12 +2,8 @@ package wire
 
 import "math"
 
-// What the limits of Open and Begin are when absent.
-const (
-	DefaultMaxFrameSize = math.MaxUint32
-	DefaultChannelMax   = math.MaxUint16
-	DefaultHandleMax    = math.MaxUint32
-)
+// DefaultMaxFrameSize is the limit of an Open that states none.
+const DefaultMaxFrameSize = math.MaxUint32
 
 // An Open starts a connection.
 type Open struct {

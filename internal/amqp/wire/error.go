@@ -9,9 +9,8 @@ import (
 // A Condition is the symbol that classifies an Error.
 type Condition string
 
-// The conditions that AMQP 1.0 defines.
+// The conditions of AMQP 1.0 that Rota sends.
 const (
-	InternalError         Condition = "amqp:internal-error"
 	NotFound              Condition = "amqp:not-found"
 	UnauthorizedAccess    Condition = "amqp:unauthorized-access"
 	DecodeError           Condition = "amqp:decode-error"
@@ -20,29 +19,21 @@ const (
 	InvalidField          Condition = "amqp:invalid-field"
 	NotImplemented        Condition = "amqp:not-implemented"
 	ResourceLocked        Condition = "amqp:resource-locked"
-	PreconditionFailed    Condition = "amqp:precondition-failed"
 	ResourceDeleted       Condition = "amqp:resource-deleted"
 	IllegalState          Condition = "amqp:illegal-state"
 	FrameSizeTooSmall     Condition = "amqp:frame-size-too-small"
 
-	ConnectionForced   Condition = "amqp:connection:forced"
-	FramingError       Condition = "amqp:connection:framing-error"
-	ConnectionRedirect Condition = "amqp:connection:redirect"
+	ConnectionForced Condition = "amqp:connection:forced"
+	FramingError     Condition = "amqp:connection:framing-error"
 
-	WindowViolation  Condition = "amqp:session:window-violation"
-	ErrantLink       Condition = "amqp:session:errant-link"
 	HandleInUse      Condition = "amqp:session:handle-in-use"
 	UnattachedHandle Condition = "amqp:session:unattached-handle"
 
-	DetachForced          Condition = "amqp:link:detach-forced"
 	TransferLimitExceeded Condition = "amqp:link:transfer-limit-exceeded"
 	MessageSizeExceeded   Condition = "amqp:link:message-size-exceeded"
-	LinkRedirect          Condition = "amqp:link:redirect"
-	LinkStolen            Condition = "amqp:link:stolen"
 
 	TransactionUnknownID Condition = "amqp:transaction:unknown-id"
 	TransactionRollback  Condition = "amqp:transaction:rollback"
-	TransactionTimeout   Condition = "amqp:transaction:timeout"
 )
 
 // An Error is a fault that a decoder found, or one that travels between peers.

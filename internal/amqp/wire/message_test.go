@@ -117,7 +117,7 @@ func appendSample(dst []byte) []byte {
 	properties := Properties{MessageID: AppendString(id[:0], "ID:1"), To: []byte("orders"), CreationTime: Some[int64](1311704463521)}
 	dst, mark = BeginApplicationProperties(properties.Append(dst))
 	dst = AppendString(AppendString(dst, "color"), "blue")
-	dst = mark.End(AppendInt(AppendString(dst, "weight"), 2501))
+	dst = mark.End(AppendUint(AppendString(dst, "weight"), 2501))
 	return append(AppendTextHead(dst, len("hello")), "hello"...)
 }
 

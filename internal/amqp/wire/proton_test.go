@@ -24,7 +24,7 @@ func TestFramesFromProton(t *testing.T) {
 		},
 		"005312c03a0da1016e5201425002500040" + coordinator + "404243530940e00401a30164": &Attach{
 			Name: []byte("n"), Handle: 1, Role: Sender, SenderSettleMode: SendMixed,
-			Coordinator:          &Coordinator{MakeSymbols(LocalTransactions), golden(coordinator)},
+			Coordinator:          &Coordinator{MakeSymbols(LocalTransactions)},
 			InitialDeliveryCount: Some[uint32](0), MaxMessageSize: 9, DesiredCapabilities: MakeSymbols("d"),
 		},
 		"005318c0270100531dc02103a312'amqp:invalid-field'a10164c10702a3016ba30176": &Close{&Error{InvalidField, "d", golden("c10702a301'k'a301'v'")}},
@@ -42,7 +42,7 @@ func TestSourceFromProton(t *testing.T) {
 	same(t, got, Source{
 		Terminus: Terminus{
 			ExpiryPolicy: ExpireLinkDetach, Dynamic: true, DynamicNodeProperties: golden("c10802a301'p'00532b45"),
-			Capabilities: MakeSymbols("c"), Raw: raw,
+			Capabilities: MakeSymbols("c"),
 		},
 		DistributionMode: []byte("copy"), DefaultOutcome: State{Kind: KindModified, DeliveryFailed: true}, Outcomes: MakeSymbols("o"),
 	})

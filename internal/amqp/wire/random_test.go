@@ -64,7 +64,7 @@ func (m maker) state() State {
 }
 
 func (m maker) terminus() Terminus {
-	return Terminus{m.optionalText(), Durability(m.IntN(3)), ExpiryPolicy(m.IntN(4)), m.uint(), m.flag(), m.mapping(), m.symbols(), nil}
+	return Terminus{m.optionalText(), Durability(m.IntN(3)), ExpiryPolicy(m.IntN(4)), m.uint(), m.flag(), m.mapping(), m.symbols()}
 }
 
 func (m maker) attach() *Attach {
@@ -74,15 +74,12 @@ func (m maker) attach() *Attach {
 	}
 	if m.flag() {
 		a.Source = &Source{m.terminus(), m.optionalText(), m.mapping(), m.outcome(), m.symbols()}
-		a.Source.Raw = a.Source.Append(nil)
 	}
 	switch m.IntN(3) {
 	case 0:
 		a.Target = &Target{m.terminus()}
-		a.Target.Raw = a.Target.Append(nil)
 	case 1:
 		a.Coordinator = &Coordinator{Capabilities: m.symbols()}
-		a.Coordinator.Raw = a.Coordinator.Append(nil)
 	}
 	return a
 }

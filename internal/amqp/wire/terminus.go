@@ -36,9 +36,6 @@ type Terminus struct {
 	Dynamic               bool
 	DynamicNodeProperties Map
 	Capabilities          Symbols
-
-	// Raw is what Decode was given. Append ignores it.
-	Raw Value
 }
 
 // decode reads all but the capabilities, which come last in either list.
@@ -82,7 +79,6 @@ type Source struct {
 func (s *Source) Decode(v Value) *Error {
 	var r reader
 	r.openValue(v, KindSource)
-	s.Raw = v
 	s.decode(&r)
 	s.DistributionMode = r.bytes("distribution-mode", TypeSymbol)
 	s.Filter = r.mapping("filter")
@@ -119,7 +115,6 @@ type Target struct {
 func (t *Target) Decode(v Value) *Error {
 	var r reader
 	r.openValue(v, KindTarget)
-	t.Raw = v
 	t.decode(&r)
 	t.Capabilities = r.symbols("capabilities")
 	return r.finish()

@@ -6,16 +6,13 @@ const LocalTransactions = "amqp:local-transactions"
 // A Coordinator is the target of a link that controls transactions.
 type Coordinator struct {
 	Capabilities Symbols
-
-	// Raw is what Decode was given. Append ignores it.
-	Raw Value
 }
 
 // Decode fills c from a value.
 func (c *Coordinator) Decode(v Value) *Error {
 	var r reader
 	r.openValue(v, KindCoordinator)
-	c.Raw, c.Capabilities = v, r.symbols("capabilities")
+	c.Capabilities = r.symbols("capabilities")
 	return r.finish()
 }
 

@@ -67,9 +67,6 @@ func (v Value) Float() (float64, bool) {
 	return math.Float64frombits(unsigned(data)), ok
 }
 
-// Decimal returns the 4, 8 or 16 bytes of an IEEE 754 decimal.
-func (v Value) Decimal() ([]byte, bool) { return v.content(TypeDecimal32, TypeDecimal128) }
-
 // Char returns a char.
 func (v Value) Char() (rune, bool) {
 	data, ok := v.content(TypeChar, TypeChar)

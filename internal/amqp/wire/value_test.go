@@ -58,7 +58,7 @@ func show(v Value) string {
 	add(v.Char())
 	add(v.Timestamp())
 	add(v.UUID())
-	add(v.Decimal())
+	add(v.content(TypeDecimal32, TypeDecimal128))
 	add(v.Binary())
 	text, ok := v.Text()
 	add(string(text), ok)
@@ -85,7 +85,7 @@ func show(v Value) string {
 }
 
 // encodings has every format code, and the examples of part 1 of the
-// specification. Where it is the smallest, appended must be the same bytes.
+// specification. Where an appender writes it, appended must be the same bytes.
 var encodings = []struct {
 	bytes, shown string
 	appended     []byte
@@ -104,13 +104,13 @@ var encodings = []struct {
 	{"53 ff", "ulong(255)", AppendUlong(nil, 255)},
 	{"80 ffffffffffffffff", "ulong(18446744073709551615)", AppendUlong(nil, math.MaxUint64)},
 	{"51 80", "byte(-128)", AppendByte(nil, -128)},
-	{"61 fffe", "short(-2)", AppendShort(nil, -2)},
-	{"54 80", "int(-128)", AppendInt(nil, -128)},
-	{"71 00000080", "int(128)", AppendInt(nil, 128)},
-	{"55 7f", "long(127)", AppendLong(nil, 127)},
-	{"81 ffffffffffffff7f", "long(-129)", AppendLong(nil, -129)},
-	{"72 3fc00000", "float(1.5)", AppendFloat(nil, 1.5)},
-	{"82 c004000000000000", "double(-2.5)", AppendDouble(nil, -2.5)},
+	{"61 fffe", "short(-2)", nil},
+	{"54 80", "int(-128)", nil},
+	{"71 00000080", "int(128)", nil},
+	{"55 7f", "long(127)", nil},
+	{"81 ffffffffffffff7f", "long(-129)", nil},
+	{"72 3fc00000", "float(1.5)", nil},
+	{"82 c004000000000000", "double(-2.5)", nil},
 	{"74 01020304", "decimal32([1 2 3 4])", nil},
 	{"84 0102030405060708", "decimal64([1 2 3 4 5 6 7 8])", nil},
 	{"94 01000000000000000000000000000002", "decimal128([1 0 0 0 0 0 0 0 0 0 0 0 0 0 0 2])", nil},
