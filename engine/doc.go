@@ -7,6 +7,59 @@
 // comment says otherwise, a method of Loop, Consumer, Member or Publisher may
 // be called only on the loop that owns the receiver.
 //
+// # Files
+//
+// Start with the path of one message on one node, in this order:
+//
+//	engine, loop                  What all loops share; what one owns, and its Turn and Tick
+//	message, publish              A Message is matched, admitted and routed.
+//	subscription, entry           It is sent at once, or becomes an entry of a backlog.
+//	dispatch                      A group picks a member.
+//	member, consumer              A client's share in a subscription, and its room
+//	delivery, settle              The Sink gets it, and the Outcome removes or requeues it.
+//	mailbox                       Any of those steps, when it crosses loops
+//	pool, ref, stored             Where its bytes lie, who holds them, and their form
+//	series                        A shorter path for a run of QoS 0 messages
+//
+// A subscription's life:
+//
+//	registry, lifecycle           Finding, joining and leaving; making and ending
+//	terms, contract, idle         Its options, where they come from, and idle expiry
+//	tick, care, age               Its upkeep, and the age of its oldest message
+//	manage, inspect, peek, stats  What an administrator does and sees
+//
+// Options that the plain path tests for, and otherwise never meets:
+//
+//	defaults, narrow, sieve       A message's options, and the matches that they leave
+//	picky, drain                  Members that select or browse, or ask for all that there is
+//	lanes, holders, all           Keyed dispatch, and copies for All
+//	any, presence, stranded       Choosing one subscription for Any, and moving on from it
+//	notice, casualties            Failure notices
+//	retained, report, delay       Retained messages, the broker's own, and delayed ones
+//
+// Limits:
+//
+//	pause, stall, trim            A full subscription pauses publishers, evicts or discards.
+//	memory, relief                The budget, and who is evicted when it is used up
+//
+// Durable state:
+//
+//	store, journal, feedevents    The Store's interfaces; what a loop writes, and hears back
+//	definition, restore           A stored subscription, and a start from the store
+//	feed, patrol                  Reading a queue to deliver, and to remove
+//	convert, onloan               Messages that pass between a queue and memory
+//
+// A cluster, which a single node never enters:
+//
+//	cluster, remote, peer         This node's state, what nodes tell each other, and one other node
+//	adverts, stub                 What this node wants, and what the others do
+//	proxy, inbox, remotedrain     The lender's and the borrower's side of a group
+//	keeper                        Retained messages
+//	catalog, mirror, reflect      Durable subscriptions: the agreed list, telling it, following it
+//	replication, draw             Their messages, in partitions
+//	lease, holdback               Losing the majority, and the tickets that wait for it
+//	adopt                         Taking over a single node's store
+//
 // # Dispatch
 //
 // A backlog is a ring of entries that are ready, in flight or delayed, and settle in any

@@ -5,6 +5,21 @@
 // hub owns it with all its sessions, links and transactions, so the path of a
 // message takes no lock.
 //
+// # Files
+//
+// Package wire is the codec, and package jms the mapping of messages.
+//
+//	server, greet, login, rights   The hubs, the way to an open, SASL, and what a client may do
+//	conn, session, attach          A connection's frames, its sessions, and new links
+//	address, temporary             Where messages go
+//	producer, message              A transfer from a client, and its message for the engine
+//	assembly, held, spool          Transfers that are unfinished or paused, and their bytes
+//	subscribe, unsubscribe         Which subscription a link stands for, and deleting one
+//	consumer, deliver, settle      A link's credit, a transfer to a client, and its outcome
+//	output, answer                 The way to the socket, and the dispositions that wait
+//	transaction, commit            Transactions, and those that span a cluster's partitions
+//	cluster, lease                 Client IDs in a cluster, and losing the majority
+//
 // # Conversion
 //
 // A message is converted once for all the recipients that a loop serves together; one that

@@ -4,6 +4,20 @@
 // hashes to. That loop's hub owns them, so nothing here takes a lock after the
 // greeting.
 //
+// # Files
+//
+//	server, greet, conn            The hubs, a CONNECT, and a connection's packets
+//	session, will, rights          What a client ID keeps, and what it may do
+//	inbound, series, held, acks    A PUBLISH from a client, a run of them, a paused one, its answer
+//	outbound, inflight, output     A PUBLISH to a client, its packet ID, and the way to the socket
+//	resend, loss                   Flights that come back from the store, to be sent or given up
+//	subscribe, unsubscribe         Those packets; subscriptionset has the session's list.
+//	filter, topic, options, alias  Prefixes and topic rules, the rota_ properties, topic aliases
+//	persist, record, restore       Writing sessions, decoding them, and a start from the store
+//	manage                         What an administrator does
+//	cluster, claim, lease          In a cluster: a hub's state, client IDs, and losing the majority
+//	hosted, load, export           Sessions in the catalog, fetched from it, and converted for it
+//
 // # Back-pressure
 //
 // A paused publisher gets no acknowledgements, but is still read, so that its own
