@@ -1,97 +1,66 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rotamq/rota/perf/internal/server"
 )
 
 const sampleEvery = 10 * time.Millisecond
 
-// A broker is rota serve on one data directory, through its restarts.
+// A broker is a node whose peak memory is sampled, through its restarts.
 type broker struct {
-	command func() *exec.Cmd
-	data    string
-
-	addr    string
-	started time.Time // just before the exec
-	ready   time.Duration
-	process *exec.Cmd
-	logged  chan struct{} // closed at the end of its log
-	sampler sync.WaitGroup
-	peak    atomic.Int64
+	*server.Node
+	ready        time.Duration // after the latest restart's exec
+	stopSampling func()
+	peak         atomic.Int64
 }
 
-// withBroker runs measure on a new directory. When ctx ends the broker is
-// killed, which ends every client's wait.
-func withBroker(ctx context.Context, o options, measure func(*broker, options) error) error {
-	data, err := os.MkdirTemp(o.dir, "rota-backlog-")
+// withBroker runs measure on a new directory.
+func withBroker(ctx context.Context, o options, measure func(context.Context, *broker, options) error) error {
+	n, err := server.Start(ctx, server.Options{Binary: *rota, Dir: o.dir, Flags: []string{
+		"--memory", o.memory, "--loops", strconv.Itoa(o.loops), "--sync", "always",
+	}})
 	if err != nil {
 		return err
 	}
-	b := &broker{data: data, command: func() *exec.Cmd {
-		return exec.CommandContext(ctx, o.binary, "serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", data,
-			"--memory", o.memory, "--loops", strconv.Itoa(o.loops), "--sync", "always", "--log-format", "json", "--log-level", "info")
-	}}
-	if err = b.start(); err == nil {
-		err = measure(b, o)
-	}
-	b.kill()
-	return errors.Join(context.Cause(ctx), err, os.RemoveAll(data))
+	b := &broker{Node: n}
+	b.startSampling()
+	err = measure(ctx, b, o)
+	b.stopSampling()
+	return errors.Join(context.Cause(ctx), err, n.Close())
 }
 
-func (b *broker) start() error {
-	process := b.command()
-	pipe, err := process.StderrPipe()
-	if b.started = time.Now(); err == nil {
-		err = process.Start()
+// crash kills the broker and starts it again. The next peak is the new process's, from its exec.
+func (b *broker) crash(ctx context.Context) error {
+	b.stopSampling()
+	b.Kill()
+	b.peak.Store(0)
+	if err := b.Launch(ctx); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("start rota serve: %w", err)
-	}
-	log, logged := bufio.NewReader(pipe), make(chan struct{})
-	b.process, b.logged = process, logged
-	b.sampler.Go(func() { b.sample(process.Process.Pid, logged) })
-	defer func() {
-		go func() {
-			defer close(logged)
-			_, _ = io.Copy(os.Stderr, log)
-		}()
-	}()
-	for {
-		var entry struct{ Msg, MQTT string }
-		line, err := log.ReadBytes('\n')
-		if json.Unmarshal(line, &entry) == nil && entry.Msg == "ready" {
-			b.addr, b.ready = entry.MQTT, time.Since(b.started)
-			return nil
-		}
-		_, _ = os.Stderr.Write(line)
-		if err != nil {
-			return errors.New("rota serve ended before it was ready")
-		}
-	}
+	b.startSampling()
+	err := b.AwaitReady(ctx)
+	b.ready = time.Since(b.Started)
+	return err
 }
 
-func (b *broker) kill() {
-	if b.process == nil {
-		return
-	}
-	_ = b.process.Process.Kill() // it may have ended
-	<-b.logged
-	b.sampler.Wait()
-	b.peak.Store(0)      // or it would count for the next process
-	_ = b.process.Wait() // the status is the signal
-	b.process = nil
+func (b *broker) startSampling() {
+	var sampler sync.WaitGroup
+	pid, done := b.PID(), make(chan struct{})
+	sampler.Go(func() { b.sample(pid, done) })
+	b.stopSampling = sync.OnceFunc(func() {
+		close(done)
+		sampler.Wait()
+	})
 }
 
 func (b *broker) sample(pid int, done <-chan struct{}) {
@@ -110,7 +79,7 @@ func (b *broker) sample(pid int, done <-chan struct{}) {
 }
 
 // takePeak returns the most anonymous memory since the last call.
-func (b *broker) takePeak() int64 { return max(b.peak.Swap(0), anonymousBytes(b.process.Process.Pid)) }
+func (b *broker) takePeak() int64 { return max(b.peak.Swap(0), anonymousBytes(b.PID())) }
 
 // anonymousBytes is 0 where there is no /proc.
 func anonymousBytes(pid int) (size int64) {
@@ -121,7 +90,7 @@ func anonymousBytes(pid int) (size int64) {
 }
 
 func (b *broker) diskBytes() (total int64) {
-	entries, _ := os.ReadDir(b.data) // what is gone takes no space
+	entries, _ := os.ReadDir(b.Data) // what is gone takes no space
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil {
 			total += info.Size()

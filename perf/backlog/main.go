@@ -8,24 +8,24 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/rotamq/rota/internal/config"
+	"github.com/rotamq/rota/perf/internal/harness"
 )
 
+var rota = harness.Binary()
+
 type options struct {
-	binary, dir, memory string
-	loops               int
-	size, payload       config.Size
-	sessions, each      int
-	timeout             time.Duration
+	dir, memory    string
+	loops          int
+	size, payload  config.Size
+	sessions, each int
+	timeout        time.Duration
 }
 
 func main() {
 	o := options{size: 5 << 30, payload: 1 << 10}
-	flag.StringVar(&o.binary, "rota", "bin/rota", "the broker's binary")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "where to make the data directories; use a real disk")
 	flag.StringVar(&o.memory, "memory", "256MiB", "the broker's --memory")
 	flag.IntVar(&o.loops, "loops", 0, "the broker's --loops")
@@ -34,11 +34,7 @@ func main() {
 	flag.IntVar(&o.sessions, "sessions", 100_000, "offline sessions, or 0 to skip them")
 	flag.IntVar(&o.each, "each", 10, "messages for each offline session")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "limit on the whole run")
-	flag.Parse()
-	if err := run(o); err != nil {
-		fmt.Fprintln(os.Stderr, "backlog:", err)
-		os.Exit(1)
-	}
+	harness.Main("backlog", func(ctx context.Context) error { return run(ctx, o) })
 }
 
 func sizeFlag(size *config.Size, name, help string) {
@@ -48,10 +44,8 @@ func sizeFlag(size *config.Size, name, help string) {
 	})
 }
 
-func run(o options) error {
+func run(ctx context.Context, o options) error {
 	switch {
-	case flag.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
 	case o.payload < stampBytes || o.payload > payloadMax:
 		return fmt.Errorf("-payload must be from %d to %d bytes", stampBytes, payloadMax)
 	case o.size != 0 && o.size < o.payload:
@@ -59,9 +53,7 @@ func run(o options) error {
 	case o.sessions < 0 || o.each < 1:
 		return errors.New("-sessions must be 0 or more, and -each 1 or more")
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, o.timeout)
+	ctx, cancel := harness.Within(ctx, o.timeout)
 	defer cancel()
 	if o.size > 0 {
 		if err := withBroker(ctx, o, measureDeep); err != nil {

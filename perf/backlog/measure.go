@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/rotamq/rota/perf/internal/harness"
 )
 
 const (
@@ -14,24 +14,6 @@ const (
 	// visitors is how many sessions connect at a time, and so share a sync.
 	visitors = 256
 )
-
-// inParallel does the tasks numbered below count, and stops at an error.
-func inParallel(workers, count int, task func(i int) error) error {
-	var next atomic.Int64
-	var group sync.WaitGroup
-	errs := make([]error, workers)
-	for w := range workers {
-		group.Go(func() {
-			for i := int(next.Add(1) - 1); i < count; i = int(next.Add(1) - 1) {
-				if errs[w] = task(i); errs[w] != nil {
-					next.Store(int64(count))
-				}
-			}
-		})
-	}
-	group.Wait()
-	return cmp.Or(errs...)
-}
 
 // share is how many of the numbers below count leave that remainder.
 func share(count, publisher int) int { return (count + publishers - 1 - publisher) / publishers }
@@ -41,19 +23,19 @@ func reportFill(b *broker, o options, count int, took time.Duration) {
 }
 
 func reportRestart(b *broker) {
-	report(b, "restart", fmt.Sprintf("first delivery %.3f s after the exec (ready at %.3f s)", time.Since(b.started).Seconds(), b.ready.Seconds()))
+	report(b, "restart", fmt.Sprintf("first delivery %.3f s after the exec (ready at %.3f s)", time.Since(b.Started).Seconds(), b.ready.Seconds()))
 }
 
 // measureDeep puts one backlog in an offline durable group.
-func measureDeep(b *broker, o options) error {
+func measureDeep(ctx context.Context, b *broker, o options) error {
 	count, p := int(o.size/o.payload), newPayloads(int(o.payload))
 	fmt.Printf("One group with %d messages of %d bytes, --memory %s\n", count, o.payload, o.memory)
-	if err := park(b.addr, "worker", "$share/pool/jobs"); err != nil {
+	if err := park(ctx, b.MQTT, "worker", "$share/pool/jobs"); err != nil {
 		return err
 	}
 	began, topic := time.Now(), []byte("jobs")
-	err := inParallel(publishers, publishers, func(k int) error {
-		return publish(b.addr, "publisher"+strconv.Itoa(k), p, share(count, k), func(i int) ([]byte, uint64) {
+	err := harness.InParallel(publishers, publishers, func(k int) error {
+		return publish(ctx, b.MQTT, "publisher"+strconv.Itoa(k), p, share(count, k), func(i int) ([]byte, uint64) {
 			return topic, uint64(i*publishers + k)
 		})
 	})
@@ -63,12 +45,11 @@ func measureDeep(b *broker, o options) error {
 	filled := time.Since(began)
 	reportFill(b, o, count, filled)
 
-	b.kill()
-	if err := b.start(); err != nil {
+	if err := b.crash(ctx); err != nil {
 		return err
 	}
 	began = time.Now()
-	if err := drainDeep(b, p, count); err != nil {
+	if err := drainDeep(ctx, b, p, count); err != nil {
 		return fmt.Errorf("drain: %w", err)
 	}
 	drained := time.Since(began)
@@ -76,18 +57,15 @@ func measureDeep(b *broker, o options) error {
 	return nil
 }
 
-func drainDeep(b *broker, p payloads, count int) error {
-	c, err := dial(b.addr, "worker", true, 256<<10)
+func drainDeep(ctx context.Context, b *broker, p payloads, count int) error {
+	c, err := resume(ctx, b.MQTT, "worker", 256<<10)
 	if err != nil {
 		return err
 	}
-	defer c.close()
-	if err := c.expectConnack(true); err != nil {
-		return err
-	}
+	defer c.Close()
 	var received [publishers]int
 	for i := range count {
-		stamp, err := c.receive(p)
+		stamp, err := receive(c, p)
 		if err != nil {
 			return fmt.Errorf("after %d messages: %w", i, err)
 		}
@@ -99,25 +77,25 @@ func drainDeep(b *broker, p payloads, count int) error {
 			reportRestart(b)
 		}
 	}
-	return c.flush()
+	return c.Flush()
 }
 
 // measureSessions gives many offline sessions a few messages each, of their own.
-func measureSessions(b *broker, o options) error {
+func measureSessions(ctx context.Context, b *broker, o options) error {
 	count, p := o.sessions*o.each, newPayloads(int(o.payload))
 	fmt.Printf("%d offline sessions with %d messages of %d bytes each, --memory %s\n", o.sessions, o.each, o.payload, o.memory)
 	began := time.Now()
-	if err := inParallel(visitors, o.sessions, func(i int) error { return park(b.addr, device(i), device(i)) }); err != nil {
+	if err := harness.InParallel(visitors, o.sessions, func(i int) error { return park(ctx, b.MQTT, device(i), device(i)) }); err != nil {
 		return fmt.Errorf("create: %w", err)
 	}
 	report(b, "create", fmt.Sprintf("%.2f s", time.Since(began).Seconds()))
 
 	began = time.Now()
-	err := inParallel(publishers, publishers, func(k int) error {
+	err := harness.InParallel(publishers, publishers, func(k int) error {
 		var topic []byte
 		sessions := share(o.sessions, k)
 		// Round by round, so that a session's messages lie far apart.
-		return publish(b.addr, "publisher"+strconv.Itoa(k), p, sessions*o.each, func(i int) ([]byte, uint64) {
+		return publish(ctx, b.MQTT, "publisher"+strconv.Itoa(k), p, sessions*o.each, func(i int) ([]byte, uint64) {
 			session := i%sessions*publishers + k
 			topic = strconv.AppendInt(append(topic[:0], devicePrefix...), int64(session), 10)
 			return topic, uint64(session*o.each + i/sessions)
@@ -128,14 +106,13 @@ func measureSessions(b *broker, o options) error {
 	}
 	reportFill(b, o, count, time.Since(began))
 
-	b.kill()
-	if err := b.start(); err != nil {
+	if err := b.crash(ctx); err != nil {
 		return err
 	}
 	began = time.Now()
 	last := o.sessions - 1
-	if err = drainSession(b.addr, p, last, o.each, func() { reportRestart(b) }); err == nil {
-		err = inParallel(visitors, last, func(i int) error { return drainSession(b.addr, p, i, o.each, func() {}) })
+	if err = drainSession(ctx, b.MQTT, p, last, o.each, func() { reportRestart(b) }); err == nil {
+		err = harness.InParallel(visitors, last, func(i int) error { return drainSession(ctx, b.MQTT, p, i, o.each, func() {}) })
 	}
 	if err != nil {
 		return fmt.Errorf("drain: %w", err)
@@ -149,17 +126,14 @@ const devicePrefix = "device-"
 // device is both a session's client ID and its topic.
 func device(session int) string { return devicePrefix + strconv.Itoa(session) }
 
-func drainSession(addr string, p payloads, session, each int, onFirst func()) error {
-	c, err := dial(addr, device(session), true, 16<<10)
+func drainSession(ctx context.Context, addr string, p payloads, session, each int, onFirst func()) error {
+	c, err := resume(ctx, addr, device(session), 16<<10)
 	if err != nil {
-		return err
-	}
-	defer c.close()
-	if err := c.expectConnack(true); err != nil {
 		return fmt.Errorf("%s: %w", device(session), err)
 	}
+	defer c.Close()
 	for i := range each {
-		stamp, err := c.receive(p)
+		stamp, err := receive(c, p)
 		if due := uint64(session*each + i); err == nil && stamp != due {
 			err = fmt.Errorf("message %d came when %d was due", stamp, due)
 		}
@@ -170,5 +144,5 @@ func drainSession(addr string, p payloads, session, each int, onFirst func()) er
 			onFirst()
 		}
 	}
-	return c.flush()
+	return c.Flush()
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 )
@@ -27,11 +28,14 @@ func newPayloads(size int) payloads {
 func (p payloads) filler(stamp uint64) []byte { return p.noise[stamp%variants:][:p.size-stampBytes] }
 
 func (p payloads) append(dst []byte, stamp uint64) []byte {
-	return append(big.AppendUint64(dst, stamp), p.filler(stamp)...)
+	return append(binary.BigEndian.AppendUint64(dst, stamp), p.filler(stamp)...)
 }
 
 func (p payloads) check(payload []byte) (uint64, error) {
-	stamp := big.Uint64(payload)
+	if len(payload) != p.size {
+		return 0, fmt.Errorf("a message has %d bytes, and not %d", len(payload), p.size)
+	}
+	stamp := binary.BigEndian.Uint64(payload)
 	if !bytes.Equal(payload[stampBytes:], p.filler(stamp)) {
 		return 0, fmt.Errorf("message %d has the wrong contents", stamp)
 	}

@@ -4,14 +4,14 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/eclipse/paho.golang/paho"
-
 	"github.com/rotamq/rota/engine"
+	"github.com/rotamq/rota/perf/internal/client"
+	"github.com/rotamq/rota/perf/internal/harness"
+	"github.com/rotamq/rota/perf/internal/server"
 )
 
 // Each partition has two devices on each surviving node.
@@ -20,7 +20,6 @@ const devices = 2 * (size - 1) * partitions
 // A load is the clients of one kill. They end with their context.
 type load struct {
 	round  int
-	pace   time.Duration
 	fail   context.CancelCauseFunc
 	ledger ledger
 
@@ -29,7 +28,7 @@ type load struct {
 }
 
 // start returns once every device's messages reach both groups.
-func (l *load) start(ctx context.Context, victim *node, survivors []*node) error {
+func (l *load) start(ctx context.Context, victim *server.Node, survivors server.Cluster) error {
 	// The first member makes the victim the keyed group's home, which is the slowest case.
 	if err := l.join(ctx, victim, keyed, func(error) {}); err != nil {
 		return err
@@ -42,13 +41,18 @@ func (l *load) start(ctx context.Context, victim *node, survivors []*node) error
 		}
 	}
 	for device := range devices {
-		client, err := connect(ctx, survivors[device/partitions%len(survivors)], l.deviceID(device), paho.ClientConfig{}, l.fail)
+		n := survivors[device/partitions%len(survivors)]
+		c, err := client.Connect(ctx, n.MQTT, client.Options{ID: l.deviceID(device)})
 		if err != nil {
 			return err
 		}
-		l.publishing.Go(func() { l.publish(ctx, client, device) })
+		l.publishing.Go(func() {
+			if err := l.publish(c, device); err != nil {
+				l.fail(fmt.Errorf("device %d, on %s: %w", device, n.Name, err))
+			}
+		})
 	}
-	return await(ctx, "the first deliveries", l.ledger.flowing)
+	return harness.Await(ctx, "the first deliveries", l.ledger.flowing)
 }
 
 func (l *load) stop() {
@@ -65,47 +69,40 @@ func (l *load) deviceID(device int) string {
 	}
 }
 
-func (l *load) publish(ctx context.Context, client *paho.Client, device int) {
-	topic := fmt.Sprintf("round%d/%d", l.round, device)
+func (l *load) publish(c *client.Conn, device int) error {
+	topic := fmt.Appendf(nil, "round%d/%d", l.round, device)
 	for number := uint32(0); !l.stopping.Load(); number++ {
 		payload := binary.BigEndian.AppendUint32([]byte{byte(device)}, number)
-		if _, err := client.Publish(ctx, &paho.Publish{Topic: topic, QoS: 1, Payload: payload}); err != nil {
-			l.fail(fmt.Errorf("%s: %w", client.ClientID(), err))
-			return
+		if err := c.Publish(client.Message{Topic: topic, Payload: payload, QoS: 1}); err != nil {
+			return err
+		}
+		if err := c.Settle(); err != nil {
+			return err
 		}
 		l.ledger.note(device, acknowledged, number)
-		time.Sleep(l.pace)
+		time.Sleep(*pace)
 	}
+	return nil
 }
 
-func (l *load) join(ctx context.Context, n *node, group stage, lost func(error)) error {
+// join adds a member to a group, and calls lost when its connection ends.
+func (l *load) join(ctx context.Context, n *server.Node, group stage, lost func(error)) error {
 	dispatch := map[stage]string{roundRobin: "round-robin", keyed: "by-topic"}[group]
 	name := fmt.Sprintf("%s-%d", dispatch, l.round)
-	note := func(r paho.PublishReceived) (bool, error) {
-		l.ledger.note(int(r.Packet.Payload[0]), group, binary.BigEndian.Uint32(r.Packet.Payload[1:]))
-		return true, nil
-	}
-	client, err := connect(ctx, n, name+"-"+n.name, paho.ClientConfig{OnPublishReceived: []func(paho.PublishReceived) (bool, error){note}}, lost)
+	c, err := client.Connect(ctx, n.MQTT, client.Options{ID: name + "-" + n.Name, InputBytes: 4 << 10})
 	if err != nil {
 		return err
 	}
-	_, err = client.Subscribe(ctx, &paho.Subscribe{
-		Subscriptions: []paho.SubscribeOptions{{Topic: fmt.Sprintf("$durable/%s/round%d/+", name, l.round), QoS: 1}},
-		Properties:    &paho.SubscribeProperties{User: paho.UserProperties{{Key: "rota_dispatch", Value: dispatch}}},
-	})
-	return err
-}
-
-func connect(ctx context.Context, n *node, id string, config paho.ClientConfig, lost func(error)) (*paho.Client, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", n.mqtt)
-	if err != nil {
-		return nil, err
+	filter := fmt.Sprintf("$durable/%s/round%d/+", name, l.round)
+	if err := c.Subscribe(client.Subscription{Filters: []string{filter}, QoS: 1, Dispatch: dispatch}); err != nil {
+		return err
 	}
-	context.AfterFunc(ctx, func() { _ = socket.Close() }) // the client may have done so
-	config.Conn, config.PacketTimeout = socket, time.Hour
-	config.OnClientError = func(err error) { lost(fmt.Errorf("%s lost its connection to %s: %w", id, n.name, err)) }
-	config.OnServerDisconnect = func(d *paho.Disconnect) { lost(fmt.Errorf("%s closed %s with %#x", n.name, id, d.ReasonCode)) }
-	client := paho.NewClient(config)
-	_, err = client.Connect(ctx, &paho.Connect{ClientID: id, CleanStart: true})
-	return client, err
+	go func() {
+		m, err := c.Receive()
+		for ; err == nil; m, err = c.Receive() {
+			l.ledger.note(int(m.Payload[0]), group, binary.BigEndian.Uint32(m.Payload[1:]))
+		}
+		lost(fmt.Errorf("the member of %s on %s: %w", name, n.Name, err))
+	}()
+	return nil
 }

@@ -7,59 +7,54 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
+
+	"github.com/rotamq/rota/perf/internal/client"
+	"github.com/rotamq/rota/perf/internal/harness"
+	"github.com/rotamq/rota/perf/internal/server"
 )
 
-func main() {
-	binary := flag.String("rota", "bin/rota", "the broker's binary")
-	count := flag.Int("subscriptions", 100_000, "subscriptions, each with a filter of its own")
-	timeout := flag.Duration("timeout", 2*time.Minute, "limit on the whole run")
-	flag.Parse()
-	if err := run(*binary, *count, *timeout); err != nil {
-		fmt.Fprintln(os.Stderr, "join:", err)
-		os.Exit(1)
-	}
-}
+var (
+	rota    = harness.Binary()
+	count   = flag.Int("subscriptions", 100_000, "subscriptions, each with a filter of its own")
+	timeout = flag.Duration("timeout", 2*time.Minute, "limit on the whole run")
+)
 
-func run(binary string, count int, timeout time.Duration) (err error) {
-	if flag.NArg() > 0 || count < 1 {
-		return errors.New("it takes only flags, and -subscriptions must be 1 or more")
+func main() { harness.Main("join", run) }
+
+func run(ctx context.Context) (err error) {
+	if *count < 1 {
+		return errors.New("-subscriptions must be 1 or more")
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not done within %v", timeout))
+	ctx, cancel := harness.Within(ctx, *timeout)
 	defer cancel()
-	c, err := newCluster(binary)
+	options := server.Options{Binary: *rota, Flags: []string{"--memory", fmt.Sprint(512+*count/256, "MiB")}}
+	c, err := server.NewCluster(ctx, 1, []server.Options{options, options})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(context.Cause(ctx), err, c.close()) }()
+	defer func() { err = errors.Join(context.Cause(ctx), err, c.Close()) }()
+	old, fresh := c[0], c[1]
 
-	first, err := c.start(ctx)
+	if err := old.Restart(ctx); err != nil {
+		return err
+	}
+	subs, err := subscribe(ctx, old.MQTT, *count)
 	if err != nil {
 		return err
 	}
-	subs, err := subscribe(ctx, first, count)
+	if err := fresh.Restart(ctx); err != nil {
+		return err
+	}
+	publisher, err := client.Connect(ctx, fresh.MQTT, client.Options{ID: "publisher"})
 	if err != nil {
 		return err
 	}
-	started := time.Now()
-	second, err := c.start(ctx)
-	if err != nil {
-		return err
-	}
-	publisher, err := dial(ctx, second, "publisher")
-	if err != nil {
-		return err
-	}
-	connected := time.Since(started)
-	if err := subs.reachAll(ctx, publisher); err != nil {
+	connected := time.Since(fresh.Started)
+	if err := subs.reachAll(publisher); err != nil {
 		return err
 	}
 	fmt.Printf("%d subscriptions reached a new node %.2f s after its start (it took clients after %.2f s)\n",
-		count, time.Since(started).Seconds(), connected.Seconds())
+		*count, time.Since(fresh.Started).Seconds(), connected.Seconds())
 	return nil
 }

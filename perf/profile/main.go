@@ -1,5 +1,5 @@
 // Command profile builds rota, puts it under load, and saves its CPU, heap and
-// mutex profiles. Arguments after -- go to rota bench.
+// mutex profiles. It ends by saying which locks were waited for. Arguments after -- go to rota bench.
 package main
 
 import (
@@ -7,15 +7,15 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/rotamq/rota/perf/internal/harness"
+	"github.com/rotamq/rota/perf/internal/server"
 )
 
 var (
@@ -30,16 +30,7 @@ var (
 // settleTime lets the load connect and warm up before the profiles begin.
 const settleTime = 2 * time.Second
 
-func main() {
-	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "profile:", err)
-		os.Exit(1)
-	}
-}
+func main() { harness.MainWithArguments("profile", run) }
 
 func run(ctx context.Context) error {
 	if *seconds < 1 {
@@ -56,16 +47,12 @@ func run(ctx context.Context) error {
 		return fmt.Errorf("build rota: %w", err)
 	}
 	// Not the system's temporary directory, where a sync may cost nothing.
-	data, err := os.MkdirTemp(*out, "data-")
+	n, err := server.Start(ctx, server.Options{Binary: binary, Dir: *out, Flags: []string{"--loops", strconv.Itoa(*loops)}})
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(data) }()
-	server, err := startServer(ctx, binary, data)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(profileUnderLoad(ctx, binary, server), server.stop()); err != nil {
+	waits, err := profileUnderLoad(ctx, binary, n)
+	if err := errors.Join(err, n.Close()); err != nil {
 		return err
 	}
 	for _, p := range profiles() {
@@ -76,6 +63,7 @@ func run(ctx context.Context) error {
 			return fmt.Errorf("print %s: %w", p.path(), err)
 		}
 	}
+	fmt.Printf("\nLock contention in %d s of load, with --loops %d\n%s", *seconds, *loops, waits)
 	return nil
 }
 
@@ -88,23 +76,29 @@ func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func profileUnderLoad(ctx context.Context, binary string, s *server) error {
+func profileUnderLoad(ctx context.Context, binary string, n *server.Node) (contention, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	duration := time.Duration(*seconds)*time.Second + settleTime
-	addr := s.MQTT
+	addr := n.MQTT
 	if *protocol == "amqp" {
-		addr = "amqp://" + s.AMQP
+		addr = "amqp://" + n.AMQP
 	}
 	load := command(ctx, binary, append([]string{
-		"bench", *scenario, "--addr", addr, "--pid", strconv.Itoa(s.process.Process.Pid), "--duration", duration.String(),
+		"bench", *scenario, "--addr", addr, "--pid", strconv.Itoa(n.PID()), "--duration", duration.String(),
 	}, flag.Args()...)...)
+	var waits contention
 	saved := make(chan error, 1)
-	go func() { saved <- saveProfiles(ctx, s.Admin) }()
+	go func() {
+		var err error
+		waits, err = saveProfiles(ctx, n)
+		saved <- err
+	}()
 	if err := load.Run(); err != nil {
-		return fmt.Errorf("rota bench: %w", err)
+		return nil, fmt.Errorf("rota bench: %w", err)
 	}
-	return <-saved
+	err := <-saved
+	return waits, err
 }
 
 type profile struct{ name, route, sample string }
@@ -121,36 +115,27 @@ func (p profile) path() string {
 	return filepath.Join(*out, *protocol+"-"+*scenario+"-"+p.name+".pprof")
 }
 
-func saveProfiles(ctx context.Context, admin string) error {
-	select {
-	case <-time.After(settleTime):
-	case <-ctx.Done():
-		return ctx.Err()
+// saveProfiles returns the contention while the CPU profile ran, which leaves out that of connecting.
+func saveProfiles(ctx context.Context, n *server.Node) (contention, error) {
+	harness.Sleep(ctx, settleTime)
+	before, err := readContention(ctx, n)
+	if err != nil {
+		return nil, err
 	}
-	for _, p := range profiles() {
-		if err := download(ctx, "http://"+admin+"/debug/pprof/"+p.route, p.path()); err != nil {
-			return fmt.Errorf("%s profile: %w", p.name, err)
-		}
+	if err := profiles()[0].save(ctx, n); err != nil {
+		return nil, err
 	}
-	return nil
+	after, err := readContention(ctx, n)
+	for _, p := range profiles()[1:] {
+		err = errors.Join(err, p.save(ctx, n))
+	}
+	return after.since(before), err
 }
 
-func download(ctx context.Context, url, path string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func (p profile) save(ctx context.Context, n *server.Node) error {
+	body, err := n.Get(ctx, "/debug/pprof/"+p.route)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s profile: %w", p.name, err)
 	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	switch {
-	case err != nil:
-		return err
-	case response.StatusCode != http.StatusOK:
-		return fmt.Errorf("%s: %.200q", response.Status, body)
-	}
-	return os.WriteFile(path, body, 0o644)
+	return os.WriteFile(p.path(), body, 0o644)
 }

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rotamq/rota/internal/host"
+	"github.com/rotamq/rota/perf/internal/harness"
+	"github.com/rotamq/rota/perf/internal/server"
+)
+
+type figure struct {
+	name  string
+	value float64
+}
+
+// A meter takes one broker's figures.
+type meter struct {
+	*server.Node
+	empty   memory
+	figures []figure
+}
+
+type memory struct{ heap, resident float64 } // MiB
+
+// measure gives s a new broker, whose budget is so large that Go's collector never works to meet it.
+func measure(ctx context.Context, s subject, count int) (_ []figure, err error) {
+	ctx, cancel := harness.Within(ctx, *patience)
+	defer cancel()
+	budget := fmt.Sprint(512+*large/256, "MiB")
+	n, err := server.Start(ctx, server.Options{Binary: *rota, Dir: *dir, Flags: []string{"--loops", "1", "--memory", budget}})
+	if err != nil {
+		return nil, err
+	}
+	m := &meter{Node: n}
+	if m.empty, err = m.memory(ctx); err == nil {
+		err = s.measure(ctx, m, count)
+	}
+	return m.figures, errors.Join(context.Cause(ctx), err, n.Close())
+}
+
+// time notes the CPU time that the broker takes during a step.
+func (m *meter) time(ctx context.Context, name string, step func() error) error {
+	// Whether a cycle falls into a step would otherwise depend on the steps before it.
+	if err := m.collect(ctx); err != nil {
+		return err
+	}
+	pid := m.PID()
+	before, err := host.CPUTime(pid)
+	if err != nil {
+		return err
+	}
+	if err := step(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if m.PID() != pid {
+		before = 0 // the step restarted it
+	}
+	after, err := host.CPUTime(m.PID())
+	m.figures = append(m.figures, figure{name + ", CPU ms", float64(after-before) / float64(time.Millisecond)})
+	return err
+}
+
+// weigh notes how much the broker has grown, once it confirms that it holds count things.
+func (m *meter) weigh(ctx context.Context, metric string, count int) error {
+	if err := m.expect(ctx, metric, count); err != nil {
+		return err
+	}
+	now, err := m.memory(ctx)
+	m.figures = append(m.figures, figure{"live heap, MiB", now.heap - m.empty.heap}, figure{"resident, MiB", now.resident - m.empty.resident})
+	return err
+}
+
+func (m *meter) expect(ctx context.Context, metric string, count int) error {
+	got, err := m.Metric(ctx, metric)
+	if err == nil && int(got) != count {
+		err = fmt.Errorf("%s is %.0f, and should be %d", metric, got, count)
+	}
+	return err
+}
+
+func (m *meter) memory(ctx context.Context) (memory, error) {
+	if err := m.collect(ctx); err != nil {
+		return memory{}, err
+	}
+	heap, err := m.Metric(ctx, "go_memstats_heap_alloc_bytes")
+	if err != nil {
+		return memory{}, err
+	}
+	resident, err := host.Resident(m.PID())
+	return memory{heap / (1 << 20), float64(resident) / (1 << 20)}, err
+}
+
+// collect runs a whole cycle of the broker's garbage collector.
+func (m *meter) collect(ctx context.Context) error {
+	_, err := m.Get(ctx, "/debug/pprof/heap?gc=1")
+	return err
+}
