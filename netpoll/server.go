@@ -19,8 +19,10 @@ const (
 	refusalsMax    = 16
 	refusalTimeout = time.Second
 
-	// enrollmentsMax bounds the descriptors that gnet has duplicated at once.
-	enrollmentsMax = 4
+	// enrollmentsMax bounds the descriptors that gnet has duplicated at once. A
+	// busy loop takes in only that many sockets for each round of up to 1,024
+	// reads, so with a few, devices that are back keep the others out for good.
+	enrollmentsMax = 256
 
 	acceptBackoff = 20 * time.Millisecond
 	// A long period finds dead peers without waking sleeping devices often.
@@ -79,20 +81,22 @@ type Server struct {
 
 // NewServer returns a server with no listeners.
 func NewServer(options ServerOptions) *Server {
+	descriptors, reserve := descriptorLimit()
 	if options.MaxConnections == 0 {
-		options.MaxConnections = connectionsAllowed()
+		options.MaxConnections = descriptors - reserve
 	}
-	s := &Server{options: options, enrollments: make(chan struct{}, enrollmentsMax)}
+	s := &Server{options: options, enrollments: make(chan struct{}, min(max(descriptors/128, 4), enrollmentsMax))}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	return s
 }
 
-// connectionsAllowed leaves descriptors for loops, files and the admin port.
-func connectionsAllowed() int {
+// descriptorLimit also gives the part of it that is left for loops, files,
+// enrollments and the admin port.
+func descriptorLimit() (descriptors, reserve int) {
 	limit := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	descriptors := int(min(limit.Cur, 1<<30))
-	return descriptors - min(descriptors/2, max(128, min(descriptors/32, 2048)))
+	descriptors = int(min(limit.Cur, 1<<30))
+	return descriptors, min(descriptors/2, max(128, min(descriptors/32, 2048)))
 }
 
 // Listen opens a TCP listener for Serve.
