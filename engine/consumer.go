@@ -297,6 +297,11 @@ func (c *Consumer) rank(s *subscription) {
 }
 
 func (c *Consumer) dropReplay(s *subscription) {
+	// They end oldest first, and a search for each of thousands would be quadratic.
+	if len(c.replays) > 1 && c.replays[0] == s {
+		c.replays[0], c.replays = nil, c.replays[1:]
+		return
+	}
 	c.replays = slices.DeleteFunc(c.replays, func(other *subscription) bool { return other == s })
 }
 

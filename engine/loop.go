@@ -152,7 +152,8 @@ func (l *Loop) Pending() bool {
 	return len(l.dueConsumers)+len(l.dueSubscriptions) > 0 || l.retryPublishers || l.burialDue()
 }
 
-// Tick does what depends on time. The host calls it about ten times a second.
+// Tick does what depends on time. The host calls it about ten times a
+// second, or once a second while Idle allows.
 func (l *Loop) Tick() {
 	now := l.host.Now()
 	// A stopped process must not look like a stalled consumer.

@@ -18,12 +18,13 @@ const (
 // retainedSet is the last retained message of each topic. Changing or reading
 // it takes a lock, which messages without the retain flag never meet.
 type retainedSet struct {
-	mu       sync.Mutex
-	index    topicindex.Index[*retainedMessage]
-	version  uint64
-	reports  int                // how many are the broker's own, and not stored
-	expiring int                // how many have a deadline
-	sweep    *topicindex.Cursor // looks for those that have passed it
+	mu      sync.Mutex
+	index   topicindex.Index[*retainedMessage]
+	version uint64
+	reports int                // how many are the broker's own, and not stored
+	sweep   *topicindex.Cursor // looks for those that have expired
+	// sweepAt is no later than any deadline, but for those that sweep has yet to see; 0 is never.
+	sweepAt int64
 	// tombstones are, in a cluster, the stamps of recent deletions.
 	tombstones map[string]uint64
 }
@@ -108,9 +109,21 @@ func (l *Loop) deleteRetained(r *retainedMessage) {
 
 func (e *Engine) countRetained(r *retainedMessage, sign int) {
 	e.stateBytes.Add(int64(sign * (retainedOverhead + len(r.topic) + cap(r.data))))
-	if r.expiresAt != 0 {
-		e.retained.expiring += sign
+	if sign > 0 {
+		e.retained.sweepBy(r.expiresAt)
 	}
+}
+
+func (set *retainedSet) sweepBy(deadline int64) {
+	if deadline != 0 && (set.sweepAt == 0 || deadline < set.sweepAt) {
+		set.sweepAt = deadline
+	}
+}
+
+func (set *retainedSet) needsSweepBy(when int64) bool {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return set.sweep != nil || set.sweepAt != 0 && set.sweepAt <= when
 }
 
 // submitWithRetained writes the present value of each changed topic and
@@ -151,19 +164,21 @@ func (e *Engine) restoreRetained(value []byte) error {
 // sweepRetained deletes some of the retained messages that have expired.
 func (l *Loop) sweepRetained() {
 	set := &l.engine.retained
-	set.mu.Lock()
-	defer set.mu.Unlock()
-	if set.expiring == 0 {
+	now := l.nowMilli()
+	if !set.needsSweepBy(now) {
 		return
 	}
+	set.mu.Lock()
+	defer set.mu.Unlock()
 	if set.sweep == nil {
-		set.sweep = topicindex.NewCursor("")
+		set.sweep, set.sweepAt = topicindex.NewCursor(""), 0
 	}
 	var expired []*retainedMessage
-	now := l.nowMilli()
 	done := set.index.Scan(set.sweep, scanBudget, func(_ string, r *retainedMessage) bool {
 		if r.expiresAt != 0 && r.expiresAt <= now {
 			expired = append(expired, r)
+		} else {
+			set.sweepBy(r.expiresAt)
 		}
 		return true
 	})

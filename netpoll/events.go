@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
-	"time"
 
 	"github.com/panjf2000/gnet/v2"
 )
@@ -22,7 +21,7 @@ func (e *events) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
 		l.pollFD = pollerOf(socket)
 		return nil, gnet.None
 	}
-	l.now = time.Now()
+	l.beginEvent()
 	c := &Conn{loop: l, socket: socket, fd: socket.Fd(), server: a.server, client: a.client}
 	socket.SetContext(c)
 	a.opened = true
@@ -48,7 +47,7 @@ func (e *events) OnTraffic(socket gnet.Conn) gnet.Action {
 		l.onBell()
 		return gnet.None
 	}
-	l.now = time.Now()
+	l.beginEvent()
 	if c.layers != nil {
 		c.receiveEncoded(input)
 	} else if c.receive(input); len(input) == readSize {
@@ -60,7 +59,7 @@ func (e *events) OnTraffic(socket gnet.Conn) gnet.Action {
 
 func (e *events) OnClose(socket gnet.Conn, err error) gnet.Action {
 	if c, ok := socket.Context().(*Conn); ok {
-		e.loop.now = time.Now()
+		e.loop.beginEvent()
 		c.onClosed(err)
 		e.loop.Wake()
 	}

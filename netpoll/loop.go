@@ -13,9 +13,6 @@ import (
 	"github.com/panjf2000/gnet/v2"
 )
 
-// TickInterval is the period of Driver.Tick and the resolution of timers.
-const TickInterval = 100 * time.Millisecond
-
 // eagerReads is how many reads are answered at once after a turn that found
 // nothing to batch. Putting a turn off costs three system calls, which a lone
 // request and reply would pay every time. A turn that writes more than
@@ -46,8 +43,11 @@ type Driver interface {
 	Turn()
 	// Pending reports whether writing the sockets left work for another turn.
 	Pending() bool
-	// Tick runs every TickInterval, at the start of a turn.
+	// Tick runs every TickInterval, at the start of a turn; less often while
+	// the driver is idle, and then ahead of the next event.
 	Tick()
+	// Idle reports that, unless an event comes, Tick has nothing to do for that long.
+	Idle(period time.Duration) bool
 }
 
 // LoopOptions configure a Loop.
@@ -66,6 +66,7 @@ type Loop struct {
 	client   *gnet.Client
 	bell     doorbell
 	drains   *drainPoller
+	ticker   *time.Ticker
 	stopTick chan struct{}
 	workers  sync.WaitGroup
 
@@ -94,6 +95,8 @@ type Loop struct {
 	outputBytes int
 	reading     *Conn // whose Receive is running
 	gathering   bool
+	resting     bool      // ticks come every restInterval
+	stirred     bool      // there was a turn since that of the last tick
 	flushed     time.Time // when a turn last left nothing to gather
 	reads       int       // since the last turn
 	eager       int       // reads left to answer without waiting for others
@@ -116,7 +119,7 @@ func NewLoop(options LoopOptions) (*Loop, error) {
 
 // Start runs the loop. Until then its caller may act as the loop.
 func (l *Loop) Start(driver Driver) (err error) {
-	l.driver = driver
+	l.driver, l.ticker = driver, time.NewTicker(TickInterval)
 	if l.drains, err = openDrainPoller(); err != nil {
 		return err
 	}
@@ -133,7 +136,7 @@ func (l *Loop) Start(driver Driver) (err error) {
 		return fmt.Errorf("start event loop: %w", err)
 	}
 	l.workers.Go(func() { l.drains.run(l.Wake) })
-	l.workers.Go(l.tick)
+	l.workers.Go(l.relayTicks)
 	return nil
 }
 
@@ -177,20 +180,6 @@ func (l *Loop) Now() time.Time { return l.now }
 // OutputBytes is the memory held for sockets that are full.
 func (l *Loop) OutputBytes() int { return l.outputBytes }
 
-func (l *Loop) tick() {
-	ticker := time.NewTicker(TickInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			l.ticked.Store(true)
-			l.Wake()
-		case <-l.stopTick:
-			return
-		}
-	}
-}
-
 // afterRead ends the turn now if the loop is quiet. Otherwise it rings the
 // doorbell, which gnet reports after the other sockets that are ready.
 func (l *Loop) afterRead() {
@@ -205,7 +194,11 @@ func (l *Loop) afterRead() {
 
 func (l *Loop) onBell() {
 	l.bell.reset()
-	l.now = time.Now()
+	if l.ticked.Load() && !l.hasTasks.Load() {
+		l.now = time.Now()
+	} else {
+		l.beginEvent()
+	}
 	if l.reads == 1 {
 		l.eager = eagerReads
 	}
@@ -222,14 +215,10 @@ func (l *Loop) onBell() {
 		}
 	}
 	if l.ticked.Load() {
-		l.ticked.Store(false)
-		l.fireTimers()
-		l.large.expire(l)
-		l.inBuffers.trim()
-		l.outBuffers.trim()
-		l.driver.Tick()
+		l.tickAndTurn()
+	} else {
+		l.turn()
 	}
-	l.turn()
 }
 
 func (l *Loop) runTasks() {
@@ -244,6 +233,7 @@ func (l *Loop) runTasks() {
 }
 
 func (l *Loop) turn() {
+	l.stirred = true
 	visit(&l.resumed, (*Conn).offerAgain)
 	if l.driver.Turn(); len(l.touched) > eagerWrites {
 		l.eager = 0

@@ -28,6 +28,7 @@ type rig struct {
 
 	turns, ticks atomic.Int64
 	pending      atomic.Int64 // turns that the driver still wants
+	idle         atomic.Bool
 }
 
 const (
@@ -66,6 +67,8 @@ func newRig(t *testing.T, adjust ...func(*LoopOptions, *ServerOptions)) *rig {
 func (r *rig) Turn()         { r.turns.Add(1) }
 func (r *rig) Tick()         { r.ticks.Add(1) }
 func (r *rig) Pending() bool { return r.pending.Load() > 0 && r.pending.Add(-1) >= 0 }
+
+func (r *rig) Idle(time.Duration) bool { return r.idle.Load() }
 
 func (r *rig) greet(socket net.Conn, full bool) (Admission, bool) {
 	greeting := make([]byte, 4)
