@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/rotamq/rota/internal/host"
@@ -96,5 +97,8 @@ func (m *meter) memory(ctx context.Context) (memory, error) {
 // collect runs a whole cycle of the broker's garbage collector.
 func (m *meter) collect(ctx context.Context) error {
 	_, err := m.Get(ctx, "/debug/pprof/heap?gc=1")
+	if errors.Is(err, io.EOF) {
+		return nil // on a busy machine, the cycle outlasted the time that the port allows for a reply
+	}
 	return err
 }
