@@ -97,3 +97,8 @@ profile:
 # Archives, Debian packages and their checksums. The script lists its variables.
 dist:
 	@GO='$(GO)' scripts/dist.sh
+
+.PHONY: scale growth idle
+
+scale growth idle: build
+	$(GO) run ./perf/$@ -rota bin/rota $(ARGS)
