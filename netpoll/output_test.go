@@ -149,12 +149,14 @@ func TestSendKeepsItsPlaceAndLeavesWhatDoesNotFit(t *testing.T) {
 			return len(rest)
 		}
 		p.send([]byte("head"))
-		fitted, cut, refused = send([]byte("small")), send(flood()), send([]byte("tail"))
+		fitted = send([]byte("small"))
+		p.send([]byte("more"))
+		cut, refused = send(flood()), send([]byte("tail"))
 	})
 	if fitted != 0 || cut == 0 || cut == len(flood()) || refused != len("tail") {
 		t.Fatalf("Send left %d, %d and %d bytes; want none, a part and all", fitted, cut, refused)
 	}
-	r.expect(client, []byte("headsmall"))
+	r.expect(client, []byte("headsmallmore"))
 	r.expect(client, flood())
 	r.expect(client, []byte("tail"))
 }
