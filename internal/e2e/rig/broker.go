@@ -1,17 +1,13 @@
 package rig
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // Options say how to run a broker.
@@ -40,14 +36,6 @@ type Broker struct {
 	run *process
 }
 
-// A process is one run of a Broker.
-type process struct {
-	cmd      *exec.Cmd
-	log      Buffer
-	exited   chan struct{}
-	expected bool // the test has seen it exit
-}
-
 // Start runs a broker until the test ends.
 func Start(t testing.TB, flags ...string) *Broker {
 	t.Helper()
@@ -73,25 +61,20 @@ func OnLoops(t *testing.T, test func(*testing.T, *Broker), flags ...string) {
 	}
 }
 
-var (
-	readyLine = regexp.MustCompile(`msg"?[=:]"?ready(?:"?[ ,]"?mqtt"?[=:]"?([^\s"]+))?"?[ ,]"?admin"?[=:]"?([^\s"]+)(?:"?[ ,]"?amqp"?[=:]"?([^\s"]+))?.*\n`)
-	crashLine = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|goroutine \d+ \[running`)
-)
-
-func crashed(log string) bool { return crashLine.MatchString(log) }
+var readyLine = regexp.MustCompile(`msg"?[=:]"?ready(?:"?[ ,]"?mqtt"?[=:]"?([^\s"]+))?"?[ ,]"?admin"?[=:]"?([^\s"]+)(?:"?[ ,]"?amqp"?[=:]"?([^\s"]+))?.*\n`)
 
 // Restart starts the broker on the same directory and waits until it is ready.
 // If it still runs, it is stopped gracefully first.
 func (b *Broker) Restart() {
 	b.t.Helper()
-	b.launch()
+	b.Launch()
 	b.awaitReady()
 }
 
 // Refused is Restart for a start that must fail. It returns what the broker printed.
 func (b *Broker) Refused() string {
 	b.t.Helper()
-	b.launch()
+	b.Launch()
 	Eventually(b.t, "the exit", func() bool { return b.run.over() || readyLine.MatchString(b.Log()) })
 	if !b.run.over() || b.Wait() != 1 {
 		b.t.Fatal("the broker should have exited with status 1")
@@ -100,9 +83,7 @@ func (b *Broker) Refused() string {
 }
 
 // Launch is Restart without the wait.
-func (b *Broker) Launch() { b.launch() }
-
-func (b *Broker) launch() {
+func (b *Broker) Launch() {
 	b.t.Helper()
 	if b.run != nil && !b.run.expected {
 		b.Stop()
@@ -134,48 +115,6 @@ func (b *Broker) awaitReady() {
 		b.t.Fatal("the broker did not start")
 	}
 	b.Addr, b.Admin, b.AMQP = match[1], match[2], match[3]
-}
-
-func (p *process) over() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
-}
-
-func (p *process) wait(t testing.TB) int {
-	t.Helper()
-	p.expected = true
-	select {
-	case <-p.exited:
-	case <-time.After(Patience):
-		t.Error("the broker did not exit")
-		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // for the stacks
-		defer time.AfterFunc(5*time.Second, func() { _ = p.cmd.Process.Kill() }).Stop()
-		<-p.exited
-	}
-	return p.cmd.ProcessState.ExitCode()
-}
-
-func (p *process) finish(t testing.TB) {
-	switch {
-	case p.expected:
-	case p.over():
-		t.Errorf("the broker exited by itself: %v", p.cmd.ProcessState)
-	default:
-		_ = p.cmd.Process.Signal(syscall.SIGTERM) // the status tells if it was gone
-		if p.wait(t) != 0 {
-			t.Errorf("the broker answered SIGTERM with %v", p.cmd.ProcessState)
-		}
-	}
-	log := p.log.String()
-	if at := crashLine.FindStringIndex(log); at != nil {
-		t.Errorf("the broker crashed or raced:\n%.8000s", log[max(0, at[0]-500):])
-	} else if t.Failed() {
-		t.Logf("the end of the broker's log:\n%s", log[max(0, len(log)-3000):])
-	}
 }
 
 // Signal sends a signal and does not wait.
@@ -213,45 +152,3 @@ func (b *Broker) Kill() {
 
 // PID is the ID of the current process.
 func (b *Broker) PID() int { return b.run.cmd.Process.Pid }
-
-// Log is what the current process has logged.
-func (b *Broker) Log() string { return b.run.log.String() }
-
-// LogLines returns the lines of Log that hold all of parts.
-func (b *Broker) LogLines(parts ...string) (lines []string) {
-	for line := range strings.Lines(b.Log()) {
-		if containsAll(line, parts) {
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
-// WaitLog waits for a line that holds all of parts, and returns the first.
-func (b *Broker) WaitLog(parts ...string) string {
-	b.t.Helper()
-	Eventually(b.t, "a log line with "+strings.Join(parts, " and "), func() bool { return len(b.LogLines(parts...)) > 0 })
-	return b.LogLines(parts...)[0]
-}
-
-func containsAll(text string, parts []string) bool {
-	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
-}
-
-// A Buffer collects a program's output while a test reads it.
-type Buffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *Buffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *Buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}

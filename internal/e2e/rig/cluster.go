@@ -65,7 +65,7 @@ func (c *Cluster) prepare() *Cluster {
 func (c *Cluster) Start() *Cluster {
 	c.t.Helper()
 	for _, n := range c.Nodes {
-		n.launch()
+		n.Launch()
 	}
 	for _, n := range c.Nodes {
 		n.awaitReady()

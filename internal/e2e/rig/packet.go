@@ -109,6 +109,20 @@ func (p Packet) Encode(v Version) []byte {
 	return Frame(first, id, []byte{p.Reason}, v.properties(&p.Props, p.Type))
 }
 
+// Subscribe returns the bytes of a SUBSCRIBE.
+func (v Version) Subscribe(id uint16, props packets.Properties, options byte, filters ...string) []byte {
+	return v.request(packets.SUBSCRIBE, id, props, filters, []byte{options})
+}
+
+// request encodes a SUBSCRIBE, or without options an UNSUBSCRIBE.
+func (v Version) request(kind byte, id uint16, props packets.Properties, filters []string, options []byte) []byte {
+	parts := [][]byte{Uint16(id), v.properties(&props, kind)}
+	for _, filter := range filters {
+		parts = append(parts, Text(filter), options)
+	}
+	return Frame(kind<<4|2, parts...)
+}
+
 // Connect is a CONNECT. Its zero value is a clean MQTT 5 session with no keep-alive.
 type Connect struct {
 	Version   Version

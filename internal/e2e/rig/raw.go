@@ -108,6 +108,9 @@ func (c *Raw) Read() (Packet, error) {
 	return c.read()
 }
 
+// Buffered counts the bytes that have come, and that no Read has reached.
+func (c *Raw) Buffered() int { return c.input.Buffered() }
+
 func (c *Raw) read() (Packet, error) { return readPacket(c.input, c.Version) }
 
 // A patientReader gives each read of a socket its own deadline.
@@ -276,11 +279,7 @@ func (c *Raw) Unsubscribe(filters ...string) []byte {
 func (c *Raw) request(kind byte, props packets.Properties, filters []string, options ...byte) []byte {
 	c.t.Helper()
 	id := c.NextID()
-	parts := [][]byte{Uint16(id), c.Version.properties(&props, kind)}
-	for _, filter := range filters {
-		parts = append(parts, Text(filter), options)
-	}
-	c.SendBytes(Frame(kind<<4|2, parts...))
+	c.SendBytes(c.Version.request(kind, id, props, filters, options))
 	return c.awaitID(kind+1, id).Reasons
 }
 
