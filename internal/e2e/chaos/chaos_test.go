@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
+	"github.com/rotamq/rota/internal/e2e/workload"
 )
 
 var (
@@ -99,23 +100,23 @@ func (r *run) pause(most time.Duration) { time.Sleep(time.Duration(r.random.Int6
 // awaitFlow wants every publisher to get a new message through to every subscription.
 func (r *run) awaitFlow(after string) {
 	sent := r.load.sent()
-	for p := range sent {
+	for p := range publishers {
 		sent[p]++
 	}
 	r.awaitDelivery(sent, after)
 }
 
 // awaitDelivery is patient for as long as something arrives.
-func (r *run) awaitDelivery(want counts, after string) {
+func (r *run) awaitDelivery(want workload.Counts, after string) {
 	r.Helper()
 	for _, l := range r.load.ledgers {
-		for have, movedAt := l.complete(), time.Now(); !have.cover(want); time.Sleep(10 * time.Millisecond) {
+		for have, movedAt := l.Complete(), time.Now(); !have.Cover(want); time.Sleep(10 * time.Millisecond) {
 			r.load.check()
-			if now := l.complete(); !have.cover(now.within(want)) {
+			if now := l.Complete(); !have.Cover(now.Within(want)) {
 				have, movedAt = now, time.Now()
 			} else if time.Since(movedAt) > rig.Patience {
 				r.Fatalf("after %s, %s has all messages up to %v of each publisher, and lacks the next: wanted %v, acknowledged %v\n%s",
-					after, l.filter, have, want, r.load.acknowledged(), r.load.describe())
+					after, l.Filter, have, want, r.load.acknowledged(), r.load.describe())
 			}
 		}
 	}
@@ -140,8 +141,8 @@ func (r *run) finish() {
 	}
 	r.Logf("faults: %v", r.faults)
 	r.Logf("%d messages acknowledged, %d connections, %d changes of the exclusive consumer",
-		r.load.sent().sum(), r.load.connections.Load(), r.load.exclusive.handovers())
+		r.load.sent().Sum(), r.load.connections.Load(), r.load.exclusive.handovers())
 	for _, l := range r.load.ledgers {
-		r.Logf("%s at QoS %d: none lost, %d repeats at QoS 1", l.filter, l.qos, l.repeats)
+		r.Logf("%s at QoS %d: none lost, %d repeats at QoS 1", l.Filter, l.QoS, l.Repeats())
 	}
 }

@@ -3,7 +3,6 @@ package chaos
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"strings"
@@ -15,11 +14,15 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
+	"github.com/rotamq/rota/internal/e2e/workload"
 )
 
 const (
-	// Clients ping this often, and take the answers as their clock.
-	pingTime = 100 * time.Millisecond
+	publishers = 6
+	// perPing messages are a publisher's pace.
+	perPing = 20
+	// It waits while any subscription lags by this many, as one may on a slow machine.
+	lagMax = 1000
 	// A client leaves a node that is silent for silence, or for greeting if it has yet to answer.
 	silence  = 3 * time.Second
 	greeting = 10 * time.Second
@@ -30,8 +33,8 @@ const (
 // A load is clients that roam over the nodes until it stops.
 type load struct {
 	t          *testing.T
-	ledgers    []*ledger
-	publishers []*publisher
+	ledgers    []*workload.Ledger
+	publishers []*workload.Publisher
 	exclusive  tenancy
 	clients    []*client
 
@@ -48,34 +51,38 @@ func newLoad(t *testing.T, nodes []*rig.Node, seed uint64) *load {
 	var keyed packets.Properties
 	keyed.User = []packets.User{{Key: "rota_dispatch", Value: "by-topic"}}
 	for i, s := range []struct {
-		*ledger
+		*workload.Ledger
 		members    int
 		persistent bool
 		options    packets.Properties
 	}{
-		{&ledger{filter: "chaos/#", qos: 1, follows: 1}, 1, true, packets.Properties{}},
-		{&ledger{filter: "chaos/+/+", qos: 2, follows: 1}, 1, true, packets.Properties{}},
-		{&ledger{filter: "$share/one/chaos/#", qos: 1}, 3, true, packets.Properties{}},
-		{&ledger{filter: "$share/two/chaos/#", qos: 2}, 3, true, packets.Properties{}},
+		{&workload.Ledger{Filter: "load/#", QoS: 1, Follows: 1}, 1, true, packets.Properties{}},
+		{&workload.Ledger{Filter: "load/+/+", QoS: 2, Follows: 1}, 1, true, packets.Properties{}},
+		{&workload.Ledger{Filter: "$share/one/load/#", QoS: 1}, 3, true, packets.Properties{}},
+		{&workload.Ledger{Filter: "$share/two/load/#", QoS: 2}, 3, true, packets.Properties{}},
 		// Only at QoS 1, since QoS 2 in flight ends with a clean session.
-		{&ledger{filter: "$durable/keyed/chaos/#", qos: 1, follows: keys}, 3, false, keyed},
-		{&ledger{filter: "$durable-exclusive/sole/chaos/#", qos: 1, follows: 1}, 2, false, packets.Properties{}},
+		{&workload.Ledger{Filter: "$durable/keyed/load/#", QoS: 1, Follows: workload.Keys}, 3, false, keyed},
+		{&workload.Ledger{Filter: "$durable-exclusive/sole/load/#", QoS: 1, Follows: 1}, 2, false, packets.Properties{}},
 	} {
-		l.ledgers = append(l.ledgers, s.ledger)
+		l.ledgers = append(l.ledgers, s.Ledger)
 		for member := range s.members {
 			connect := rig.Connect{Version: rig.V5, ID: fmt.Sprintf("consumer-%d-%d", i, member)}
-			role := &consumer{load: l, ledger: s.ledger, joins: !s.persistent, unreleased: map[uint16]message{}}
+			consumer := &workload.Consumer{Ledger: s.Ledger, Joins: !s.persistent}
+			var role workload.Role = consumer
+			if strings.HasPrefix(s.Filter, "$durable-exclusive/") {
+				role = &tenant{Consumer: consumer, load: l}
+			}
 			if s.persistent {
 				connect = rig.Persistent([]rig.Version{rig.V5, rig.V311}[member%2], connect.ID)
 			}
 			if s.persistent || member == 0 {
 				c := nodes[member].Connect(connect)
-				if codes := c.TrySubscribe(s.options, s.qos, s.filter); codes[0] != s.qos {
-					t.Fatalf("%s: %v", s.filter, codes)
+				if codes := c.TrySubscribe(s.options, s.QoS, s.Filter); codes[0] != s.QoS {
+					t.Fatalf("%s: %v", s.Filter, codes)
 				}
 				c.Disconnect()
 			}
-			l.clients = append(l.clients, &client{connect: connect, role: role})
+			l.addClient(connect, role)
 		}
 	}
 	for i := range publishers {
@@ -84,8 +91,9 @@ func newLoad(t *testing.T, nodes []*rig.Node, seed uint64) *load {
 			connect = rig.Persistent([]rig.Version{rig.V5, rig.V311}[i/2%2], connect.ID)
 			nodes[0].Connect(connect).Disconnect()
 		}
-		l.publishers = append(l.publishers, &publisher{load: l, index: i})
-		l.clients = append(l.clients, &client{connect: connect, role: l.publishers[i]})
+		p := &workload.Publisher{Index: i, QoS: byte(1 + i%2), Pace: func(sent int) int { return l.allowance(i, sent) }}
+		l.publishers = append(l.publishers, p)
+		l.addClient(connect, p)
 	}
 	for i, c := range l.clients {
 		c.load, c.random = l, rand.New(rand.NewPCG(seed, uint64(i+1)))
@@ -93,6 +101,19 @@ func newLoad(t *testing.T, nodes []*rig.Node, seed uint64) *load {
 	}
 	t.Cleanup(l.stop)
 	return l
+}
+
+func (l *load) addClient(connect rig.Connect, role workload.Role) {
+	l.clients = append(l.clients, &client{Client: workload.Client{Connect: connect, Role: role, Pings: true}})
+}
+
+// allowance is how many messages a publisher may send in the next ping time.
+func (l *load) allowance(publisher, sent int) int {
+	allowed := perPing
+	for _, ledger := range l.ledgers {
+		allowed = min(allowed, ledger.Complete()[publisher]+lagMax-sent)
+	}
+	return allowed
 }
 
 func (l *load) setNodes(nodes []*rig.Node) {
@@ -103,25 +124,23 @@ func (l *load) setNodes(nodes []*rig.Node) {
 	l.addresses.Store(&addresses)
 }
 
-func (l *load) sent() (sent counts) {
+func (l *load) sent() (sent workload.Counts) {
 	for i, p := range l.publishers {
-		sent[i] = int(p.sent.Load())
+		sent[i], _ = p.Progress()
 	}
 	return sent
 }
 
-func (l *load) acknowledged() (done counts) {
+func (l *load) acknowledged() (done workload.Counts) {
 	for i, p := range l.publishers {
-		done[i] = int(p.done.Load())
+		_, done[i] = p.Progress()
 	}
 	return done
 }
 
 func (l *load) stopPublishing() {
 	for _, p := range l.publishers {
-		p.mu.Lock()
-		p.last = true
-		p.mu.Unlock()
+		p.Stop()
 	}
 }
 
@@ -144,32 +163,23 @@ func (l *load) describe() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "the nodes are %v", *l.addresses.Load())
 	for _, c := range l.clients {
-		fmt.Fprintf(&text, "\n%s %s", c.connect.ID, c.doing.Load())
+		fmt.Fprintf(&text, "\n%s %s", c.Connect.ID, c.doing.Load())
 	}
 	return text.String()
 }
 
-// A role is a client's protocol state, which outlives its connections. It changes
-// before the packet that speaks of it is written, so it is right wherever one breaks.
-type role interface {
-	// Each returns what to send. answer also gets the PINGRESPs.
-	resume(c *rig.Raw) []byte
-	answer(p rig.Packet) ([]rig.Packet, error)
-}
-
 type client struct {
 	*load
-	connect rig.Connect
-	role    role
-	random  *rand.Rand
-	doing   atomic.Value // a string
+	workload.Client
+	random *rand.Rand
+	doing  atomic.Value // a string
 }
 
-// errLeft is a connection's end for a reason that a client must expect.
+// errLeft ends a connection that the client itself is done with.
 var errLeft = errors.New("it left")
 
 func (c *client) roam() {
-	for ended := error(nil); !c.stopped.Load(); time.Sleep(time.Duration(c.random.Int64N(int64(pingTime)))) {
+	for ended := error(nil); !c.stopped.Load(); time.Sleep(time.Duration(c.random.Int64N(int64(workload.PingTime)))) {
 		addresses := *c.addresses.Load()
 		address := addresses[c.random.IntN(len(addresses))]
 		c.doing.Store(fmt.Sprintf("went to %s at %s, after: %v", address, time.Now().Format("15:04:05.000"), ended))
@@ -177,9 +187,9 @@ func (c *client) roam() {
 		if ended = err; err != nil {
 			continue
 		}
-		ended = c.converse(rig.Wrap(c.t, conn.(*net.TCPConn), c.connect.Version))
-		if !errors.Is(ended, errLeft) && !errors.Is(ended, io.EOF) && !errors.Is(ended, io.ErrUnexpectedEOF) && !errors.As(ended, new(*net.OpError)) {
-			c.faults <- fmt.Errorf("%s on %s at %s: %w", c.connect.ID, address, time.Now().Format("15:04:05.000"), ended)
+		ended = c.converse(rig.Wrap(c.t, conn.(*net.TCPConn), c.Connect.Version))
+		if !expected(ended) {
+			c.faults <- fmt.Errorf("%s on %s at %s: %w", c.Connect.ID, address, time.Now().Format("15:04:05.000"), ended)
 			return
 		}
 	}
@@ -188,43 +198,27 @@ func (c *client) roam() {
 func (c *client) converse(conn *rig.Raw) error {
 	defer conn.Conn.Close()
 	_ = conn.Conn.SetReadDeadline(time.Now().Add(greeting)) // the read reports a closed socket
-	if err := conn.Write(c.connect.Encode()); err != nil {
-		return err
-	}
-	switch connack, err := conn.Read(); {
-	case err != nil:
-		return err
-	case connack.Type == packets.CONNACK && (connack.Reason == packets.ConnackServerUnavailable || connack.Reason == 3):
-		return fmt.Errorf("%w: %v", errLeft, connack)
-	case connack.Type != packets.CONNACK || connack.Reason != 0 || connack.SessionPresent != c.connect.Resume:
-		return fmt.Errorf("got %v with Session Present %t", connack, connack.SessionPresent)
-	}
-	c.connections.Add(1)
-	go func() {
-		for conn.Write([]byte{packets.PINGREQ << 4, 0}) == nil {
-			time.Sleep(pingTime)
-		}
-	}()
-	for out := c.role.resume(conn); ; {
-		if err := conn.Write(out); err != nil {
-			return err
-		}
-		_ = conn.Conn.SetReadDeadline(time.Now().Add(silence)) // the read reports a closed socket
-		p, err := conn.Read()
-		switch {
-		case err != nil:
-			return err
-		case p.Type == packets.DISCONNECT && retryable[p.Reason]:
-			return fmt.Errorf("%w: %v", errLeft, p)
-		case p.Type == packets.PINGRESP && (c.stopped.Load() || c.random.IntN(stay) == 0):
+	return c.Converse(conn, func(p rig.Packet) error {
+		_ = conn.Conn.SetReadDeadline(time.Now().Add(silence)) // likewise
+		if p.Type == packets.CONNACK {
+			c.connections.Add(1)
+		} else if p.Type == packets.PINGRESP && (c.stopped.Load() || c.random.IntN(stay) == 0) {
 			return errLeft
 		}
-		replies, err := c.role.answer(p)
-		if err != nil {
-			return err
-		}
-		out = conn.Encode(replies...)
+		return nil
+	})
+}
+
+// expected reports whether a connection ended for a reason that a client must expect.
+func expected(ended error) bool {
+	refusal, refused := errors.AsType[workload.Refusal](ended)
+	switch {
+	case !refused:
+		return errors.Is(ended, errLeft) || workload.Broken(ended)
+	case refusal.Type == packets.CONNACK:
+		return refusal.Reason == packets.ConnackServerUnavailable || refusal.Reason == 3
 	}
+	return refusal.Type == packets.SUBACK || retryable[refusal.Reason]
 }
 
 // The CONNECT of an abandoned connection can come late, and take the session over.
