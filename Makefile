@@ -80,6 +80,13 @@ chaos:
 	$(GO) test -count=1 -timeout 0 -v -run '^TestRandomFaults$$' ./internal/e2e/chaos -chaos $(CHAOS) -seed $(SEED)
 	ROTA_SIM_SEEDS=1000 ROTA_SIM_SCENARIOS=20 $(GO) test -count=1 -timeout 30m ./internal/cluster/partition
 
+.PHONY: soak
+
+# Mixed load on one broker, which must lose nothing and end up holding what it began with.
+SOAK ?= 30m
+soak:
+	$(GO) test -count=1 -timeout 0 -v ./internal/e2e/soak -soak $(SOAK) -seed $(SEED)
+
 backlog: build
 	$(GO) run ./perf/backlog -rota bin/rota $(ARGS)
 
