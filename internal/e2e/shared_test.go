@@ -319,3 +319,29 @@ func TestShareGroupBecomesDurableWithItsBacklog(t *testing.T) {
 		})
 	}
 }
+
+// Client libraries reconnect by themselves, and then send what a handler acknowledges on the new connection.
+func TestAcknowledgementFromAnEarlierSessionConsumesNothing(t *testing.T) {
+	t.Parallel()
+	b := rig.Start(t)
+	join := func() *rig.Raw {
+		worker := b.Raw("worker")
+		worker.Subscribe("$durable/workers/jobs", 1)
+		return worker
+	}
+	worker := join()
+	b.Raw("publisher").Publish(rig.Message("jobs", 1, "job"))
+	late := worker.ExpectMessage("job")
+	// Two sessions may start at one packet ID by chance, but hardly four.
+	for sessions := 2; ; sessions++ {
+		if worker = join(); worker.ExpectMessage("job").ID != late.ID {
+			break
+		}
+		if sessions == 4 {
+			t.Fatalf("every session starts at packet ID %d", late.ID)
+		}
+	}
+	worker.Ack(late)
+	worker.Ping()
+	join().ExpectMessage("job")
+}

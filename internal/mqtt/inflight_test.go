@@ -31,7 +31,8 @@ func packetIDsOf(table *flights) (ids []uint16) {
 
 func TestFlightsAgainstModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		table := &flights{sequence: math.MaxUint32 - rapid.Uint32Max(40).Draw(t, "until the sequence wraps")}
+		firstID := uint16(rapid.Int16().Draw(t, "first ID")) // often near the wrap
+		table := &flights{firstID: firstID, sequence: math.MaxUint32 - rapid.Uint32Max(40).Draw(t, "until the sequence wraps")}
 		var order []uint16
 		awaits := map[uint16]packet.Type{}
 		pick := func(t *rapid.T) uint16 {
@@ -76,7 +77,7 @@ func TestFlightsAgainstModel(t *testing.T) {
 				order = append(order, id)
 			},
 			"restart": func(t *rapid.T) {
-				restored := new(flights)
+				restored := &flights{firstID: firstID}
 				for _, id := range rapid.Permutation(order).Draw(t, "order") {
 					restored.restore(flightOf(id, table.find(id).note(), 0))
 				}

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 
 	"github.com/rotamq/rota/engine"
 	"github.com/rotamq/rota/internal/mqtt/packet"
@@ -73,8 +72,6 @@ func (r *Restorer) session(id uint64, value []byte) error {
 // restore fails only for the will.
 func (s *session) restore(id uint64, stored record) error {
 	s.setOwner(stored.user)
-	// A late answer to a packet from before the restart must not fit a new one.
-	s.flights.firstID = uint16(rand.Uint32())
 	s.id, s.persistent = id, stored.flags&recordPersistent != 0
 	s.expiry, s.leftAt = s.hub.capExpiry(stored.expiry), stored.leftAt
 	if stored.flags&recordWill == 0 {

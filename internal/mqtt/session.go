@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/rotamq/rota/engine"
@@ -51,6 +52,8 @@ type session struct {
 func (h *Hub) blankSession(clientID string) *session {
 	s := &session{hub: h, clientID: clientID}
 	s.timer.Target = s
+	// A late answer to a packet of an earlier session, or from before a restart, should fit no new one.
+	s.flights.firstID = uint16(rand.Uint32())
 	h.loop.InitConsumer(&s.consumer, clientID, s)
 	return s
 }
