@@ -85,11 +85,12 @@ func parse(args []string) (*commandLine, *kong.Context, error) {
 
 // decodeString keeps an argument's bytes; kong's own decoder replaces those that are not UTF-8.
 func decodeString(ctx *kong.DecodeContext, target reflect.Value) error {
-	token, err := ctx.Scan.PopValue("string")
-	if err == nil {
-		target.SetString(fmt.Sprint(token.Value))
+	token := ctx.Scan.Pop()
+	if token.IsEOL() {
+		return errors.New("a value is missing")
 	}
-	return err
+	target.SetString(fmt.Sprint(token.Value))
+	return nil
 }
 
 type helpFlag bool

@@ -56,6 +56,8 @@ func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
 		"serve --loops many":              `--loops: bad value "many"`,
 		"pub -m x":                        "give a topic",
 		"pub -t a":                        "exactly one of",
+		"pub -t a -m":                     "--message: a value is missing",
+		"config check --data":             "--data: a value is missing",
 		"pub -t a -n -m x":                "exactly one of",
 		"pub -t a/# -n":                   "without + or #",
 		"pub -t a -f absent":              "open absent",
