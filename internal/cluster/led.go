@@ -42,18 +42,14 @@ func (n *Node) LedBacklog() (backlog int64) {
 	return backlog
 }
 
-// LedQueues gives each queue's backlog and oldest message in those partitions.
+// LedQueues adds up each queue's figures in those partitions.
 func (n *Node) LedQueues() map[uint64]store.QueueStats {
 	n.led.mu.Lock()
 	defer n.led.mu.Unlock()
 	all := map[uint64]store.QueueStats{}
 	for _, s := range n.led.stores {
 		for queue, part := range s.QueueStats() {
-			sum := all[queue]
-			if sum.Backlog += part.Backlog; part.Backlog > 0 && (sum.Oldest.IsZero() || part.Oldest.Before(sum.Oldest)) {
-				sum.Oldest = part.Oldest
-			}
-			all[queue] = sum
+			all[queue] = all[queue].Plus(part)
 		}
 	}
 	return all

@@ -17,6 +17,14 @@ type QueueStats struct {
 	Oldest time.Time
 }
 
+// Plus adds the figures of the same queue in another store.
+func (q QueueStats) Plus(other QueueStats) QueueStats {
+	if q.Oldest.IsZero() || !other.Oldest.IsZero() && other.Oldest.Before(q.Oldest) {
+		q.Oldest = other.Oldest
+	}
+	return QueueStats{q.Backlog + other.Backlog, q.BacklogHigh + other.BacklogHigh, q.Appended + other.Appended, q.Oldest}
+}
+
 // published is a copy of the queues' figures, so that reading them never waits
 // for a turn, which may be waiting for the disk.
 type published struct {

@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"log/slog"
 	"time"
@@ -35,9 +34,9 @@ func newWriter(shards *shard.Store, total int64, log *slog.Logger) *writer {
 	return &writer{shards: shards, batches: make([]store.Proposal, shards.Partitions()), log: log, total: total, reported: time.Now()}
 }
 
-// batchFor needs a message that has been decoded, whose origin follows its flags.
+// batchFor needs a message that has been decoded.
 func (w *writer) batchFor(message []byte) *store.Proposal {
-	return &w.batches[binary.LittleEndian.Uint32(message[1:])%uint32(len(w.batches))]
+	return &w.batches[w.shards.PartitionOf(message)]
 }
 
 func (w *writer) append(ctx context.Context, queues []uint64, message []byte) error {
@@ -79,8 +78,7 @@ func (w *writer) flush(ctx context.Context) error {
 		if w.shards.Full() {
 			return errFull
 		}
-		// There is no guard whose verdict could be in doubt.
-		if _, err := w.shards.Write(ctx, uint8(partition), batch); err != nil && !errors.Is(err, shard.ErrUncertain) {
+		if err := w.shards.Write(ctx, uint8(partition), batch); err != nil {
 			return err
 		}
 		batch.Reset()

@@ -95,7 +95,7 @@ func TestAGroupLastsWhileAnySessionSharesIt(t *testing.T) {
 	c.settle()
 	c.setLease(a, false)
 	c.settle()
-	heir := c.nodes[slices.IndexFunc(c.nodes, func(m *member) bool { return len(m.Hosted()) == 1 })]
+	heir := c.nodes[slices.IndexFunc(c.nodes, func(m *member) bool { return len(m.hosted()) == 1 })]
 	c.expect(heir != a && slices.Contains(heir.moved, "w") && slices.Contains(a.moved, "w"), "the session stayed, or nobody was told")
 	c.expect(!heir.Record(group).Ended && heir.Record(own).Home && heir.Record(unanswered).Ended, "the subscriptions did not follow")
 

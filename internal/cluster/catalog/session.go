@@ -108,13 +108,7 @@ func (c *Catalog) Fetch(ctx context.Context, clientID string) error {
 	return c.await(ctx, epoch, func() bool { return c.reflectedTicket >= ticket })
 }
 
-// Hosted lists this node's sessions.
-func (c *Catalog) Hosted() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.hosted()
-}
-
+// hosted lists this node's sessions. It needs the lock.
 func (c *Catalog) hosted() (clientIDs []string) {
 	for clientID, s := range c.state.sessions {
 		if s.host == c.self {

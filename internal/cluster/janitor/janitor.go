@@ -4,7 +4,6 @@ package janitor
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -35,7 +34,7 @@ type Store interface {
 	Holds(ctx context.Context, owners ...uint64) ([]shard.Hold, error)
 	ListHolds(ctx context.Context, owners ...uint64) ([]shard.Hold, error)
 	Recall(ctx context.Context, partition uint8, owner uint64, slot uint32) ([]byte, error)
-	Write(ctx context.Context, partition uint8, batch *store.Proposal) (refused bool, err error)
+	Write(ctx context.Context, partition uint8, batch *store.Proposal) error
 }
 
 // Catalog is a *catalog.Catalog.
@@ -172,7 +171,7 @@ func (w *writer) batch(partition uint8) *store.Proposal {
 // another janitor came first.
 func (w *writer) flush(ctx context.Context) error {
 	for _, partition := range slices.Sorted(maps.Keys(w.batches)) {
-		if _, err := w.store.Write(ctx, partition, w.batches[partition]); err != nil && !errors.Is(err, shard.ErrUncertain) {
+		if err := w.store.Write(ctx, partition, w.batches[partition]); err != nil {
 			return err
 		}
 	}

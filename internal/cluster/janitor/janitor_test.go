@@ -140,13 +140,13 @@ func (w *world) Recall(context.Context, uint8, uint64, uint32) ([]byte, error) {
 	return append(message.AppendHead(nil), message.Payload...), nil
 }
 
-func (w *world) Write(_ context.Context, partition uint8, batch *store.Proposal) (bool, error) {
+func (w *world) Write(_ context.Context, partition uint8, batch *store.Proposal) error {
 	defer w.lock()()
 	if slices.Contains(w.down, partition) {
-		return false, errors.New("no leader")
+		return errors.New("no leader")
 	}
 	w.writes = append(w.writes, write{partition, store.AppendEntry(nil, store.Header{}, batch)})
-	return false, nil
+	return nil
 }
 
 func TestCommittedTransactionLosesItsMarkLast(t *testing.T) {

@@ -105,8 +105,8 @@ func TestHighestCommonVersionIsUsed(t *testing.T) {
 	ab, ba := join(
 		start(t, 1, func(s *setup) { s.versions = versions{1, 3} }),
 		start(t, 2, func(s *setup) { s.versions = versions{2, 5} }))
-	if ab.Version() != 3 || ba.Stats().Version != 3 {
-		t.Errorf("they speak %d and %d", ab.Version(), ba.Stats().Version)
+	if ab.Stats().Version != 3 || ba.Stats().Version != 3 {
+		t.Errorf("they speak %d and %d", ab.Stats().Version, ba.Stats().Version)
 	}
 }
 

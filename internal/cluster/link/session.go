@@ -93,9 +93,6 @@ func newSession(node Node, id uint64, version int) *Session {
 // Node returns the peer, as it was when the session began.
 func (s *Session) Node() Node { return s.node }
 
-// Version returns the version of the protocol that both sides speak.
-func (s *Session) Version() int { return s.version }
-
 // SetWake sets what is called, from any goroutine, when a batch arrives, a
 // channel stops being Full, or the session ends. It must not block. It is also
 // called at once, for whatever came before.

@@ -30,8 +30,6 @@ type Options struct {
 	// Found asks the cluster to record a partition's Founders, unless it has
 	// some. It is repeated until a plan has them.
 	Found func(partition uint8, founders []uint64)
-	// Changed, if set, follows a change of a Status's role, leader, members or Settled.
-	Changed func()
 	// Failed reports an error other than damage, after which the node must be stopped.
 	Failed func(error)
 }

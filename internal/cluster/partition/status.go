@@ -59,12 +59,7 @@ func (r *replica) publish() {
 	} else if r.group != nil {
 		r.group.describe(status)
 	}
-	old := r.status.Swap(status)
-	same := old.Role == status.Role && old.Leader == status.Leader && old.Settled == status.Settled &&
-		slices.EqualFunc(old.Members, status.Members, func(a, b Member) bool { return a.Replica == b.Replica && a.Voter == b.Voter })
-	if !same && r.options.Changed != nil {
-		r.options.Changed()
-	}
+	r.status.Store(status)
 }
 
 func (g *group) describe(status *Status) {

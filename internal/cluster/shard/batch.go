@@ -40,7 +40,7 @@ type part struct {
 	partition uint8
 	records   store.Proposal
 	takers    []uint64 // the owners of its takes
-	outcome   chan<- writeOutcome
+	outcome   chan<- error
 
 	controls []byte // items
 	pipe     uint64 // the one that they are meant for
@@ -56,10 +56,8 @@ func (p *part) footprint() int {
 // finish follows the answer to the part's entry.
 func (p *part) finish(v verdict) {
 	switch {
-	case p.outcome != nil && v.uncertain && !v.refused:
-		p.outcome <- writeOutcome{err: ErrUncertain}
 	case p.outcome != nil:
-		p.outcome <- writeOutcome{refused: v.refused}
+		p.outcome <- nil
 	case v.uncertain:
 		for _, owner := range p.takers {
 			p.journal.refuse(owner)
@@ -77,7 +75,7 @@ func (p *part) finish(v verdict) {
 // drop is for a part whose epoch is over.
 func (p *part) drop() {
 	if p.outcome != nil {
-		p.outcome <- writeOutcome{err: ErrNoLease}
+		p.outcome <- ErrNoLease
 	}
 	p.recycle()
 }

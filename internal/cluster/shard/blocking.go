@@ -11,21 +11,16 @@ import (
 
 // This file's methods wait for partitions, so loops must not call them.
 
-type writeOutcome struct {
-	refused bool
-	err     error
-}
-
 // Write applies records in a partition, after all that this node's journals have submitted. Message
-// IDs in them are the store's: the engine's without the low byte. refused says that a Take or Require
-// failed. After an error other than ErrUncertain, the records may or may not be applied.
-func (s *Store) Write(ctx context.Context, partition uint8, records *store.Proposal) (refused bool, err error) {
+// IDs in them are the store's: the engine's without the low byte. It does not tell whether a Take or
+// Require failed. After an error, the records may or may not be applied.
+func (s *Store) Write(ctx context.Context, partition uint8, records *store.Proposal) error {
 	if err := s.checkPartition(partition); err != nil {
-		return false, err
+		return err
 	}
-	epoch, outcome := s.epoch(), make(chan writeOutcome, 1)
+	epoch, outcome := s.epoch(), make(chan error, 1)
 	if epoch == 0 {
-		return false, ErrNoLease
+		return ErrNoLease
 	}
 	p := &part{partition: partition, outcome: outcome}
 	p.records.Join(records)
@@ -37,12 +32,12 @@ func (s *Store) Write(ctx context.Context, partition uint8, records *store.Propo
 		s.router.streams[partition].add(p)
 	})
 	select {
-	case o := <-outcome:
-		return o.refused, o.err
+	case err := <-outcome:
+		return err
 	case <-ctx.Done():
-		return false, ctx.Err()
+		return ctx.Err()
 	case <-s.closing:
-		return false, ErrClosed
+		return ErrClosed
 	}
 }
 
@@ -93,14 +88,14 @@ func (s *Store) Holds(ctx context.Context, owners ...uint64) ([]Hold, error) {
 
 // Recall returns a hold's message, or nil. It sees what ListHolds would.
 func (s *Store) Recall(ctx context.Context, partition uint8, owner uint64, slot uint32) ([]byte, error) {
-	r, err := s.askOne(ctx, partition, question{Kind: askMessage, Owners: []uint64{owner}, Slot: slot})
-	return r.Data, err
-}
-
-// Object returns the value that a Write has put in a partition. It sees what ListHolds would.
-func (s *Store) Object(ctx context.Context, partition uint8, key []byte) (value []byte, ok bool, err error) {
-	r, err := s.askOne(ctx, partition, question{Kind: askObject, Key: key})
-	return r.Data, r.Found, err
+	if err := s.checkPartition(partition); err != nil {
+		return nil, err
+	}
+	replies, err := s.ask(ctx, s.router.streams[partition:][:1], question{Kind: askMessage, Owners: []uint64{owner}, Slot: slot})
+	if err != nil {
+		return nil, err
+	}
+	return replies[0].Data, nil
 }
 
 // QueueStats describes the queues that have messages or feeds, summed over all partitions. It needs no lease.
@@ -112,26 +107,8 @@ func (s *Store) QueueStats(ctx context.Context) (map[uint64]store.QueueStats, er
 	all := make(map[uint64]store.QueueStats)
 	for _, r := range replies {
 		for queue, stats := range r.Stats {
-			sum := all[queue]
-			sum.Backlog += stats.Backlog
-			sum.BacklogHigh += stats.BacklogHigh
-			sum.Appended += stats.Appended
-			if !stats.Oldest.IsZero() && (sum.Oldest.IsZero() || stats.Oldest.Before(sum.Oldest)) {
-				sum.Oldest = stats.Oldest
-			}
-			all[queue] = sum
+			all[queue] = all[queue].Plus(stats)
 		}
 	}
 	return all, nil
-}
-
-func (s *Store) askOne(ctx context.Context, partition uint8, q question) (reply, error) {
-	if err := s.checkPartition(partition); err != nil {
-		return reply{}, err
-	}
-	replies, err := s.ask(ctx, s.router.streams[partition:][:1], q)
-	if err != nil {
-		return reply{}, err
-	}
-	return replies[0], nil
 }

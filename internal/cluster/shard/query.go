@@ -16,7 +16,6 @@ const (
 	askStats questionKind = iota
 	askHolds
 	askMessage
-	askObject
 )
 
 // A question and its reply travel as JSON.
@@ -24,14 +23,12 @@ type question struct {
 	Kind   questionKind
 	Owners []uint64 `json:",omitempty"`
 	Slot   uint32   `json:",omitempty"`
-	Key    []byte   `json:",omitempty"`
 }
 
 type reply struct {
 	Stats map[uint64]store.QueueStats `json:",omitempty"`
 	Holds []store.HoldInfo            `json:",omitempty"`
 	Data  []byte                      `json:",omitempty"`
-	Found bool                        `json:",omitempty"`
 	Error string                      `json:",omitempty"`
 }
 
@@ -158,9 +155,7 @@ func read(replica *store.Store, encoded []byte) (r reply, err error) {
 	case q.Kind == askHolds:
 		r.Holds, err = replica.HoldsOf(q.Owners...)
 	case q.Kind == askMessage && len(q.Owners) == 1:
-		_, r.Data, r.Found, err = replica.ReadHold(q.Owners[0], q.Slot)
-	case q.Kind == askObject:
-		r.Data, r.Found, err = replica.Object(q.Key)
+		_, r.Data, _, err = replica.ReadHold(q.Owners[0], q.Slot)
 	default:
 		err = fmt.Errorf("a question of kind %d is not known", q.Kind)
 	}

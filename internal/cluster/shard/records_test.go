@@ -111,21 +111,19 @@ func (n *node) heldIn(partition uint8, owner uint64) (holds []store.HoldInfo) {
 	return holds
 }
 
-func TestWriteReportsItsGuards(t *testing.T) {
+func TestWriteKeepsItsGuards(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 2)
-	n, key := c.nodes[0], []byte("key")
-	for i, value := range []string{"first", "second"} {
+	n := c.nodes[0]
+	for _, value := range []string{"first", "second"} {
 		var records store.Proposal
-		records.RequireNoObject(key)
-		records.Put(key, nil, []byte(value))
-		refused, err := n.Write(c.context(), 1, &records)
-		expect(t, "error", err, nil)
-		expect(t, "refused", refused, i > 0)
+		records.RequireNoHold(owner, 1)
+		records.HoldNew(owner, 1, 0, nil, []byte(value))
+		expect(t, "error", n.Write(c.context(), 1, &records), nil)
 	}
-	value, ok, err := n.Object(c.context(), 1, key)
-	expect(t, "object", fmt.Sprint(string(value), ok, err), "firsttrue <nil>")
-	if _, err := n.Write(c.context(), partitions, new(store.Proposal)); err == nil {
+	value, err := n.Store.Recall(c.context(), 1, owner, 1)
+	expect(t, "held", fmt.Sprint(string(value), err), "first<nil>")
+	if err := n.Write(c.context(), partitions, new(store.Proposal)); err == nil {
 		t.Error("a write to a partition that does not exist was taken")
 	}
 }
@@ -304,5 +302,45 @@ func TestReadsAreAnsweredOnceThroughLostPosts(t *testing.T) {
 			read()
 		}
 	}
+	expectAll(t, "recalled", l.recalled, want...)
+}
+
+func TestScansAndRecallsMissAndRepeatNothingThroughLostPostsAndNewLeaders(t *testing.T) {
+	t.Parallel()
+	const each = 200
+	c := newCluster(t, 3)
+	l := c.nodes[0].newLoop()
+	l.fill(queue, each)
+	c.disturb(25)
+	var want []string
+	scanned := make([]int, partitions)
+	for after, more, step := uint64(0), true, uint32(0); more; step++ {
+		p := int(step) % partitions
+		if step < partitions {
+			c.prefer(uint8(p), c.nodes[(p+1)%len(c.nodes)])
+		}
+		if step == 11 { // so that the scan goes on under other leaders, however fast it is
+			for p := range partitions {
+				c.awaitLeader(uint8(p), c.nodes[(p+1)%len(c.nodes)])
+			}
+		}
+		l.HoldNew(owner, step, 0, headFor(p), fmt.Append(nil, "held ", step))
+		l.Recall(owner, step)
+		want = append(want, fmt.Sprint(step, ":held ", step))
+
+		r := l.scan(queue, after, 40)
+		if after, more = r.last, r.more; step%2 == 0 && len(r.messages) > 7 { // as a patrol that finds no room
+			r.messages, after, more = r.messages[:7], r.messages[6].id, true
+		}
+		for _, m := range r.messages {
+			from, _ := splitID(m.id)
+			if next := fmt.Sprint(scanned[from]*partitions + int(from)); m.text != next {
+				t.Fatalf("partition %d gave message %s, want %s", from, m.text, next)
+			}
+			scanned[from]++
+		}
+	}
+	expectAll(t, "scanned", scanned, each, each, each)
+	c.until("the recalls", func() bool { return len(l.recalled) >= len(want) })
 	expectAll(t, "recalled", l.recalled, want...)
 }

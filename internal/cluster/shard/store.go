@@ -18,8 +18,6 @@ var (
 	// ErrNoLease leaves it open whether a write was applied.
 	ErrNoLease = errors.New("this node has no lease")
 	ErrClosed  = errors.New("this node is stopping")
-	// ErrUncertain says that a batch was applied, but its guards' verdict was lost on the way.
-	ErrUncertain = errors.New("the partition's leader changed before it told the outcome")
 )
 
 const (

@@ -265,8 +265,7 @@ func (st *stream) take(it item) {
 
 // A verdict is what is known of an applied entry's refusals.
 type verdict struct {
-	refused   bool // something in it was
-	uncertain bool // anything in it may have been
+	uncertain bool // anything in it may have been refused
 	owners    body // else these are the ones whose takes were
 }
 
@@ -278,7 +277,7 @@ func (st *stream) answered(b *body) {
 	entries, parts := 0, 0
 	for ; entries < len(st.entries) && st.entries[entries].header.Number <= number; entries++ {
 		e := &st.entries[entries]
-		v := verdict{refused: e.header.Number == lastRefused, uncertain: e.header.Number <= lastRefused}
+		v := verdict{uncertain: e.header.Number <= lastRefused}
 		if exact && e.header.Number == number {
 			v.uncertain, v.owners = false, st.readResult(b)
 		}
