@@ -83,6 +83,8 @@
 //	before a new snapshot
 //	A graceful stop, after          2 s for its last records, 2 s to hand over its partitions
 //	shutdown_timeout                and 1 s to give up its lease
+//	Epochs in a cluster's life      2,097,151, as IDs have 21 bits for one; a node that is
+//	                                granted a later one stops
 //	Remembered absent nodes         256
 //	Remembered removed or replaced  1,024
 //	nodes
@@ -99,6 +101,19 @@
 //	port
 //	Unacknowledged messages to a    4 MiB, after which they wait in a backlog like a client's
 //	peer
+//
+// # Versions
+//
+//	WHAT                              ITS VERSION IS
+//	The folder's layout and its JSON  format in node.json, which is read before all else
+//	files
+//	The metadata log, with the        The last digit of the log's first 8 bytes
+//	catalog and placement
+//	A replica and its snapshots       store.FormatVersion, in each file and stream
+//	All that nodes say to each other  link.OldestVersion to link.NewestVersion, in each hello
+//
+// A newer format is refused, and never taken for damage. internal/e2e/golden has a node's
+// directory of each format, which every later release must open.
 //
 // # The metadata log
 //
@@ -129,6 +144,8 @@
 //	                     has its node's epoch (42-62) and a count instead. 0-10 are the
 //	                     generation's slot (the name's XXH64 mod 1,024), or 1,024 if it is
 //	                     unshared, or 1,025 for a JMS queue.
+//	Other owners         63 is 0. The lease's epoch (42-62), a serial (8-41) and the partition
+//	                     of its client's messages, or 255 (0-7). One may equal a queue's ID.
 //	Transaction's owner  63 is 1. The lease's epoch (32-62), a serial (8-31) and the partition
 //	                     of its sends (0-7).
 //

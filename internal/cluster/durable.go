@@ -49,7 +49,7 @@ func (n *Node) openDurable(partitions int) {
 	// The stores and the batches on their way to them share what a single node's store has.
 	buffers := int64(s.Memory) / 8
 	n.partitions = partition.New(partition.Options{
-		Dir: Dir(s.Data), Self: self, Found: n.placement.Found, Failed: n.fail, Log: log,
+		Dir: folderIn(s.Data), Self: self, Found: n.placement.Found, Failed: n.fail, Log: log,
 		Store: store.Options{Limit: int64(s.StoreLimit), Memory: buffers - buffers/4, CompressCold: s.CompressCold, Log: log},
 	})
 	n.shards = shard.New(shard.Options{

@@ -17,7 +17,7 @@ type Clients interface {
 func (n *Node) openMeta() (err error) {
 	s := n.options.Settings
 	n.meta, err = meta.Open(meta.Options{
-		Dir: metaDir(Dir(s.Data)), Self: n.gossip.Self().Node(), Expect: s.Founders(), Log: n.options.Log,
+		Dir: metaDir(folderIn(s.Data)), Self: n.gossip.Self().Node(), Expect: s.Founders(), Log: n.options.Log,
 	})
 	if err == nil {
 		n.gossip.SetFounded(n.meta.Founded())

@@ -66,8 +66,8 @@ type Node struct {
 	refused []uint64
 }
 
-// Dir is the folder of a data directory that holds a node's part in its cluster.
-func Dir(data string) string { return filepath.Join(data, adopt.Folder) }
+// folderIn is the folder of a data directory that holds a node's part in its cluster.
+func folderIn(data string) string { return filepath.Join(data, adopt.Folder) }
 
 // Open takes the cluster's ports, and fails if the other nodes refuse this one.
 // The caller must have locked the data directory.
@@ -81,7 +81,7 @@ func Open(options Options) (*Node, error) {
 		return nil, err
 	}
 	n.gossip, err = gossip.Open(gossip.Options{
-		Dir: Dir(s.Data), Name: s.Node, Cluster: s.ClusterName, Secret: options.Secret,
+		Dir: folderIn(s.Data), Name: s.Node, Cluster: s.ClusterName, Secret: options.Secret,
 		Bind: s.Cluster, Advertise: s.Advertise, AdvertiseMessaging: s.AdvertiseMessaging,
 		Seeds: s.Seeds(), Multicast: s.Discover == config.DiscoverMulticast,
 		Expect: s.Founders(), MQTT: options.MQTT, AMQP: options.AMQP, Log: options.Log,

@@ -54,7 +54,7 @@ func (r *Recovery) plan(further []string) (err error) {
 	if r.remnant, err = r.salvage(r.data); err != nil {
 		return err
 	}
-	id, err := gossip.IDOf(Dir(r.data))
+	id, err := gossip.IDOf(folderIn(r.data))
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (r *Recovery) plan(further []string) (err error) {
 var errNoMetadata = errors.New("its metadata cannot be used")
 
 func (r *Recovery) salvage(data string) (*placement.Remnant, error) {
-	if !exists(metaDir(Dir(data))) {
+	if !exists(metaDir(folderIn(data))) {
 		return nil, fmt.Errorf("%q is not the data directory of a cluster's node", data)
 	}
 	root, err := disk.Open(data)
@@ -97,10 +97,10 @@ func (r *Recovery) salvage(data string) (*placement.Remnant, error) {
 	if err := root.Lock(); err != nil {
 		return nil, fmt.Errorf("%q is in use, or is given twice; stop its node first: %w", data, err)
 	}
-	if _, err := gossip.IDOf(Dir(data)); errors.Is(err, disk.ErrNewerFormat) {
+	if _, err := gossip.IDOf(folderIn(data)); errors.Is(err, disk.ErrNewerFormat) {
 		return nil, err
 	}
-	dir, err := disk.Open(metaDir(Dir(data)))
+	dir, err := disk.Open(metaDir(folderIn(data)))
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +130,7 @@ func (r *Recovery) compareMetadata(data string) error {
 }
 
 func (r *Recovery) offerReplicas(data string) error {
-	survivors, err := partition.Survivors(Dir(data))
+	survivors, err := partition.Survivors(folderIn(data))
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (r *Recovery) Run() error {
 			return fmt.Errorf("partition %d: %w", i, err)
 		}
 		if source.Data != "" {
-			replica, err := partition.Recover(Dir(r.data), uint8(i), r.self.Number)
+			replica, err := partition.Recover(folderIn(r.data), uint8(i), r.self.Number)
 			if err != nil {
 				return err
 			}
@@ -183,10 +183,10 @@ func (r *Recovery) gather(index uint8, from string) error {
 	if from == r.data {
 		return nil
 	}
-	dir := Dir(r.data)
+	dir := folderIn(r.data)
 	own, incoming := partition.Folder(dir, index), filepath.Join(dir, "incoming")
 	if from != "" {
-		if err := copyFolder(partition.Folder(Dir(from), index), incoming); err != nil {
+		if err := copyFolder(partition.Folder(folderIn(from), index), incoming); err != nil {
 			return err
 		}
 	}

@@ -36,7 +36,7 @@ func (n *Node) RememberObjects(objects Objects) error { return n.remember(object
 
 // recall leaves value alone if there is no such file.
 func (n *Node) recall(name string, value any) error {
-	path := filepath.Join(Dir(n.options.Settings.Data), name)
+	path := filepath.Join(folderIn(n.options.Settings.Data), name)
 	text, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(text, value)
@@ -53,5 +53,5 @@ func (n *Node) remember(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return inFolder(Dir(n.options.Settings.Data), func(folder disk.Dir) error { return disk.Replace(folder, name, text) })
+	return inFolder(folderIn(n.options.Settings.Data), func(folder disk.Dir) error { return disk.Replace(folder, name, text) })
 }

@@ -34,7 +34,7 @@ func exists(path string) bool {
 
 // prepare leaves the cluster's folder sound, by starting a new one if it must.
 func prepare(options Options) error {
-	dir := Dir(options.Settings.Data)
+	dir := folderIn(options.Settings.Data)
 	next := dir + ".next"
 	if !exists(dir) && exists(next) {
 		if err := move(next, dir); err != nil { // a crash came between the two moves below

@@ -6,8 +6,8 @@ import (
 	"errors"
 )
 
-// ErrMalformed is what a Decoder fails with.
-var ErrMalformed = errors.New("it is malformed, or from a newer version")
+// errMalformed is what a Decoder fails with.
+var errMalformed = errors.New("it is malformed, or from a newer version")
 
 // An Encoder appends numbers as uvarints, and fields after their lengths.
 type Encoder []byte
@@ -40,7 +40,7 @@ type Decoder struct {
 }
 
 // Fail drops the rest.
-func (d *Decoder) Fail() { d.Rest, d.Err = nil, ErrMalformed }
+func (d *Decoder) Fail() { d.Rest, d.Err = nil, errMalformed }
 
 // More reports that something is left.
 func (d *Decoder) More() bool { return len(d.Rest) > 0 }

@@ -96,7 +96,7 @@ func (p *peer) greet(c *connection, use purpose, call uint64) (err error) {
 	case answer.From.ID != node.ID:
 		return refuse(refusedNode, "node %x answers at the address of %q, which is node %x", answer.From.ID, node.Name, node.ID)
 	case answer.From.Born != node.Born:
-		return ErrRestarted
+		return errRestarted
 	case answer.To != m.self.process():
 		return errNotAdded
 	}

@@ -71,7 +71,7 @@ func FuzzFrames(f *testing.F) {
 		chunkFrame(frameS2Chunk, 0, s2.Encode(nil, prose[:999])), header{kind: frameEnd}.appendTo(nil)))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		s, err := decode(input)
-		if !errors.Is(err, errProtocol) && !errors.Is(err, ErrPeerEnded) && !isNetworkError(err) {
+		if !errors.Is(err, errProtocol) && !errors.Is(err, errPeerEnded) && !isNetworkError(err) {
 			t.Fatal("it ended with", err)
 		}
 		received := int(s.Stats().Received.Bytes)

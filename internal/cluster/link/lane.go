@@ -90,7 +90,7 @@ func (l *lane) beat() {
 	}
 	switch silence := time.Duration(l.quiet) * tuning.heartbeat; {
 	case l.pump == nil && silence >= tuning.expiry:
-		l.end(ErrUnreachable)
+		l.end(errUnreachable)
 	case l.pump != nil && silence >= tuning.silence:
 		l.disconnect(errSilent)
 	default:
@@ -164,7 +164,7 @@ func (l *lane) connect(c *connection, id uint64, theirs [channels]position) {
 	s := l.session.Load()
 	fresh := s == nil || s.id != id
 	if fresh {
-		l.end(ErrPeerEnded)
+		l.end(errPeerEnded)
 		s = newSession(l.peer.node(), id, c.version)
 	}
 	if err := s.attach(theirs, c.dialed); err != nil {

@@ -109,7 +109,7 @@ func (m *Mesh) Addr() net.Addr { return m.listener.Addr() }
 // ends the session, and another Addr applies to the next dial.
 func (m *Mesh) Add(node Node) {
 	if previous := m.add(node); previous != nil {
-		previous.stop(ErrRestarted)
+		previous.stop(errRestarted)
 	}
 }
 
@@ -148,7 +148,7 @@ func (m *Mesh) forget(p *peer) {
 // Remove ends the session and the streams with a node. Down follows.
 func (m *Mesh) Remove(id uint64) {
 	if p := m.peer(id); p != nil {
-		p.stop(ErrRemoved)
+		p.stop(errRemoved)
 	}
 }
 
@@ -166,7 +166,7 @@ func (m *Mesh) peer(id uint64) *peer {
 // not wait for what is unacknowledged.
 func (m *Mesh) Close() {
 	m.mu.Lock()
-	m.cancel(ErrClosed)
+	m.cancel(errClosed)
 	m.mu.Unlock()
 	_ = m.listener.Close()
 	m.goroutines.Wait()

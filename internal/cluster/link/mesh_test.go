@@ -18,12 +18,12 @@ func TestOneSidedRemove(t *testing.T) {
 			send(ab, Data, 1, []byte("stale"))
 			send(ba, Data, 1, []byte("stale"))
 			remover.Remove(known[remover].ID)
-			if s := map[*testNode]*Session{a: ab, b: ba}[remover]; !errors.Is(s.Err(), ErrRemoved) {
+			if s := map[*testNode]*Session{a: ab, b: ba}[remover]; !errors.Is(s.Err(), errRemoved) {
 				t.Fatal("right after Remove the session has", s.Err())
 			}
 			remover.Add(known[remover])
-			a.expectDown(ab, ErrRemoved, ErrPeerEnded)
-			b.expectDown(ba, ErrRemoved, ErrPeerEnded)
+			a.expectDown(ab, errRemoved, errPeerEnded)
+			b.expectDown(ba, errRemoved, errPeerEnded)
 			ab, ba = a.awaitUp(), b.awaitUp()
 			converse(t, ab, ba)
 		}
@@ -35,9 +35,9 @@ func TestRemoveDuringAnOutageIsLearnedByDialing(t *testing.T) {
 		ab, ba, p := joinThrough(a, b)
 		p.refuse(true)
 		b.Remove(a.node.ID)
-		b.expectDown(ba, ErrRemoved)
+		b.expectDown(ba, errRemoved)
 		p.refuse(false)
-		a.expectDown(ab, ErrPeerEnded)
+		a.expectDown(ab, errPeerEnded)
 	})
 }
 
@@ -50,7 +50,7 @@ func TestResetDuringAnOutageIsLearnedByTheHandshake(t *testing.T) {
 		ba.Reset(nil)
 		b.awaitDown()
 		p.refuse(false)
-		a.expectDown(ab, ErrPeerEnded)
+		a.expectDown(ab, errPeerEnded)
 		converse(t, a.awaitUp(), b.awaitUp())
 	})
 }
@@ -62,7 +62,7 @@ func TestPeerHearsOfResetAndClose(t *testing.T) {
 		ab.Reset(cause)
 		receive(t, woken, "wake at the end")
 		a.expectDown(ab, cause)
-		b.expectDown(ba, ErrPeerEnded)
+		b.expectDown(ba, errPeerEnded)
 		ab, ba = a.awaitUp(), b.awaitUp()
 		converse(t, ab, ba)
 
@@ -71,8 +71,8 @@ func TestPeerHearsOfResetAndClose(t *testing.T) {
 			send(ba, Data, 1, noise)
 		}
 		a.Close()
-		a.expectDown(ab, ErrClosed)
-		b.expectDown(ba, ErrPeerEnded)
+		a.expectDown(ab, errClosed)
+		b.expectDown(ba, errPeerEnded)
 	})
 }
 
@@ -82,7 +82,7 @@ func TestRestart(t *testing.T) {
 		p.refuse(true) // b dies without a word
 		again := start(t, b.node.ID, calm)
 		again.Add(a.node)
-		a.expectDown(ab, ErrRestarted)
+		a.expectDown(ab, errRestarted)
 
 		a.Add(again.node)
 		ab = a.awaitUp()
@@ -93,7 +93,7 @@ func TestRestart(t *testing.T) {
 
 		third := start(t, b.node.ID, calm)
 		a.Add(third.node)
-		a.expectDown(ab, ErrRestarted)
+		a.expectDown(ab, errRestarted)
 		third.Add(a.node)
 		converse(t, a.awaitUp(), third.awaitUp())
 	})
@@ -116,8 +116,8 @@ func TestSessionEndsWithoutAConnection(t *testing.T) {
 		ab, ba, p := joinThrough(a, b)
 		p.refuse(true)
 		send(ab, Data, 3, []byte("stale"))
-		a.expectDown(ab, ErrUnreachable)
-		b.expectDown(ba, ErrUnreachable)
+		a.expectDown(ab, errUnreachable)
+		b.expectDown(ba, errUnreachable)
 		if ab.Lost() != 3 {
 			t.Errorf("it lost %d", ab.Lost())
 		}

@@ -74,7 +74,7 @@ func (p *peer) stop(cause error) {
 func (p *peer) sawSuccessor() {
 	for _, l := range p.lanes {
 		if s := l.session.Load(); s != nil && !s.Stats().Connected {
-			s.Reset(ErrRestarted)
+			s.Reset(errRestarted)
 		}
 	}
 }

@@ -35,7 +35,7 @@ func startPump(s *Session, c *connection) *pump {
 		defer close(p.stopped)
 		r := reader{session: s, from: c.tls}
 		err := r.run()
-		if errors.Is(err, errProtocol) || errors.Is(err, ErrPeerEnded) {
+		if errors.Is(err, errProtocol) || errors.Is(err, errPeerEnded) {
 			s.Reset(err)
 		}
 		if s.Err() != nil {

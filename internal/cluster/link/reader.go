@@ -29,7 +29,7 @@ func (r *reader) run() error {
 		case frameAck:
 			err = r.ack(h)
 		case frameEnd:
-			err = ErrPeerEnded
+			err = errPeerEnded
 		default:
 			err = r.chunk(h)
 		}

@@ -77,8 +77,8 @@ func (l *lane) dial() error {
 		l.offer(c)
 		return nil
 	case errors.Is(err, errNotAdded):
-		err = ErrPeerEnded
-	case !errors.Is(err, ErrRestarted):
+		err = errPeerEnded
+	case !errors.Is(err, errRestarted):
 		return err
 	}
 	if s != nil {

@@ -32,11 +32,11 @@ const (
 
 // Why a session ends, beside Reset.
 var (
-	ErrClosed      = errors.New("this node is stopping")
-	ErrRemoved     = errors.New("the node has left the cluster")
-	ErrRestarted   = errors.New("the node has restarted")
-	ErrPeerEnded   = errors.New("the node has ended its side of the session")
-	ErrUnreachable = errors.New("the node has been out of reach for too long")
+	errClosed      = errors.New("this node is stopping")
+	errRemoved     = errors.New("the node has left the cluster")
+	errRestarted   = errors.New("the node has restarted")
+	errPeerEnded   = errors.New("the node has ended its side of the session")
+	errUnreachable = errors.New("the node has been out of reach for too long")
 )
 
 // A Session carries batches to and from one node, in order and exactly once,

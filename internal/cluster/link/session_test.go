@@ -197,7 +197,7 @@ func TestDeadPeerBlocksNoCaller(t *testing.T) {
 	if posts := receive(t, finished, "return"); posts != Window/usualBatch {
 		t.Errorf("%d posts were taken", posts)
 	}
-	a.expectDown(ab, ErrRemoved)
+	a.expectDown(ab, errRemoved)
 	if ab.Lost() != 647 || ab.Buffered() != 0 || ab.Full(Data) || ab.Stats().Connected {
 		t.Errorf("it lost %d, and has %+v", ab.Lost(), ab.Stats())
 	}

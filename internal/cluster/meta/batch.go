@@ -7,13 +7,6 @@ import (
 )
 
 const (
-	// LeaseTime after the others last applied a node's batch, they may act on its absence.
-	LeaseTime = 5 * time.Second
-	// The node itself counts from before it proposed that batch, and stops
-	// leaseMargin sooner, for clocks that run at different rates.
-	leaseMargin = 250 * time.Millisecond
-	renewTime   = time.Second
-
 	// A batch's retained messages, and its claims, each stop at a size between these.
 	// It shrinks when a batch takes slowTime, since the lease rides on the batches.
 	batchBytesMin, batchBytesMax = 64 << 10, 1 << 20
@@ -35,15 +28,6 @@ type batch struct {
 	resigns bool
 }
 
-// HasLease reports that no other node has acted on this one's absence, and
-// that this one has caught up with the log since it last lacked a lease.
-func (g *Group) HasLease() bool { return g.now() < time.Duration(g.leaseEnd.Load()) }
-
-func (g *Group) renewed(node, stamp uint64) {
-	g.clock.observe(stamp)
-	g.renewedAt[node] = g.now()
-}
-
 // finishBatch acts on the batch under way once it has been applied.
 func (g *Group) finishBatch() error {
 	b, self := &g.batch, g.state.nodes[g.self.ID]
@@ -62,7 +46,7 @@ func (g *Group) finishBatch() error {
 	}
 	g.Epoch() // which gives up one whose lease has run out
 	if b.entry = nil; self.leased && !g.leaving {
-		g.leaseEnd.Store(int64(b.madeAt + LeaseTime - leaseMargin))
+		g.leaseEnd.Store(int64(b.madeAt + leaseTime - leaseMargin))
 		if self.epoch != g.granted {
 			g.granted = self.epoch
 			g.epoch.Store(self.epoch)
@@ -136,19 +120,5 @@ func (g *Group) makeBatch(now time.Duration) {
 	g.hurry = max(g.hurry-1, 0)
 	if b.resigns = g.leaving && g.outbox.bytes.Load() == 0 && !g.sectionsDue(); b.resigns {
 		b.entry.Numbers(opLapse, g.self.ID, g.self.Born, b.number)
-	}
-}
-
-// noteLease tells of a change.
-func (g *Group) noteLease(now time.Duration) {
-	leased := g.HasLease()
-	if leased == g.leased {
-		return
-	}
-	if g.leased, g.leasedSince = leased, now; leased {
-		g.log.Info("this node has its lease from the majority")
-	} else if !g.leaving {
-		g.log.Warn("this node has lost its lease, as it cannot reach a majority of the voters")
-		g.hooks.LeaseLost()
 	}
 }

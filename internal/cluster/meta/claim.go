@@ -8,12 +8,12 @@ import (
 )
 
 // claimWaitMax is enough for the lease of a dead holder's node to lapse.
-const claimWaitMax = LeaseTime + 3*time.Second
+const claimWaitMax = leaseTime + 3*time.Second
 
 // The reasons for which a claim is refused.
 var (
-	ErrInUse     = errors.New("the client ID is in use")
-	ErrOtherUser = errors.New("the client ID belongs to another user")
+	errInUse     = errors.New("the client ID is in use")
+	errOtherUser = errors.New("the client ID belongs to another user")
 )
 
 // A Request is a new connection's wish for a client ID.
@@ -188,9 +188,9 @@ func (g *Group) refuse(c *Claim, rival *holder) (done bool) {
 	if rival.node != g.self.ID && c.proof.after(at) {
 		return false
 	}
-	err := ErrInUse
+	err := errInUse
 	if c.displaces {
-		err = ErrOtherUser
+		err = errOtherUser
 	}
 	if !c.decide(err) {
 		return false

@@ -198,7 +198,7 @@ func TestFoundingNeedsEnoughNodesThatAgreeAndNoFoundedPeer(t *testing.T) {
 			n.crash()
 		}
 	}
-	s.run(LeaseTime)
+	s.run(leaseTime)
 	late := []*simNode{s.add(3), s.add(3), s.add(3)}
 	s.run(10 * time.Second)
 	s.mend()
@@ -233,7 +233,7 @@ func TestLeaseLapsesHereFirstAndWillsFollowInTime(t *testing.T) {
 		cutAt := s.now
 		s.await("the will", func() bool { return s.wills[c.will] > 0 })
 		// An election or two may come in between.
-		if took := s.now - cutAt; lost.HasLease() || took < LeaseTime-renewTime-leaseMargin || took > 2*LeaseTime {
+		if took := s.now - cutAt; lost.HasLease() || took < leaseTime-renewTime-leaseMargin || took > 2*leaseTime {
 			t.Errorf("the will came after %v, and HasLease is %t", took, lost.HasLease())
 		}
 		s.run(10 * time.Second)
@@ -267,7 +267,7 @@ func TestANodeStopsRatherThanTakeAnEpochThatIDsCannotHold(t *testing.T) {
 	if !errors.Is(late.stopped, errNoEpochLeft) || g.HasLease() || g.Epoch() != 0 {
 		t.Fatalf("the next node has the epoch %d, and stopped with %v", g.Epoch(), late.stopped)
 	}
-	s.run(2 * LeaseTime)
+	s.run(2 * leaseTime)
 	if steady.Epoch() == 0 || last.Epoch() == 0 {
 		t.Error("the other nodes lost their leases")
 	}

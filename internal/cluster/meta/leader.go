@@ -37,7 +37,7 @@ func (g *Group) lead(now time.Duration) bool {
 	g.restaff(nodes)
 	d.applied = status.Applied
 	for id, node := range g.state.nodes {
-		if node.leased && now-g.renewedAt[id] >= LeaseTime && now-d.since >= graceTime && d.lapsing[id] != node.position {
+		if node.leased && now-g.renewedAt[id] >= leaseTime && now-d.since >= graceTime && d.lapsing[id] != node.position {
 			g.log.Warn("a node's lease has lapsed: freeing its client IDs and publishing their wills", "node", node.name)
 			d.lapsing[id] = node.position
 			g.commands.Numbers(opLapse, id, node.born, node.batch)

@@ -77,7 +77,7 @@ type Remnant struct {
 func Salvage(dir disk.Dir, id SectionID, section Section) (_ *Remnant, err error) {
 	c, _ := readCharter(dir) // a damaged one is written anew
 	if c.Retired.Retired() {
-		return nil, fmt.Errorf("%w, so it has no current copy", ErrRetired)
+		return nil, fmt.Errorf("%w, so it has no current copy", errRetired)
 	}
 	r := &Remnant{Cluster: c.Cluster, dir: dir}
 	r.state = newState(onlooker{r})

@@ -93,7 +93,7 @@ func (g *Group) Start(mesh *link.Mesh, hooks Hooks, failed func(error)) error {
 }
 
 func explain(err error) error {
-	if errors.Is(err, ErrRetired) {
+	if errors.Is(err, errRetired) {
 		return err
 	}
 	return fmt.Errorf("cluster metadata: %w", err)

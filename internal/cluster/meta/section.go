@@ -1,8 +1,6 @@
 package meta
 
-import (
-	"time"
-)
+import "time"
 
 // A SectionID names a Section in the log. The values are stored, and never change.
 type SectionID uint8
@@ -40,28 +38,6 @@ type Origin struct {
 	Time        time.Time // by that node's clock
 }
 
-// A Lease is a node's standing with the majority.
-type Lease struct {
-	Name string
-	// Epoch is that of the node's latest lease. Epochs rise across the whole cluster.
-	Epoch uint64
-	// Leased is false once the majority has acted on the node's absence.
-	Leased bool
-}
-
-// Leases are those of all nodes, by ID. They are never changed.
-type Leases map[uint64]Lease
-
-// Live reports whether an epoch is that of a lease in force.
-func (leases Leases) Live(epoch uint64) bool {
-	for _, lease := range leases {
-		if lease.Epoch == epoch {
-			return lease.Leased
-		}
-	}
-	return false
-}
-
 // AddSection must come before Start. All nodes must add the same.
 func (g *Group) AddSection(id SectionID, section Section) { g.state.sections[id] = section }
 
@@ -70,27 +46,6 @@ func (g *Group) Wake() { g.wake() }
 
 // Self is this node's ID.
 func (g *Group) Self() uint64 { return g.self.ID }
-
-// Leases are as this node has applied them. The pointer changes when they do.
-func (g *Group) Leases() *Leases { return g.leases.Load() }
-
-func (g *Group) leasesChanged(leases Leases) { g.leases.Store(&leases) }
-
-func (s *state) leases() Leases {
-	leases := make(Leases, len(s.nodes))
-	for id, node := range s.nodes {
-		leases[id] = Lease{node.name, node.epoch, node.leased}
-	}
-	return leases
-}
-
-func (s *state) announceLeases(at Origin) {
-	leases := s.leases()
-	s.observer.leasesChanged(leases)
-	for _, section := range s.sections {
-		section.LeasesChanged(at, leases)
-	}
-}
 
 func (g *Group) sectionsDue() bool {
 	for _, section := range g.state.sections {

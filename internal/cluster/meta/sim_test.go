@@ -128,7 +128,7 @@ func (n *simNode) haltSoon() {
 }
 
 func (n *simNode) must(err error) {
-	if errors.Is(err, ErrRetired) || errors.Is(err, ErrForgotten) || errors.Is(err, errNoEpochLeft) {
+	if errors.Is(err, errRetired) || errors.Is(err, ErrForgotten) || errors.Is(err, errNoEpochLeft) {
 		n.stopped = err
 		n.crash()
 	} else if err != nil && !n.halted {

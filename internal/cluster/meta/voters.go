@@ -1,15 +1,10 @@
 package meta
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/rotamq/rota/internal/cluster/codec"
 )
-
-// ErrRetired is a node that its cluster will not have back.
-var ErrRetired = errors.New("this node is no longer a member of its cluster")
 
 // A staff is the group's members, sorted by what its leader can do with them.
 type staff struct {
@@ -111,38 +106,4 @@ func (g *Group) demote(s *staff, v Presence) bool {
 	g.quiet.Info("taking a node's vote away", "node", v.Name)
 	g.replica.AddLearner(v.ID)
 	return true
-}
-
-// dismissed reports a retired node that the group has no more need of.
-func (g *Group) dismissed(id uint64) bool {
-	return g.standing(id).Retired() && !slices.Contains(g.replica.Status().Voters, id)
-}
-
-// dismissRetired tells those that still run, or have come back.
-func (g *Group) dismissRetired() {
-	for _, m := range g.members {
-		if g.dismissed(m.ID) {
-			g.post(m.ID, kindRetired, g.charter.Cluster, []byte{byte(g.standing(m.ID))})
-		}
-	}
-}
-
-// retire ends this node's part for good.
-func (g *Group) retire(why Standing) error {
-	g.charter.Retired = why
-	return errors.Join(g.charter.bar(), writeCharter(g.dir, g.charter))
-}
-
-// bar returns why the node must not take part under its ID, or nil.
-func (c charter) bar() error {
-	const remedy = "with an empty data directory it would join as a new node"
-	switch {
-	case c.Retired == Replaced:
-		return fmt.Errorf("%w: another node of the same name has taken its place; %s", ErrRetired, remedy)
-	case c.Retired.Retired():
-		return fmt.Errorf("%w: it was removed; %s", ErrRetired, remedy)
-	case c.Forgotten:
-		return ErrForgotten
-	}
-	return nil
 }

@@ -95,7 +95,7 @@ func TestVoteIsKeptWhileTheOthersHaveNoMajorityWithoutIt(t *testing.T) {
 	s := newSim(t, 0, 3, 3)
 	s.awaitLeases()
 	s.nodes[0].crash()
-	s.run(2 * LeaseTime)
+	s.run(2 * leaseTime)
 	s.standings[s.nodes[1].id] = Draining
 	s.awaitMembers(3, 0)
 	s.nodes[0].start()
@@ -111,8 +111,8 @@ func TestRetiredNodeIsToldAndRemembers(t *testing.T) {
 	s.standings[gone.id] = Removed
 	s.awaitMembers(2, 0)
 	gone.start()
-	s.await("the node to be told", func() bool { return errors.Is(gone.stopped, ErrRetired) })
-	if _, _, err := Check(gone.disk); !errors.Is(err, ErrRetired) {
+	s.await("the node to be told", func() bool { return errors.Is(gone.stopped, errRetired) })
+	if _, _, err := Check(gone.disk); !errors.Is(err, errRetired) {
 		t.Errorf("its folder gives %v", err)
 	}
 	s.awaitMembers(2, 0)

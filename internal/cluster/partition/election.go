@@ -136,7 +136,7 @@ func (g *group) lostPartner() (uint64, bool) {
 		return 0, false
 	}
 	other := voters[1-slices.Index(voters, g.id)]
-	successor, replaced := g.newcomers[NumberOf(other)]
+	successor, replaced := g.newcomers[numberOf(other)]
 	return other, g.plan.retired(other) || replaced && successor.id != other && !g.heardWithin(other, believeTicks)
 }
 

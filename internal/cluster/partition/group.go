@@ -162,7 +162,7 @@ func (g *group) tick() (err error) {
 // step takes a Raft message from the node with that number.
 func (g *group) step(number uint32, encoded []byte) (err error) {
 	m := new(raftpb.Message)
-	if g.node == nil || proto.Unmarshal(encoded, m) != nil || m.GetTo() != g.id || NumberOf(m.GetFrom()) != number || m.GetTerm() == 0 {
+	if g.node == nil || proto.Unmarshal(encoded, m) != nil || m.GetTo() != g.id || numberOf(m.GetFrom()) != number || m.GetTerm() == 0 {
 		return nil
 	}
 	defer g.catch(&err)

@@ -126,7 +126,7 @@ func (r *replica) open() error {
 func (r *replica) adopt(s *store.Store) error {
 	r.group, r.stale = newGroup(r, s), true
 	r.store.Store(s)
-	if number := r.plan.number(r.options.Self); number != 0 && number != NumberOf(s.ReplicaID()) {
+	if number := r.plan.number(r.options.Self); number != 0 && number != numberOf(s.ReplicaID()) {
 		return errForeign
 	}
 	return r.group.followPlan()

@@ -67,7 +67,7 @@ func (l lineUp) nextChange() *raftpb.ConfChange {
 		return memberChange(raftpb.ConfChangeRemoveNode, s.id)
 	}
 	for _, id := range l.newcomers {
-		if l.find(func(s seat) bool { return NumberOf(s.id) == NumberOf(id) && (!s.voter || s.active && !s.replaced) }) == nil {
+		if l.find(func(s seat) bool { return numberOf(s.id) == numberOf(id) && (!s.voter || s.active && !s.replaced) }) == nil {
 			return memberChange(raftpb.ConfChangeAddLearnerNode, id)
 		}
 	}
@@ -76,7 +76,7 @@ func (l lineUp) nextChange() *raftpb.ConfChange {
 			continue
 		}
 		// A node never has two votes.
-		old := l.find(func(s seat) bool { return s.voter && NumberOf(s.id) == NumberOf(learner.id) })
+		old := l.find(func(s seat) bool { return s.voter && numberOf(s.id) == numberOf(learner.id) })
 		if old == nil {
 			return memberChange(raftpb.ConfChangeAddNode, learner.id)
 		}

@@ -153,7 +153,7 @@ func (g *group) lineUp() lineUp {
 	l := lineUp{wanted: len(g.placement.Nodes)}
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
 		node := g.plan.node(id)
-		successor, replaced := g.newcomers[NumberOf(id)]
+		successor, replaced := g.newcomers[numberOf(id)]
 		s := seat{
 			id: id, self: id == g.id, voter: !progress.IsLearner, match: progress.Match,
 			wanted: g.wants(node), preferred: node != 0 && node == g.placement.Leader, retired: g.plan.retired(id),

@@ -32,13 +32,13 @@ type Placement struct {
 	Founders []uint64
 }
 
-// NumberOf returns the number of the node that a Raft ID belongs to. The low
+// numberOf returns the number of the node that a Raft ID belongs to. The low
 // half of the ID is random for each life of a replica.
-func NumberOf(raftID uint64) uint32 { return uint32(raftID >> 32) }
+func numberOf(raftID uint64) uint32 { return uint32(raftID >> 32) }
 
 // node returns the ID of the node that has a replica, or 0.
 func (p *Plan) node(raftID uint64) uint64 {
-	if i := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Number == NumberOf(raftID) }); i >= 0 {
+	if i := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Number == numberOf(raftID) }); i >= 0 {
 		return p.Nodes[i].ID
 	}
 	return 0
@@ -55,7 +55,7 @@ func (p *Plan) number(node uint64) uint32 {
 func raftID(number, life uint32) uint64 { return uint64(number)<<32 | uint64(life) }
 
 // retired reports whether a replica's node will never come back.
-func (p *Plan) retired(raftID uint64) bool { return slices.Contains(p.Retired, NumberOf(raftID)) }
+func (p *Plan) retired(raftID uint64) bool { return slices.Contains(p.Retired, numberOf(raftID)) }
 
 // name is a replica's node, for the log.
 func (p *Plan) name(raftID uint64) string {

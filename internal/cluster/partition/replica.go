@@ -169,11 +169,11 @@ func (r *replica) receive(from uint64, post []byte) {
 	}
 	switch n, ok := decodeNote(post); {
 	case !ok:
-	case n.kind == kindHello && NumberOf(n.replica) == number:
+	case n.kind == kindHello && numberOf(n.replica) == number:
 		r.hearHello(from, n)
 	case n.kind == kindAnnounce:
 		r.check(r.hearLeader(from, n))
-	case n.kind == kindLeaving && NumberOf(n.replica) == number && g != nil:
+	case n.kind == kindLeaving && numberOf(n.replica) == number && g != nil:
 		g.hearLeaving(n.replica)
 	case n.kind == kindDismiss:
 		r.check(r.hearDismissal(n))
@@ -196,7 +196,7 @@ func (r *replica) tellAll(n note) {
 
 func (r *replica) hearHello(from uint64, hello note) {
 	if hello.index == 0 {
-		r.newcomers[NumberOf(hello.replica)] = newcomer{hello.replica, r.now}
+		r.newcomers[numberOf(hello.replica)] = newcomer{hello.replica, r.now}
 	}
 	if g := r.group; g != nil {
 		g.hearHello(from, hello)

@@ -267,7 +267,7 @@ func TestSimulationFailsWithoutTheMajorityWait(t *testing.T) {
 			if len(m.Entries) == 0 {
 				return false
 			}
-			from := s.nodes[NumberOf(m.GetFrom())-1]
+			from := s.nodes[numberOf(m.GetFrom())-1]
 			answer, _ := proto.MarshalOptions{}.MarshalAppend([]byte{0, kindRaft}, &raftpb.Message{
 				Type: raftpb.MsgAppResp.Enum(), From: m.To, To: m.From, Term: m.Term, Index: m.Entries[len(m.Entries)-1].Index,
 			})

@@ -37,7 +37,7 @@ func (s *Store) Write(ctx context.Context, partition uint8, records *store.Propo
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closing:
-		return ErrClosed
+		return errClosed
 	}
 }
 

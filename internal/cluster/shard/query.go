@@ -85,7 +85,7 @@ func (s *Store) await(ctx context.Context, q *query, r *reply) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closing:
-		return ErrClosed
+		return errClosed
 	case encoded := <-q.reply:
 		if encoded == nil {
 			return ErrNoLease

@@ -17,7 +17,7 @@ import (
 var (
 	// ErrNoLease leaves it open whether a write was applied.
 	ErrNoLease = errors.New("this node has no lease")
-	ErrClosed  = errors.New("this node is stopping")
+	errClosed  = errors.New("this node is stopping")
 )
 
 const (

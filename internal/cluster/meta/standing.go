@@ -2,6 +2,7 @@ package meta
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -73,4 +74,27 @@ func (g *Group) presences(status consensus.Status, now time.Duration) (nodes []P
 	}
 	slices.SortFunc(nodes, func(a, b Presence) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return nodes
+}
+
+// errRetired is a node that its cluster will not have back.
+var errRetired = errors.New("this node is no longer a member of its cluster")
+
+// dismissed reports a retired node that the group has no more need of.
+func (g *Group) dismissed(id uint64) bool {
+	return g.standing(id).Retired() && !slices.Contains(g.replica.Status().Voters, id)
+}
+
+// dismissRetired tells those that still run, or have come back.
+func (g *Group) dismissRetired() {
+	for _, m := range g.members {
+		if g.dismissed(m.ID) {
+			g.post(m.ID, kindRetired, g.charter.Cluster, []byte{byte(g.standing(m.ID))})
+		}
+	}
+}
+
+// retire ends this node's part for good.
+func (g *Group) retire(why Standing) error {
+	g.charter.Retired = why
+	return errors.Join(g.charter.bar(), writeCharter(g.dir, g.charter))
 }
