@@ -124,9 +124,12 @@ func (b *Broker) takeNextElsewhere(t *testing.T, clientID, filter string) {
 	}
 	next := holds[0].Message>>8 + 1 // the low byte is the partition
 	var records store.Proposal
-	records.RequireQueued(queue, next)
-	records.Ack(queue, next)
-	if refused, err := b.cluster.Shards().Write(t.Context(), holds[0].Partition, &records); refused || err != nil {
+	taker := b.cluster.Shards().NewID()
+	records.Take(queue, next, taker, 1, 0)
+	if err := b.cluster.Shards().Write(t.Context(), holds[0].Partition, &records); err != nil {
+		t.Fatal(err)
+	}
+	if taken, err := b.cluster.Shards().ListHolds(t.Context(), taker); len(taken) != 1 || err != nil {
 		t.Fatalf("message %d is not in queue %d (error: %v)", next, queue, err)
 	}
 }
