@@ -26,6 +26,7 @@
 //	registry, lifecycle           Finding, joining and leaving; making and ending
 //	terms, contract, idle         Its options, where they come from, and idle expiry
 //	tick, care, age               Its upkeep, and the age of its oldest message
+//	rest                          Whether a loop may go without ticks
 //	manage, inspect, peek, stats  What an administrator does and sees
 //
 // Options that the plain path tests for, and otherwise never meets:
