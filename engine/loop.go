@@ -10,17 +10,18 @@ import (
 
 // A Loop is the part of the engine that one event loop owns.
 type Loop struct {
-	engine  *Engine
-	index   int
-	host    Host
-	matcher *trie.Matcher[*subscription]
-	journal Journal
-	cluster *cluster // the engine's
-	peers   []*Peer  // those that it handles
-	serials uint64
-	keeper  Keeper // the cluster's, or nil
-	unkept  []unkept
-	synced  uint64 // the store's newest ticket, which unkept may hold back
+	engine    *Engine
+	index     int
+	host      Host
+	matcher   *trie.Matcher[*subscription]
+	trimmedAt time.Duration // on clock
+	journal   Journal
+	cluster   *cluster // the engine's
+	peers     []*Peer  // those that it handles
+	serials   uint64
+	keeper    Keeper // the cluster's, or nil
+	unkept    []unkept
+	synced    uint64 // the store's newest ticket, which unkept may hold back
 
 	// Of a cluster with a Catalog.
 	catalog       Catalog
@@ -174,11 +175,23 @@ func (l *Loop) Tick() {
 	l.tendWatched()
 	l.expireIdle()
 	l.trimPools()
+	l.trimMatcher()
 	l.relieveMemory()
 	l.unblockCycles()
 	l.retryPublishers = true
 	if l.index == 0 {
 		l.sweepRetained()
+	}
+}
+
+// matcherLife is how long the match cache may keep ended subscriptions in
+// memory, with their clients. The budget no longer counts those.
+const matcherLife = 10 * time.Second
+
+func (l *Loop) trimMatcher() {
+	if l.clock-l.trimmedAt >= matcherLife {
+		l.trimmedAt = l.clock
+		l.matcher.Trim()
 	}
 }
 

@@ -61,5 +61,5 @@
 // the cache fills with few hits, the matcher goes around it for a while.
 //
 // A removed value may stay reachable from a cache or a large value set until
-// that is next rebuilt, but Match does not return it.
+// that is next rebuilt, but Match does not return it. [Matcher.Trim] empties a cache.
 package trie

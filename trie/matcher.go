@@ -21,8 +21,9 @@ type Matcher[V comparable] struct {
 
 	walker walker[V]
 	cache  cache[V]
-	hits   int // since the cache was last emptied
-	rest   int // matches left before the cache is tried again
+	hits   int    // since the cache was last emptied
+	rest   int    // matches left before the cache is tried again
+	born   uint64 // the trie's version when the matcher was made or last trimmed
 
 	_ [64]byte // keeps another goroutine's Matcher off these cache lines
 }
@@ -33,6 +34,7 @@ func (t *Trie[V]) NewMatcher() *Matcher[V] {
 	// Scratch space starts at whole cache lines, which no other core will write.
 	return &Matcher[V]{
 		trie:      t,
+		born:      t.changes.version.Load(),
 		lastTopic: make([]byte, 0, 128),
 		walker: walker[V]{
 			sets:   make([]*valueSet[V], 0, 16),
@@ -40,6 +42,15 @@ func (t *Trie[V]) NewMatcher() *Matcher[V] {
 			stamps: make([]stampID, 0, 64),
 		},
 		cache: cache[V]{index: make([]uint32, indexSlotsMin)},
+	}
+}
+
+// Trim empties the matcher if the trie has changed since it was made or last
+// emptied. Until then it may keep removed values from the garbage collector, so
+// call this now and then. It ends the life of the last result.
+func (m *Matcher[V]) Trim() {
+	if m.born != m.trie.changes.version.Load() {
+		*m = *m.trie.NewMatcher()
 	}
 }
 
