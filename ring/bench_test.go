@@ -22,8 +22,8 @@ func BenchmarkSPSCParallel(b *testing.B) {
 	})
 }
 
-// Run with -cpu 1,2 to see scaling.
-func BenchmarkBacklogFIFO(b *testing.B) {
+// Each goroutine has a first-in first-out backlog of its own. Run with -cpu 1,2 to see scaling.
+func BenchmarkBacklogParallel(b *testing.B) {
 	b.RunParallel(func(pb *testing.PB) {
 		var padded struct {
 			_       padding

@@ -181,16 +181,23 @@ func churn(trie *Trie[int], perSecond int) (stop func()) {
 	return func() { close(done); wg.Wait() }
 }
 
-// Run with -cpu 1,2 to see scaling.
+// Run with -cpu 1,2 to see scaling. Few topics are answered from each
+// goroutine's cache, and many by walks of the nodes that all share.
 func BenchmarkMatchParallel(b *testing.B) {
-	w := newWorkload(131072, 16, 100_000)
-	b.ResetTimer()
-	b.RunParallel(func(pb *testing.PB) {
-		m := w.trie.NewMatcher()
-		for i := 0; pb.Next(); i++ {
-			m.Match(w.topics[i%131072])
-		}
-	})
+	for _, topics := range []int{16, 131072} {
+		w := newWorkload(topics, 16, 100_000)
+		b.Run(fmt.Sprintf("topics=%d", topics), func(b *testing.B) {
+			b.RunParallel(func(pb *testing.PB) {
+				m := w.trie.NewMatcher()
+				for i := 0; pb.Next(); i++ {
+					if len(m.Match(w.topics[i&(topics-1)])) == 0 {
+						b.Error("no match")
+						return
+					}
+				}
+			})
+		})
+	}
 }
 
 func BenchmarkInsertRemove(b *testing.B) {

@@ -93,7 +93,7 @@ func TestMemoryPerFilter(t *testing.T) {
 		for i := range filters {
 			trie.Insert(fmt.Sprintf(format, i), nil)
 		}
-		each := (liveHeap() - before) / trie.Len()
+		each := (liveHeap() - before) / trie.count()
 		runtime.KeepAlive(trie)
 		t.Logf("%s: %d bytes", format, each)
 		if each > 300 {
@@ -115,7 +115,7 @@ func TestRemovalFreesMemory(t *testing.T) {
 		trie.Remove("all", i)
 	}
 	if size := liveHeap() - before; size > 64<<10 {
-		t.Errorf("%d pairs hold %d bytes", trie.Len(), size)
+		t.Errorf("%d pairs hold %d bytes", trie.count(), size)
 	}
 	runtime.KeepAlive(trie)
 }

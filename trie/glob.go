@@ -144,7 +144,6 @@ func (t *Trie[V]) insertGlob(pattern string, v V) {
 	for _, n := range nodes {
 		n.newest.Store(version)
 	}
-	t.size.Add(1)
 	t.changes.record(end.stamp)
 }
 
@@ -164,7 +163,6 @@ func (t *Trie[V]) removeGlob(pattern string, v V) bool {
 	if t.globs.isLeaf() {
 		t.globs.newest.Store(0) // walks skip the globs again
 	}
-	t.size.Add(-1)
 	t.changes.record(end.stamp)
 	return true
 }

@@ -45,8 +45,8 @@ func TestGlobRules(t *testing.T) {
 		for _, topic := range c.miss {
 			assertMatch(t, m, topic)
 		}
-		if removed, valid := trie.Remove(GlobPrefix+c.pattern, 1), CheckGlob(c.pattern) == nil; removed != valid || trie.Len() != 0 {
-			t.Errorf("%s: valid %v, removed %v, %d left", c.pattern, valid, removed, trie.Len())
+		if removed, valid := trie.Remove(GlobPrefix+c.pattern, 1), CheckGlob(c.pattern) == nil; removed != valid || trie.count() != 0 {
+			t.Errorf("%s: valid %v, removed %v, %d left", c.pattern, valid, removed, trie.count())
 		}
 	}
 }
@@ -115,8 +115,8 @@ func TestGlobsAgainstModel(t *testing.T) {
 					}
 					assertMatch(t, m, topic, want...)
 				}
-				if trie.Len() != len(pairs)+1 {
-					t.Fatalf("Len() = %d, want %d", trie.Len(), len(pairs)+1)
+				if trie.count() != len(pairs)+1 {
+					t.Fatalf("count = %d, want %d", trie.count(), len(pairs)+1)
 				}
 			},
 		})
@@ -230,7 +230,7 @@ func TestMemoryPerGlob(t *testing.T) {
 			size += len(pattern)
 		}
 		used := liveHeap() - before
-		t.Logf("%.8s: %d bytes for a pattern of %d", tail, used/trie.Len(), size/globs)
+		t.Logf("%.8s: %d bytes for a pattern of %d", tail, used/trie.count(), size/globs)
 		if used > perGlob*globs+perByte*size {
 			t.Errorf("%.8s: %d bytes of patterns take %d", tail, size, used)
 		}

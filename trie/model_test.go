@@ -135,8 +135,8 @@ func TestAgainstModel(t *testing.T) {
 					}
 					assertMatch(t, m, topic, want...)
 				}
-				if trie.Len() != len(pairs) {
-					t.Fatalf("Len() = %d, want %d", trie.Len(), len(pairs))
+				if trie.count() != len(pairs) {
+					t.Fatalf("count = %d, want %d", trie.count(), len(pairs))
 				}
 			},
 		})
@@ -184,8 +184,8 @@ func TestWideNodesAgainstModel(t *testing.T) {
 			}
 		}
 	}
-	if trie.Len() != 0 || !trie.root.isEmpty() {
-		t.Fatalf("%d pairs or their nodes are left", trie.Len())
+	if trie.count() != 0 || !trie.root.isEmpty() {
+		t.Fatalf("%d pairs or their nodes are left", trie.count())
 	}
 }
 

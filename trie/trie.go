@@ -15,17 +15,13 @@ type Trie[V comparable] struct {
 	globs    globNode[V]
 	changes  changeLog
 
-	mu   sync.Mutex // serialises writers
-	size atomic.Int64
+	mu sync.Mutex // serialises writers
 }
 
 // New returns an empty trie.
 func New[V comparable]() *Trie[V] {
 	return &Trie[V]{rootPath: pathHash(maphash.String(maphash.MakeSeed(), "root"))}
 }
-
-// Len returns the number of pairs.
-func (t *Trie[V]) Len() int { return int(t.size.Load()) }
 
 // Insert adds v under filter, which must be a valid MQTT topic filter, or
 // [GlobPrefix] and a pattern. It does nothing if v is already there, or if the
@@ -54,7 +50,6 @@ func (t *Trie[V]) Insert(filter string, v V) {
 		return
 	}
 	values.Store(values.Load().with(v))
-	t.size.Add(1)
 
 	// No walk has been past the first new node, so the change is stamped where
 	// walks looked for that node.
@@ -85,7 +80,6 @@ func (t *Trie[V]) Remove(filter string, v V) bool {
 		return false
 	}
 	values.Store(values.Load().without(v))
-	t.size.Add(-1)
 
 	// Dropping empty nodes changes no result, so it needs no stamp.
 	for i := len(steps) - 1; i > 0 && steps[i].node.isEmpty(); i-- {
