@@ -21,7 +21,7 @@ const (
 
 	// enrollmentsMax bounds the descriptors that gnet has duplicated at once. A
 	// busy loop takes in only that many sockets for each round of up to 1,024
-	// reads, so with a few, devices that are back keep the others out for good.
+	// reads, so with a few, the devices that are back would hold up the rest of a storm.
 	enrollmentsMax = 256
 
 	acceptBackoff = 20 * time.Millisecond

@@ -19,8 +19,6 @@ const (
 	groupFilter = "$durable/collectors/devices/+"
 	payloadSize = 64
 
-	// pace is a device's mean pause between an acknowledgement and its next message.
-	pace = time.Second
 	// retryPause is the longest wait before a failed attempt is repeated.
 	retryPause = time.Second
 	// devicePatience is how long a device waits for an answer before it connects again.
@@ -98,7 +96,7 @@ func (d *device) publishThrough(ctx context.Context, w *wave) error {
 	if d.known && !c.Resumed {
 		d.fail(fmt.Errorf("the session of device %d was lost", d.index))
 	}
-	for d.known = true; !d.stopping.Load(); harness.Sleep(w, rand.N(2*pace)) {
+	for d.known = true; !d.stopping.Load(); harness.Sleep(w, rand.N(2**pace)) {
 		binary.BigEndian.PutUint32(d.message.Payload[4:], d.number)
 		if err := c.Publish(d.message); err != nil {
 			return err

@@ -21,6 +21,7 @@ var (
 	duration = flag.Duration("duration", time.Second, "length of each measurement of throughput")
 	nodesMax = flag.Int("nodes", min(max(runtime.NumCPU()/2, 3), 8), "the largest cluster")
 	devices  = flag.Int("devices", 50_000, "devices in the storms, if the descriptor limit allows")
+	pace     = flag.Duration("pace", 2*time.Second, "a device's mean pause between an acknowledgement and its next message")
 	patience = flag.Duration("timeout", 2*time.Minute, "limit on a broker's start, and on each storm")
 )
 
@@ -29,8 +30,8 @@ var parts = map[string]func(context.Context) error{"loops": byLoops, "nodes": by
 func main() { harness.MainWithArguments("scale", run) }
 
 func run(ctx context.Context) error {
-	if *duration <= 0 || *nodesMax < 1 || *devices < 1 {
-		return errors.New("-duration, -nodes and -devices must be positive")
+	if *duration <= 0 || *pace <= 0 || *nodesMax < 1 || *devices < 1 {
+		return errors.New("-duration, -pace, -nodes and -devices must be positive")
 	}
 	chosen := flag.Args()
 	if len(chosen) == 0 {

@@ -32,7 +32,7 @@ func storms(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Reconnect storms: %d devices with persistent sessions, each publishing about once a second at QoS 1\n", count)
+	fmt.Printf("Reconnect storms: %d devices with persistent sessions, each publishing about every %v at QoS 1\n", count, *pace)
 	fmt.Printf("to a durable group of %d. Every connection is reset at once, each device's with a message in flight.\n", members)
 	if count < *devices {
 		fmt.Printf("This system's limits (ulimit -Hn) allow no more devices; %d were wanted.\n", *devices)
