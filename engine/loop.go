@@ -77,8 +77,8 @@ type Loop struct {
 	deleting        map[uint64]*subscription // waiting for Feed.Deleted
 	recalls         map[uint64]Recaller      // by owner
 	committed       uint64
-	commitWaiters   []commitWaiter // by ticket
-	retainedChanges []string       // topics to write with the open batch
+	commitWaiters   []commitWaiter   // by ticket
+	retainedChanges []retainedChange // to write with the open batch
 
 	arrivals      uint64        // numbers the messages that come to this loop's backlogs
 	clock         time.Duration // advances by ticks

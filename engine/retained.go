@@ -31,10 +31,35 @@ type retainedSet struct {
 
 type retainedMessage struct {
 	topic     string
-	data      []byte // the publisher's client ID, then the stored message
+	data      []byte // the publisher's client ID, then the stored message; nil once deleted
 	version   uint64
 	expiresAt int64
 	stamp     uint64 // in a cluster
+}
+
+// A retainedChange is a topic that the store has yet to hear of. In a large set
+// a search is most of a message's cost, so it keeps what spares a second one.
+type retainedChange struct {
+	topic   string
+	kept    *retainedMessage // nil for a deletion
+	version uint64           // the set's, then
+}
+
+// noteRetained needs the lock.
+func (l *Loop) noteRetained(topic string, kept *retainedMessage) {
+	l.retainedChanges = append(l.retainedChanges, retainedChange{topic, kept, l.engine.retained.version})
+}
+
+// present returns the changed topic's message as it is now, or nil. It needs the lock.
+func (set *retainedSet) present(c retainedChange, topic []byte) *retainedMessage {
+	switch {
+	case c.kept != nil && c.kept.data != nil:
+		return c.kept // a single node changes a message in place
+	case c.version == set.version:
+		return nil // it was deleted, and nothing has been retained since
+	}
+	r, _ := set.index.Get(topic)
+	return r
 }
 
 func (r *retainedMessage) decode(m *Message) (publisher []byte, err error) {
@@ -85,7 +110,7 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 		set.index.Set(r.topic, r)
 	default:
 		// The store may yet have to hear of another loop's deletion.
-		l.retainedChanges = append(l.retainedChanges, string(m.Topic))
+		l.noteRetained(string(m.Topic), nil)
 		return
 	}
 	l.head = m.AppendHead(appendField(l.head[:0], clientID))
@@ -96,14 +121,15 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 	set.version++
 	r.version, r.expiresAt = set.version, m.ExpiresAt
 	e.countRetained(r, 1)
-	l.retainedChanges = append(l.retainedChanges, r.topic)
+	l.noteRetained(r.topic, r)
 }
 
 func (l *Loop) deleteRetained(r *retainedMessage) {
 	l.key = append(l.key[:0], r.topic...)
 	l.engine.retained.index.Delete(l.key)
 	if l.engine.countRetained(r, -1); l.keeper == nil {
-		l.retainedChanges = append(l.retainedChanges, r.topic)
+		r.data = nil
+		l.noteRetained(r.topic, nil)
 	}
 }
 
@@ -134,13 +160,13 @@ func (l *Loop) submitWithRetained() {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	previous := ""
-	drain(&l.retainedChanges, func(topic string) {
-		if topic == previous {
+	drain(&l.retainedChanges, func(c retainedChange) {
+		if c.topic == previous {
 			return
 		}
-		previous = topic
-		l.key = append(append(l.key[:0], retainedPrefix), topic...)
-		if r, ok := set.index.Get(l.key[1:]); ok {
+		previous = c.topic
+		l.key = append(append(l.key[:0], retainedPrefix), c.topic...)
+		if r := set.present(c, l.key[1:]); r != nil {
 			l.journal.Put(l.key, r.data, nil)
 		} else {
 			l.journal.Delete(l.key)

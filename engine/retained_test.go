@@ -145,3 +145,29 @@ func TestRepeatedReplayKeepsItsPlace(t *testing.T) {
 	w.expect(slices.Equal(c.numbers(), want), "got %v", c.numbers())
 	w.end()
 }
+
+func TestStoreEndsOnTheLastOfTwoLoopsRetainedChanges(t *testing.T) {
+	// Two bits of plan for each of three changes say on which loop it is, and whether it deletes.
+	for plan := range 1 << 7 {
+		w := newWorld(t, 2)
+		clients := []*client{w.newClient(0, false, 1), w.newClient(1, false, 1)}
+		clients[0].retain("r")
+		w.settle()
+		var want []int
+		for step := range 3 {
+			if c := clients[plan>>(2*step)&1]; plan>>(2*step)&2 == 0 {
+				want = []int{c.retain("r")}
+			} else {
+				want = nil
+				c.send(message{topic: "r", qos: 1, retain: true})
+			}
+		}
+		w.hosts[plan>>6].turn() // its changes reach the store first
+		w.settle()
+		w.restart()
+		clients[0].connect(1)
+		clients[0].replay("r", false)
+		w.drain(clients[0])
+		w.expect(slices.Equal(clients[0].numbers(), want), "plan %07b: got %v, want %v", plan, clients[0].numbers(), want)
+	}
+}

@@ -42,7 +42,8 @@ func measure(ctx context.Context, s subject, count int) (_ []figure, err error) 
 	return m.figures, errors.Join(context.Cause(ctx), err, n.Close())
 }
 
-// time notes the CPU time that the broker takes during a step.
+// time notes the CPU time that the broker takes during a step, and for what
+// that leaves it to do, such as a checkpoint.
 func (m *meter) time(ctx context.Context, name string, step func() error) error {
 	// Whether a cycle falls into a step would otherwise depend on the steps before it.
 	if err := m.collect(ctx); err != nil {
@@ -59,9 +60,23 @@ func (m *meter) time(ctx context.Context, name string, step func() error) error 
 	if m.PID() != pid {
 		before = 0 // the step restarted it
 	}
-	after, err := host.CPUTime(m.PID())
+	after, err := m.awaitQuiet(ctx)
 	m.figures = append(m.figures, figure{name + ", CPU ms", float64(after-before) / float64(time.Millisecond)})
 	return err
+}
+
+// awaitQuiet returns the broker's CPU time once that has all but stopped growing.
+func (m *meter) awaitQuiet(ctx context.Context) (time.Duration, error) {
+	const window = 600 * time.Millisecond
+	for last := -window; ; {
+		now, err := host.CPUTime(m.PID())
+		if err != nil || now-last < window/40 {
+			return now, err
+		}
+		if last = now; !harness.Sleep(ctx, window) {
+			return now, context.Cause(ctx)
+		}
+	}
 }
 
 // weigh notes how much the broker has grown, once it confirms that it holds count things.
