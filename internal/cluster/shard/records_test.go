@@ -121,7 +121,7 @@ func TestWriteKeepsItsGuards(t *testing.T) {
 		records.HoldNew(owner, 1, 0, nil, []byte(value))
 		expect(t, "error", n.Write(c.context(), 1, &records), nil)
 	}
-	value, err := n.Store.Recall(c.context(), 1, owner, 1)
+	value, err := n.Recall(c.context(), 1, owner, 1)
 	expect(t, "held", fmt.Sprint(string(value), err), "first<nil>")
 	if err := n.Write(c.context(), partitions, new(store.Proposal)); err == nil {
 		t.Error("a write to a partition that does not exist was taken")
