@@ -48,7 +48,7 @@ func (c *client) speakMQTT(v rig.Version, role workload.Role) rig.Connect {
 		mqtt.Connect = rig.Persistent(v, c.name)
 	}
 	c.mqtt = true
-	readyAt := byte(packets.CONNACK)
+	readyAt := packets.CONNACK
 	if c.consumes && !mqtt.Connect.Resume {
 		readyAt = packets.SUBACK
 	}
