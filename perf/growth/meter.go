@@ -84,6 +84,11 @@ func (m *meter) weigh(ctx context.Context, metric string, count int) error {
 	if err := m.expect(ctx, metric, count); err != nil {
 		return err
 	}
+	// Two seconds after its last write, the store gives up the buffers of its checkpoints.
+	harness.Sleep(ctx, 2500*time.Millisecond)
+	if _, err := m.awaitQuiet(ctx); err != nil {
+		return err
+	}
 	now, err := m.memory(ctx)
 	m.figures = append(m.figures, figure{"live heap, MiB", now.heap - m.empty.heap}, figure{"resident, MiB", now.resident - m.empty.resident})
 	return err
