@@ -39,14 +39,15 @@ type amqpConn struct {
 	socket net.Conn
 }
 
-func dialAMQP(t testing.TB, b *rig.Broker) *amqpConn {
+// dialAMQP takes the client ID, which by-client dispatch needs to be the same on each connection.
+func dialAMQP(t testing.TB, b *rig.Broker, id string) *amqpConn {
 	socket, err := net.DialTimeout("tcp", b.AMQP, rig.Patience)
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	c := &amqpConn{t: t, socket: socket}
 	ctx, cancel := patience()
 	defer cancel()
-	c.conn, err = amqp.NewConn(ctx, socket, &amqp.ConnOptions{HostName: "localhost", SASLType: amqp.SASLTypeAnonymous()})
+	c.conn, err = amqp.NewConn(ctx, socket, &amqp.ConnOptions{ContainerID: id, HostName: "localhost", SASLType: amqp.SASLTypeAnonymous()})
 	must(t, err)
 	c.Session, err = c.conn.NewSession(ctx, nil)
 	must(t, err)
@@ -79,7 +80,7 @@ func (c *amqpConn) end(o order) order {
 func (l *load) addAMQPMember(s *subscription, t traits, address string, options amqp.ReceiverOptions) {
 	c := l.addClient("amqp-consumer", t, s)
 	c.converse = func(t testing.TB, b *rig.Broker) order {
-		conn := dialAMQP(t, b)
+		conn := dialAMQP(t, b, c.name)
 		receiver := conn.receiver(address, 200, options)
 		for c.setReady(true); ; {
 			if o, ends := c.next(); ends {
@@ -132,7 +133,7 @@ func (l *load) addAMQPPublisher() {
 	l.publishers = append(l.publishers, publisher{1, p})
 	c := l.addClient("amqp-publisher", roams, nil)
 	c.converse = func(t testing.TB, b *rig.Broker) order {
-		conn := dialAMQP(t, b)
+		conn := dialAMQP(t, b, c.name)
 		// The watch ends the test if an answer is late, and that ends these calls.
 		ctx := t.Context()
 		relay, err := conn.NewSender(ctx, "", nil)

@@ -96,7 +96,7 @@ func mqttReader(_ testing.TB, b *rig.Broker) reader {
 }
 
 func amqpReader(t testing.TB, b *rig.Broker) reader {
-	receiver := dialAMQP(t, b).receiver(floodFilter, 16, amqp.ReceiverOptions{})
+	receiver := dialAMQP(t, b, "stalled").receiver(floodFilter, 16, amqp.ReceiverOptions{})
 	return func() ([]byte, error) {
 		ctx, cancel := patience()
 		defer cancel()
