@@ -4,10 +4,22 @@ LINT_VERSION := 2.12.2
 LINT_DIR     := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 LINTER       ?= $(LINT_DIR)/bin/golangci-lint
 
-.PHONY: build test race lint fuzz bench compare profile
+.PHONY: build dist cluster test race lint fuzz crash chaos soak
+.PHONY: bench compare scale growth idle backlog join failover profile pgo
+
+# Profile-guided optimisation would have the checks compile everything a second time.
+test race lint fuzz: export GOFLAGS := $(shell $(GO) env GOFLAGS) -pgo=off
 
 build:
 	$(GO) build -o bin/rota ./cmd/rota
+
+# Archives, Debian packages and their checksums. The script lists its variables.
+dist:
+	@GO='$(GO)' scripts/dist.sh
+
+# Three nodes on this machine, until interrupted.
+cluster: build
+	@scripts/cluster.sh bin/rota $(ARGS)
 
 # The poison tag makes the engine spoil released buffers, so that a use after
 # release shows. The race detector makes the real binary several times slower, so
@@ -54,20 +66,6 @@ fuzz:
 		$(GO) test -tags poison -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package" || exit 1; \
 	done
 
-bench: build
-	bin/rota bench $(ARGS)
-
-compare: build
-	bin/rota bench --compare $(ARGS)
-
-.PHONY: cluster
-
-# Three nodes on this machine, until interrupted.
-cluster: build
-	@scripts/cluster.sh bin/rota $(ARGS)
-
-.PHONY: crash chaos backlog join failover
-
 # The long runs of the crash tests: SIGKILL under load, and simulated power cuts.
 crash:
 	ROTA_KILLS=220 $(GO) test -count=1 -timeout 30m -v -run '^TestCrashUnderLoad$$' ./internal/e2e
@@ -80,32 +78,22 @@ chaos:
 	$(GO) test -count=1 -timeout 0 -v -run '^TestRandomFaults$$' ./internal/e2e/chaos -chaos $(CHAOS) -seed $(SEED)
 	ROTA_SIM_SEEDS=1000 ROTA_SIM_SCENARIOS=20 $(GO) test -count=1 -timeout 30m ./internal/cluster/partition
 
-.PHONY: soak
-
 # Mixed load on one broker, which must lose nothing and end up holding what it began with.
 SOAK ?= 30m
 soak:
 	$(GO) test -count=1 -timeout 0 -v ./internal/e2e/soak -soak $(SOAK) -seed $(SEED)
 
-backlog: build
-	$(GO) run ./perf/backlog -rota bin/rota $(ARGS)
+bench: build
+	bin/rota bench $(ARGS)
 
-join: build
-	$(GO) run ./perf/join -rota bin/rota $(ARGS)
+compare: build
+	bin/rota bench --compare $(ARGS)
 
-failover: build
-	$(GO) run ./perf/failover -rota bin/rota $(ARGS)
+scale growth idle backlog join failover: build
+	$(GO) run ./perf/$@ -rota bin/rota $(ARGS)
 
 profile:
 	$(GO) run ./perf/profile $(ARGS)
 
-.PHONY: dist
-
-# Archives, Debian packages and their checksums. The script lists its variables.
-dist:
-	@GO='$(GO)' scripts/dist.sh
-
-.PHONY: scale growth idle
-
-scale growth idle: build
-	$(GO) run ./perf/$@ -rota bin/rota $(ARGS)
+pgo:
+	@GO='$(GO)' scripts/pgo.sh

@@ -51,7 +51,7 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", fmt.Errorf("finding the module: %w", err)
 	}
 	path := filepath.Join(binaryDir, "rota")
-	cmd := exec.Command("go", "build", "-tags", "poison", "-buildvcs=false", fmt.Sprintf("-race=%t", Race()), "-o", path, "./cmd/rota")
+	cmd := exec.Command("go", "build", "-tags", "poison", "-buildvcs=false", "-pgo=off", fmt.Sprintf("-race=%t", Race()), "-o", path, "./cmd/rota")
 	cmd.Dir = strings.TrimSpace(string(root))
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building rota: %w\n%s", err, output)
