@@ -19,7 +19,7 @@ var gauges = [...]struct {
 }{
 	// Pools and scratch buffers keep the size of their busiest moment, each up to a limit.
 	{"heap bytes", memStat("HeapAlloc"), 4 << 20},
-	{"heap objects", memStat("HeapObjects"), 4000},
+	{"heap objects", memStat("HeapObjects"), 2000},
 	{"goroutines", (*readings).goroutines, 0},
 	{"descriptors", metric("process_open_fds"), 0},
 	{"store bytes", metric("rota_store_bytes"), 64 << 10},
