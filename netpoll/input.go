@@ -187,6 +187,7 @@ func (c *Conn) Replied(size int) {
 func (c *Conn) keepInput(input []byte) {
 	if c.in == nil {
 		c.in = c.loop.inBuffers.get()
+		c.loop.inputRoom += cap(c.in.B)
 	}
 	c.reserveInput(len(c.in.B) + len(input))
 	c.in.B = append(c.in.B, input...)
@@ -194,21 +195,26 @@ func (c *Conn) keepInput(input []byte) {
 }
 
 // reserveInput makes room for size bytes in c.in. A frame's stated size is
-// believed once a quarter of it has come.
+// believed once a quarter of it has come, and while the room that this takes
+// is within the input limit, which otherwise counts only bytes that have come.
 func (c *Conn) reserveInput(size int) {
 	if size <= cap(c.in.B) {
 		return
 	}
-	if expected := int(c.expected); expected <= 4*size {
+	l := c.loop
+	l.inputRoom -= cap(c.in.B)
+	if expected := int(c.expected); expected <= 4*size && l.inputRoom+expected <= l.options.InputLimit {
 		size = max(size, expected)
 	}
-	c.in = c.loop.inBuffers.grow(c.in, size)
+	c.in = l.inBuffers.grow(c.in, size)
+	l.inputRoom += cap(c.in.B)
 }
 
 func (c *Conn) takeInput() *buffer {
 	in := c.in
 	c.in = nil
 	c.loop.inputBytes -= len(in.B)
+	c.loop.inputRoom -= cap(in.B)
 	if len(in.B) > largeFrame {
 		c.loop.large.remove(c)
 	}

@@ -300,7 +300,7 @@ func TestFramesOfStatedSizesArriveIntact(t *testing.T) {
 	r.write(client, data)
 	r.await("all frames come", func() bool { return len(p.taken) == len(data) })
 	r.check("they are intact", func() bool { return bytes.Equal(p.taken, data) })
-	r.check("nothing is left charged", func() bool { return r.loop.inputBytes == 0 && len(r.loop.large.conns) == 0 })
+	r.check("nothing is left charged", func() bool { return r.loop.inputBytes|r.loop.inputRoom == 0 && len(r.loop.large.conns) == 0 })
 }
 
 func TestAStatedSizeTakesNoMemoryUntilItsBytesCome(t *testing.T) {
@@ -312,4 +312,29 @@ func TestAStatedSizeTakesNoMemoryUntilItsBytesCome(t *testing.T) {
 	r.write(client, data)
 	r.await("the start is kept", func() bool { return r.loop.inputBytes == len(data) })
 	r.check("its buffer follows it", func() bool { return cap(p.conn.in.B) <= 2*len(data) })
+}
+
+func TestStatedSizesAreBelievedOnlyWithinTheInputLimit(t *testing.T) {
+	const limit, frame, clients = 4 << 20, 1<<20 + 1, 12
+	r := newRig(t, func(o *LoopOptions, _ *ServerOptions) { o.InputLimit = limit })
+	start := noise(frame/4 + 1)
+	binary.BigEndian.PutUint32(start, frame)
+	var probes []*probe
+	for n := 1; n <= clients; n++ {
+		client, p := r.connect()
+		r.on(func() { p.consume = p.takeSized() })
+		r.write(client, start)
+		r.await("the start is kept", func() bool { return r.loop.inputBytes == n*len(start) })
+		probes = append(probes, p)
+	}
+	var held int
+	r.on(func() {
+		for _, p := range probes {
+			held += cap(p.conn.in.B)
+			p.conn.dropInput()
+		}
+	})
+	if came := clients * len(start); held > limit+2*came {
+		t.Errorf("%d bytes of input hold %d, under a limit of %d", came, held, limit)
+	}
 }

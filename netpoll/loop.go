@@ -92,6 +92,7 @@ type Loop struct {
 	outBuffers  bufferCache
 	asideBytes  int // the part of inputBytes that handlers hold
 	inputBytes  int
+	inputRoom   int // capacity of every Conn.in
 	outputBytes int
 	reading     *Conn // whose Receive is running
 	gathering   bool
