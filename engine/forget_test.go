@@ -32,3 +32,27 @@ func TestEndedSubscriptionIsLetGo(t *testing.T) {
 	w.expect(held.Value() == nil, "the subscription is still in memory")
 	w.end()
 }
+
+type seriesSink struct{ *client }
+
+func (seriesSink) TakesSeries(*engine.Member, *engine.Message) bool { return true }
+func (seriesSink) DeliverSeries()                                   {}
+
+func TestEndedRecipientsOfASeriesAreLetGo(t *testing.T) {
+	w := newWorld(t, 1)
+	c, consumer := w.newClient(0, false, 1), new(engine.Consumer)
+	c.host.InitConsumer(consumer, "listener", seriesSink{c})
+	consumer.SetBlocked(false)
+	m, err := consumer.Subscribe(engine.Spec{Key: engine.Key{Owner: "listener", Name: "t"}, Filter: "t"}, engine.MemberOptions{})
+	w.expect(err == nil, "subscribing: %v", err)
+	w.expect(m.Attach(engine.MemberOptions{}, func() {}) == nil, "attaching failed")
+	w.settle()
+	w.expect(c.host.SeriesRoom(&c.publisher, &engine.Message{Topic: []byte("t")}) > 0, "no series")
+	held := weak.Make(m)
+	m.Detach()
+	m.Unsubscribe()
+	w.pass(11 * time.Second)
+	runtime.GC()
+	w.expect(held.Value() == nil, "the subscription is still in memory")
+	w.end()
+}

@@ -184,14 +184,17 @@ func (l *Loop) Tick() {
 	}
 }
 
-// matcherLife is how long the match cache may keep ended subscriptions in
-// memory, with their clients. The budget no longer counts those.
+// matcherLife is how long the match cache and the lists made from it may keep ended
+// subscriptions in memory, with their clients. The budget no longer counts those.
 const matcherLife = 10 * time.Second
 
 func (l *Loop) trimMatcher() {
 	if l.clock-l.trimmedAt >= matcherLife {
 		l.trimmedAt = l.clock
 		l.matcher.Trim()
+		clear(l.audience[:cap(l.audience)])
+		clear(l.narrowed[:cap(l.narrowed)])
+		clear(l.addressed)
 	}
 }
 
