@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rotamq/rota/internal/amqp/wire"
+	"github.com/rotamq/rota/internal/spare"
 )
 
 const (
@@ -30,6 +31,8 @@ type answer struct {
 	first, last uint32
 }
 
+var spareAnswers spare.Slices[answer]
+
 // answer queues a disposition behind all earlier ones, joining it to the last if it can.
 func (s *session) answer(id uint32, v verdict) {
 	c := s.conn
@@ -38,6 +41,8 @@ func (s *session) answer(id uint32, v verdict) {
 			a.last = id
 			return
 		}
+	} else if c.answers == nil {
+		c.answers = spareAnswers.Get()
 	}
 	if c.answers = append(c.answers, answer{v, s, id, id}); len(c.answers) >= answersMax {
 		c.updateReading()
@@ -67,7 +72,7 @@ func (c *conn) sendAnswers(committed uint64) {
 		return
 	}
 	c.socket.Replied(done * replySize)
-	if c.answers = slices.Delete(c.answers, 0, done); c.suspended {
+	if c.answers = spareAnswers.Shed(slices.Delete(c.answers, 0, done)); c.suspended {
 		c.updateReading()
 	}
 }

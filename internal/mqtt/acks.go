@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rotamq/rota/internal/mqtt/packet"
+	"github.com/rotamq/rota/internal/spare"
 )
 
 const (
@@ -19,6 +20,8 @@ type pendingAck struct {
 	refusal *packet.Error
 }
 
+var spareAcks spare.Slices[pendingAck]
+
 // acknowledge answers a publisher once ticket, which may be 0, is durable and
 // all earlier answers have gone.
 func (c *conn) acknowledge(ack packet.Ack, refusal *packet.Error, ticket uint64) {
@@ -26,7 +29,9 @@ func (c *conn) acknowledge(ack packet.Ack, refusal *packet.Error, ticket uint64)
 		c.sendAck(ack, refusal)
 		return
 	}
-	c.await(ticket)
+	if c.await(ticket); c.acks == nil {
+		c.acks = spareAcks.Get()
+	}
 	if c.acks = append(c.acks, pendingAck{ack, ticket, refusal}); len(c.acks) >= pendingAcksMax {
 		c.updateReading()
 	}
@@ -38,7 +43,7 @@ func (c *conn) sendAcks(committed uint64) {
 	for ; done < len(c.acks) && c.acks[done].ticket <= committed; done++ {
 		c.sendAck(c.acks[done].Ack, c.acks[done].refusal)
 	}
-	c.acks = slices.Delete(c.acks, 0, done)
+	c.acks = spareAcks.Shed(slices.Delete(c.acks, 0, done))
 	c.socket.Replied(done * ackSize)
 }
 
