@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -43,4 +44,26 @@ func TestRetainedMessagesAreSweptOnlyWhenDue(t *testing.T) {
 		w.expect(w.Usage().RetainedMessages == left, "%+v, want %d retained", w.Usage(), left)
 	}
 	w.end()
+}
+
+func TestSweepOfManyRetainedMessagesGoesOnToItsEnd(t *testing.T) {
+	w := newWorld(t, 2)
+	c := w.newClient(1, false, 0)
+	for n := range 5000 { // more than two ticks examine
+		c.send(message{topic: fmt.Sprint("r/", n), qos: 1, size: 8, retain: true, expiresAt: w.now.Add(time.Second).UnixMilli()})
+	}
+	w.pass(2 * time.Second)
+	w.expect(w.Usage().RetainedMessages == 0, "%+v, want none retained", w.Usage())
+	w.end()
+}
+
+func TestLoopIsNotIdleJustBeforeASubscriptionIdlesOut(t *testing.T) {
+	w := newWorld(t, 2)
+	c := w.newClient(0, true, 1)
+	c.join(namedSpec("brief", engine.Terms{IdleExpiry: 5}), engine.MemberOptions{})
+	c.disconnect()
+	w.pass(3 * time.Second)
+	w.expect(w.idle(), "not idle 2 s before a deadline")
+	w.pass(1500 * time.Millisecond)
+	w.expect(!w.idle(), "idle half a second before a deadline")
 }

@@ -171,3 +171,16 @@ func TestStoreEndsOnTheLastOfTwoLoopsRetainedChanges(t *testing.T) {
 		w.expect(slices.Equal(clients[0].numbers(), want), "plan %07b: got %v, want %v", plan, clients[0].numbers(), want)
 	}
 }
+
+func TestEndingALaterReplayLeavesTheFirst(t *testing.T) {
+	w := newWorld(t, 1)
+	c := w.newClient(0, false, 0)
+	want := []int{c.retain("a")}
+	c.retain("b")
+	c.replay("a", false)
+	c.replay("b", false).Detach()
+	w.settle()
+	c.setWindow(9)
+	w.drain(c)
+	w.expect(slices.Equal(c.numbers(), want), "got %v", c.numbers())
+}

@@ -2,6 +2,7 @@ package netpoll
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -45,4 +46,24 @@ func TestRestingLoopTicksAheadOfAnEvent(t *testing.T) {
 	if ticks := r.ticks.Load(); ticks != 2 || l.resting {
 		t.Errorf("%d ticks, and resting is %v", ticks, l.resting)
 	}
+}
+
+func TestTicksAreSlowOnlyWhileTheLoopRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, r := stoppedLoop(t)
+		expectTick := func(when string, want time.Duration) {
+			start := time.Now()
+			if got := (<-l.ticker.C).Sub(start); got != want {
+				t.Errorf("%s the next tick takes %v, want %v", when, got, want)
+			}
+		}
+		l.tickAndTurn()
+		expectTick("at rest", restInterval)
+		l.beginEvent()
+		expectTick("after an event", TickInterval)
+		l.tickAndTurn()
+		r.idle.Store(false)
+		l.tickAndTurn()
+		expectTick("as a deadline nears", TickInterval)
+	})
 }
