@@ -73,6 +73,9 @@ func TestSoak(t *testing.T) {
 	l.cleanUp()
 	alone.awaitReturn(t, b, "after the cleanup", p)
 	l.report()
+	if *duration > 0 {
+		l.requireResumes()
+	}
 	if *duration >= wrapTime {
 		l.requireWraps()
 	}

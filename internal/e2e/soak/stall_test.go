@@ -23,6 +23,11 @@ const (
 // A reader takes and acknowledges the next payload of a subscription to floodFilter.
 type reader func() ([]byte, error)
 
+var readerKinds = [...]struct {
+	protocol  string
+	subscribe func(testing.TB, *rig.Broker) reader
+}{{"MQTT", mqttReader}, {"AMQP", amqpReader}}
+
 // readerTurn spans the warm-up and the load, so that a brief run has each kind once.
 var readerTurn int
 
@@ -30,19 +35,16 @@ var readerTurn int
 // the protocols, and at going on and being evicted.
 func (l *load) stallReaders() {
 	for n := 0; n < l.readers && l.life.Err() == nil; n++ {
-		subscribe, resumes := mqttReader, readerTurn%2 == 0
-		if readerTurn%4 >= 2 {
-			subscribe = amqpReader
-		}
+		kind, resumes := readerTurn/2%len(readerKinds), readerTurn%2 == 0
 		readerTurn++
-		l.attempt("a stalled reader", func(t testing.TB, b *rig.Broker) { l.stallReader(t, b, subscribe, resumes) })
+		l.attempt("a stalled reader", func(t testing.TB, b *rig.Broker) { l.stallReader(t, b, kind, resumes) })
 	}
 }
 
-func (l *load) stallReader(t testing.TB, b *rig.Broker, subscribe func(testing.TB, *rig.Broker) reader, resumes bool) {
-	began := time.Now()
+func (l *load) stallReader(t testing.TB, b *rig.Broker, kind int, resumes bool) {
+	began, tally := time.Now(), &l.tally.readers[kind]
 	pauses, evictions := b.Metric("rota_publisher_pauses_total"), int(b.Metric("rota_consumers_evicted_total"))
-	read := subscribe(t, b)
+	read := readerKinds[kind].subscribe(t, b)
 	flooded := make(chan bool, 1)
 	go func() { flooded <- l.attempt("the flood", flood) }()
 	rig.Eventually(t, "a publisher to be paused", func() bool { return b.Metric("rota_publisher_pauses_total") > pauses })
@@ -61,14 +63,16 @@ func (l *load) stallReader(t testing.TB, b *rig.Broker, subscribe func(testing.T
 	}
 	switch {
 	case err == nil && resumes:
-		l.tally.resumed.Add(1)
+		tally.resumed.Add(1)
 	case err == nil:
 		t.Fatal("an evicted reader was sent all of the flood")
 	case time.Since(began) < l.stallTimeout:
 		t.Fatalf("its connection ended before the stall timeout: %v", err)
-	default: // on a starved machine, one that meant to resume may be too late
+	case resumes: // on a starved machine it may be too late
 		b.WaitMetric(evictions+1, "rota_consumers_evicted_total")
-		l.tally.evicted.Add(1)
+		tally.late.Add(1)
+	default:
+		tally.evicted.Add(1)
 	}
 	rig.Receive(t, "the end of the flood", flooded)
 }
