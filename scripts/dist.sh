@@ -90,7 +90,8 @@ for target in $targets; do
 	mkdir "$folder"
 	mv "$work/rota" "$folder"
 	cp -R README.md docs "$folder"
-	rm -rf "$folder/docs/examples/jms/target"
+	# What following the examples leaves behind.
+	rm -rf "$folder"/docs/examples/{jms/target,node/node_modules,python/.venv}
 	notices >"$folder/THIRD-PARTY.txt"
 	chmod -R a+rX,go-w "$folder"
 	[[ $GOOS != linux || $deb == no ]] || package "$folder"
