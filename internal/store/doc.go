@@ -262,7 +262,8 @@
 // to 12 MiB) keep recent messages for consumers that are briefly behind. The rest is cut into
 // seven shares for each event loop, each from 256 KiB to 4 MiB: one for batches in transit,
 // two for messages on their way to the loop, and four for idle buffers. With many loops and
-// little memory, the lower bounds take more than the eighth.
+// little memory, the lower bounds take more than the eighth. Idle buffers are freed 2 s after
+// the last write.
 //
 //	WHAT                            IN MEMORY
 //	Backlog                         64 bytes for each index page: 128 to 1,024 scattered

@@ -85,7 +85,9 @@ func (b *eventBlock) Footprint() int64 {
 
 // Poll delivers a bounded amount of pending events, and calls wake if more remain.
 func (j *Journal) Poll(f Feed) {
-	j.store.startExpiry()
+	if j.store.startExpiry(); j.quiet.Load() {
+		j.shedBatches()
+	}
 	var weight int64
 	limit := j.store.bufferBytes.Load()
 	for weight < pollBytes {

@@ -98,6 +98,7 @@ type Journal struct {
 	events      handoff[eventBlock, *eventBlock]
 	uncommitted atomic.Int64 // weight of the submitted batches
 	unpolled    atomic.Int64 // weight of the events
+	quiet       atomic.Bool  // the store has gone quiet, so idle batches can go
 	paused      atomic.Bool  // Busy said yes, so the loop needs a wake
 	_           [64]byte
 

@@ -66,6 +66,7 @@ func (s *Store) considerCycle() error {
 	quiet := u.lastWrite == 0
 	if !quiet && s.now >= u.lastWrite+quietAfter {
 		quiet, due = true, due || s.space.spareBytes.Load() > 0
+		s.shedBuffers()
 		if s.recent.trim(0); s.replica != nil {
 			s.replica.entries.uncache(0)
 		}
