@@ -247,3 +247,13 @@ func TestDrainAdmitsNothingAndDeliversTheRest(t *testing.T) {
 	w.pass(time.Second)
 	w.expect(consumer.host.Drained() && len(consumer.got) == 8 && len(publisher.held) == 1, "got %v", consumer.numbers())
 }
+
+func TestTheTickInWhichAStallBeginsIsNotCounted(t *testing.T) {
+	w, consumer, _ := jam(t, (*client).subscribe)
+	w.now = w.now.Add(900 * time.Millisecond) // the last tick was long before the jam
+	w.pass(stallTimeout)
+	w.expect(consumer.evicted == nil, "evicted early: %v", consumer.evicted)
+	w.pass(3 * tickInterval)
+	w.expect(consumer.evicted != nil, "never evicted")
+	w.end()
+}

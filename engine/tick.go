@@ -17,12 +17,12 @@ func (s *subscription) tick(elapsed time.Duration) bool {
 	flags := s.waiting.Load()
 	if flags&wasHeld != 0 {
 		s.waiting.And(wantsRetry)
-		if s.stall == nil {
-			s.stall = new(stall)
-		}
 	}
 	if s.stall != nil {
 		s.watchStall(flags, elapsed)
+	} else if flags&wasHeld != 0 {
+		s.stall = new(stall)
+		s.watchStall(flags, 0) // it may have begun only just now
 	}
 	if s.delays != nil {
 		s.releaseDelayed()
