@@ -11,6 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rotamq/rota/internal/argtext"
 	"github.com/rotamq/rota/internal/config"
 )
 
@@ -128,7 +129,7 @@ func parseOptions(args []string, stdout io.Writer) (options, error) {
 		kong.Writers(stdout, io.Discard),
 		kong.Exit(func(int) { helped = true }),
 		kong.WithHyphenPrefixedParameters(true),
-		kong.KindMapper(reflect.String, kong.MapperFunc(decodeString)),
+		argtext.Verbatim(),
 	)
 	if err != nil {
 		return opts, err
@@ -141,15 +142,4 @@ func parseOptions(args []string, stdout io.Writer) (options, error) {
 	}
 	opts.settle()
 	return opts, err
-}
-
-// decodeString keeps the bytes of a password or a path, which kong's own
-// decoder replaces if they are not UTF-8.
-func decodeString(ctx *kong.DecodeContext, target reflect.Value) error {
-	token := ctx.Scan.Pop()
-	if token.IsEOL() {
-		return errors.New("a value is missing")
-	}
-	target.SetString(fmt.Sprint(token.Value))
-	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rotamq/rota/internal/argtext"
 	"github.com/rotamq/rota/internal/client"
 )
 
@@ -67,7 +68,7 @@ func parse(args []string) (*commandLine, *kong.Context, error) {
 		kong.NoDefaultHelp(), // it would take -h, which is the host in pub and sub
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.WithHyphenPrefixedParameters(true), // as in -x -1 and -m -40
-		kong.KindMapper(reflect.String, kong.MapperFunc(decodeString)),
+		argtext.Verbatim(),
 		kong.TypeMapper(reflect.TypeFor[client.Properties](), kong.MapperFunc(decodeProperty)),
 	)
 	if err != nil {
@@ -81,16 +82,6 @@ func parse(args []string) (*commandLine, *kong.Context, error) {
 	}
 	selected, err := parser.Parse(args)
 	return cli, selected, err
-}
-
-// decodeString keeps an argument's bytes; kong's own decoder replaces those that are not UTF-8.
-func decodeString(ctx *kong.DecodeContext, target reflect.Value) error {
-	token := ctx.Scan.Pop()
-	if token.IsEOL() {
-		return errors.New("a value is missing")
-	}
-	target.SetString(fmt.Sprint(token.Value))
-	return nil
 }
 
 type helpFlag bool
