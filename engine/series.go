@@ -24,7 +24,7 @@ func (l *Loop) SeriesRoom(from *Publisher, m *Message) int {
 	matches := l.matcher.Match(m.Topic)
 	l.audience = l.audience[:0]
 	for _, s := range matches {
-		sink := l.waitingSink(s)
+		sink := l.waitingSink(s, m)
 		if sink == nil || !sink.TakesSeries(&s.sole, m) {
 			break
 		}
@@ -55,16 +55,15 @@ type listener struct {
 	sink SeriesSink
 }
 
-// waitingSink is nil unless offer would pass any QoS 0 message straight on. A
+// waitingSink is nil unless offer would pass any message like m straight on. A
 // consumer that matches twice is left out, or it would see the series start again.
-func (l *Loop) waitingSink(s *subscription) SeriesSink {
+func (l *Loop) waitingSink(s *subscription, m *Message) SeriesSink {
 	if s.loop != l || s.sieve != nil || s.queue.Load() != 0 {
 		return nil
 	}
-	c := s.sole.consumer
-	if c == nil || !s.sole.attached || s.sole.options.NoLocal || !c.idle() || c.inSeries {
+	if !s.passesOn(m) || s.sole.options.NoLocal || s.sole.consumer.inSeries {
 		return nil
 	}
-	sink, _ := c.sink.(SeriesSink)
+	sink, _ := s.sole.consumer.sink.(SeriesSink)
 	return sink
 }

@@ -64,9 +64,9 @@ type subscription struct {
 func (s *subscription) offer(m *Message) {
 	l := s.loop
 	s.offered++
-	if c := s.sole.consumer; m.QoS == 0 && c != nil && c.idle() && s.sole.attached && m.NotBefore == 0 {
+	if s.passesOn(m) {
 		// The commonest case of all needs neither a copy nor an entry.
-		if outcome := c.deliver(&s.sole, m); outcome != Accepted && outcome != Forbidden {
+		if outcome := s.sole.consumer.deliver(&s.sole, m); outcome != Accepted && outcome != Forbidden {
 			l.lose(s, m, outcome.dropReason())
 		}
 		return
@@ -88,6 +88,12 @@ func (s *subscription) offer(m *Message) {
 			s.discardOldest()
 		}
 	}
+}
+
+// passesOn reports whether offer would hand m straight to the sole member.
+func (s *subscription) passesOn(m *Message) bool {
+	c := s.sole.consumer
+	return m.QoS == 0 && c != nil && c.idle() && s.sole.attached && m.NotBefore == 0
 }
 
 // crowded leaves room for paused publishers, whom a flood of QoS 0 messages
