@@ -112,7 +112,7 @@ func (c *conn) Receive(input []byte) (consumed int) {
 		frame, err := packet.Split(input[consumed:], c.hub.options.MaxPacketSize)
 		if len(frame.Bytes) > 0 {
 			consumed += len(frame.Bytes)
-			if err = c.handle(frame); err == nil && frame.Type() == packet.TypePublish && c.hub.repeatable && c.reads() {
+			if err = c.handle(frame); err == nil && consumed < len(input) && frame.Type() == packet.TypePublish && c.hub.repeatable && c.reads() {
 				var size int
 				size, err = c.continueSeries(frame, input[consumed:])
 				consumed += size

@@ -36,18 +36,10 @@ func (s *Series) Next(input []byte, limit int, p *Publish) (f Frame, ok bool) {
 		ok = string(head) == string(s.head)
 	} else {
 		p.PacketID = binary.BigEndian.Uint16(head[s.idAt:])
-		ok = p.PacketID != 0 && string(head[:s.idAt]) == string(s.head[:s.idAt]) && sameBytes(head[s.idAt+2:], s.head[s.idAt+2:])
+		ok = p.PacketID != 0 && string(head[:s.idAt]) == string(s.head[:s.idAt]) && string(head[s.idAt+2:]) == string(s.head[s.idAt+2:])
 	}
 	p.Payload = input[start+len(head) : end]
 	return Frame{input[:end], start}, ok
-}
-
-// sameBytes spares a call for the one byte that says "no properties".
-func sameBytes(a, b []byte) bool {
-	if len(a) == 1 && len(b) == 1 {
-		return a[0] == b[0]
-	}
-	return string(a) == string(b)
 }
 
 // Span measures the run of packets at the start of input that Next would
