@@ -59,12 +59,13 @@ $(LINT_DIR)/bin/golangci-lint:
 		GOBIN="$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 # go test fuzzes one target at a time. Its list gives a package's targets, then "ok PACKAGE".
+# By default it would spend up to a minute shrinking each new input, which is most of a run.
 fuzz:
 	@set -e; list=$$($(GO) test -tags poison -list '^Fuzz' ./...) || { echo "$$list"; exit 1; }; \
 	echo "$$list" | awk '/^Fuzz/ { t[n++] = $$1 } /^ok/ { for (i = 0; i < n; i++) print $$2, t[i]; n = 0 }' | \
 	while read -r package target; do \
 		echo "$$package: $$target"; \
-		$(GO) test -tags poison -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package" || exit 1; \
+		$(GO) test -tags poison -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$package" || exit 1; \
 	done
 
 # The long runs of the crash tests: SIGKILL under load, and simulated power cuts.
