@@ -104,7 +104,7 @@ func (e *Engine) setRetained(topic string, value Retained, routed bool) {
 		r.version = set.version
 	}
 	if delete(set.tombstones, topic); r.data != nil {
-		set.index.Set(topic, r)
+		set.index.Set([]byte(topic), r)
 		e.countRetained(r, 1)
 	} else if r.stamp != 0 {
 		set.tombstones[topic] = r.stamp

@@ -12,7 +12,7 @@ func (l *Loop) Report(topic, payload []byte) {
 	r, existed := set.index.Get(topic)
 	if !existed {
 		r = &retainedMessage{topic: string(topic)}
-		set.index.Set(r.topic, r)
+		set.index.Set(topic, r)
 		set.reports++
 	}
 	set.version++

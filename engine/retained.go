@@ -107,7 +107,7 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 		e.countRetained(r, -1)
 	case keep:
 		r = &retainedMessage{topic: string(m.Topic)}
-		set.index.Set(r.topic, r)
+		set.index.Set(m.Topic, r)
 	default:
 		// The store may yet have to hear of another loop's deletion.
 		l.noteRetained(string(m.Topic), nil)
@@ -182,7 +182,7 @@ func (e *Engine) restoreRetained(value []byte) error {
 		return err
 	}
 	r.topic, r.expiresAt = string(m.Topic), m.ExpiresAt
-	e.retained.index.Set(r.topic, r)
+	e.retained.index.Set(m.Topic, r)
 	e.countRetained(r, 1)
 	return nil
 }
@@ -200,7 +200,7 @@ func (l *Loop) sweepRetained() {
 		set.sweep, set.sweepAt = topicindex.NewCursor(""), 0
 	}
 	var expired []*retainedMessage
-	done := set.index.Scan(set.sweep, scanBudget, func(_ string, r *retainedMessage) bool {
+	done := set.index.Scan(set.sweep, scanBudget, func(r *retainedMessage) bool {
 		if r.expiresAt != 0 && r.expiresAt <= now {
 			expired = append(expired, r)
 		} else {
@@ -265,7 +265,7 @@ func (s *subscription) fetchRetained() {
 	set := &l.engine.retained
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	done := set.index.Scan(r.cursor, scanBudget, func(_ string, found *retainedMessage) bool {
+	done := set.index.Scan(r.cursor, scanBudget, func(found *retainedMessage) bool {
 		if found.version > r.version {
 			return true
 		}

@@ -1,9 +1,9 @@
 // Package topicindex maps topics to values and finds those that match an MQTT
 // filter or a glob, a little at a time.
 //
-// Topics sit in a B-tree in byte order. A scan's whole state is then the next
-// topic to look at, which stays meaningful however the index changes; a cursor
-// into a tree of levels would have to pin nodes or sort each node's children.
+// Topics sit in byte order, in pages under a B-tree. A scan's whole state is then
+// the next topic to look at, which stays meaningful however the index changes; a
+// cursor into a tree of levels would have to pin nodes or sort each node's children.
 //
 // A topic that does not match tells the scan the smallest later topic that
 // could, and the scan jumps there. It so examines the matches, and a few topics
@@ -18,45 +18,77 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Index maps topics to values. The zero value is empty and ready to use. It is
-// not safe for concurrent use.
+// Index maps topics to values, and keeps its own copy of each topic. The zero
+// value is empty and ready to use. It is not safe for concurrent use.
 type Index[V any] struct {
-	// Values are boxed because the tree leaves stale copies of its items behind
-	// when a node splits, and those must not keep an old value alive.
-	tree btree.Map[string, *V]
+	pages btree.Map[string, *page[V]] // by their last topics; none is empty
+	count int
 }
 
 // Len returns the number of topics.
-func (x *Index[V]) Len() int { return x.tree.Len() }
+func (x *Index[V]) Len() int { return x.count }
 
-// Get returns the value of topic. It does not keep topic.
+// pageFrom returns the first page with a topic that is not before topic, or nil.
+func (x *Index[V]) pageFrom(topic []byte) (last string, found *page[V]) {
+	x.pages.Ascend(borrow(topic), func(key string, p *page[V]) bool {
+		last, found = key, p
+		return false
+	})
+	return last, found
+}
+
+// Get returns the value of topic.
 func (x *Index[V]) Get(topic []byte) (v V, ok bool) {
-	if box, ok := x.tree.Get(borrow(topic)); ok {
-		return *box, true
+	if _, p := x.pageFrom(topic); p != nil {
+		if i, ok := p.search(topic); ok {
+			return p.values[i], true
+		}
 	}
 	return v, false
 }
 
 // Set adds topic or replaces its value.
-func (x *Index[V]) Set(topic string, v V) {
-	box, ok := x.tree.Get(topic)
-	if !ok {
-		box = new(V)
-		x.tree.Set(topic, box)
+func (x *Index[V]) Set(topic []byte, v V) {
+	_, p := x.pageFrom(topic)
+	if p == nil { // the last page takes it, and so gets a new key
+		if _, p, _ = x.pages.PopMax(); p == nil {
+			p = new(page[V])
+		}
+		x.pages.Set(string(topic), p)
 	}
-	*box = v
+	i, found := p.search(topic)
+	if found {
+		p.values[i] = v
+		return
+	}
+	x.count++
+	if p.insert(i, topic, v); p.overfull() {
+		earlier := p.split()
+		x.pages.Set(earlier.last(), earlier)
+	}
 }
 
-// Delete removes topic and returns the value it had. It does not keep topic.
+// Delete removes topic and returns the value it had.
 func (x *Index[V]) Delete(topic []byte) (v V, ok bool) {
-	box, ok := x.tree.Delete(borrow(topic))
-	if ok {
-		v, *box = *box, v
+	last, p := x.pageFrom(topic)
+	if p == nil {
+		return v, false
 	}
-	return v, ok
+	i, found := p.search(topic)
+	if !found {
+		return v, false
+	}
+	x.count--
+	v = p.values[i]
+	if p.remove(i); i == p.len() {
+		if x.pages.Delete(last); i > 0 {
+			x.pages.Set(p.last(), p)
+		}
+	}
+	return v, true
 }
 
 // borrow views b as a string, for a call that does not keep it.
 func borrow(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // the tree only compares the keys it looks up
+	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // the tree and cursors only compare and copy it
 }

@@ -73,17 +73,17 @@ func TestEveryShortFilter(t *testing.T) {
 		filters = append(filters, glob.FilterPrefix+pattern)
 	}
 	for _, stride := range []int{1, 7} { // a dense index and a sparse one
-		var x Index[int]
+		var x Index[string]
 		var topics []string
 		for i, topic := range slices.Sorted(slices.Values(paths(levels, 3))) {
 			if i%stride == 0 {
-				x.Set(topic, i)
+				x.Set([]byte(topic), topic)
 				topics = append(topics, topic)
 			}
 		}
 		for _, filter := range filters {
 			var got []string
-			done := x.Scan(NewCursor(filter), 1<<30, func(topic string, _ int) bool {
+			done := x.Scan(NewCursor(filter), 1<<30, func(topic string) bool {
 				got = append(got, topic)
 				return true
 			})
@@ -102,11 +102,10 @@ func TestScanAcrossChanges(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		var x Index[int]
-		model, writes := map[string]int{}, 0
+		model, written := map[string]int{}, []string{""} // a value is a place in written
 		set := func(topic string) {
-			writes++
-			x.Set(topic, writes)
-			model[topic] = writes
+			model[topic], written = len(written), append(written, topic)
+			x.Set([]byte(topic), model[topic])
 		}
 		for _, topic := range rapid.SliceOfN(topics, 150, 200).Draw(t, "initial") {
 			set(topic)
@@ -117,7 +116,8 @@ func TestScanAcrossChanges(t *testing.T) {
 		var visited []string
 		for done := false; !done; {
 			budget, stopAfter, visits := rapid.IntRange(0, 8).Draw(t, "budget"), rapid.IntRange(1, 8).Draw(t, "stop"), 0
-			done = x.Scan(cursor, budget, func(topic string, v int) bool {
+			done = x.Scan(cursor, budget, func(v int) bool {
+				topic := written[v]
 				if !filterMatches(filter, topic) || model[topic] != v || len(visited) > 0 && topic <= slices.Max(visited) {
 					t.Fatalf("visited %q = %d after %q", topic, v, visited)
 				}
@@ -160,9 +160,9 @@ func fleet(devices int) (x *Index[int], topics [][]byte) {
 	x = new(Index[int])
 	for d := range devices {
 		for _, format := range []string{"dev/%d/state", "dev/%d/config", "gw/%d/state", "$SYS/%d/state"} {
-			topic := fmt.Sprintf(format, d)
+			topic := fmt.Appendf(nil, format, d)
 			x.Set(topic, d)
-			topics = append(topics, []byte(topic))
+			topics = append(topics, topic)
 		}
 	}
 	return x, topics
@@ -175,7 +175,7 @@ func TestScanSkipsWhatCannotMatch(t *testing.T) {
 		"$glob/dev/42/*": 2, "$glob/gw/999?/state": 10, "$glob/$SYS/42/*": 1, "$glob/e*": 0,
 	} {
 		visits := 0
-		done := x.Scan(NewCursor(filter), 16, func(string, int) bool { visits++; return true })
+		done := x.Scan(NewCursor(filter), 16, func(int) bool { visits++; return true })
 		if !done || visits != want {
 			t.Errorf("%s: done %v after %d visits, want %d", filter, done, visits, want)
 		}
@@ -188,7 +188,7 @@ func TestScanSkipsWhatCannotMatch(t *testing.T) {
 func TestGetDoesNotAllocate(t *testing.T) {
 	var x Index[int]
 	topic := []byte(strings.Repeat("level/", 20))
-	x.Set(string(topic), 1)
+	x.Set(topic, 1)
 	if allocs := testing.AllocsPerRun(100, func() { x.Get(topic) }); allocs > 0 {
 		t.Errorf("%v allocations", allocs)
 	}
@@ -201,11 +201,11 @@ func TestOldValuesAreReleased(t *testing.T) {
 	for i := range old {
 		p := new(payload)
 		old[i] = weak.Make(p)
-		x.Set(fmt.Sprintf("%04d", i), p)
+		x.Set(fmt.Appendf(nil, "%04d", i), p)
 	}
 	for i := range old {
-		if topic := fmt.Sprintf("%04d", i); i%197 == 0 {
-			x.Delete([]byte(topic))
+		if topic := fmt.Appendf(nil, "%04d", i); i%197 == 0 {
+			x.Delete(topic)
 		} else {
 			x.Set(topic, nil)
 		}
@@ -236,7 +236,7 @@ func BenchmarkIndex(b *testing.B) {
 			b.Run(fmt.Sprintf("topics=%d/scan=%s", size, filter), func(b *testing.B) {
 				for b.Loop() {
 					for c, done := NewCursor(filter), false; !done; {
-						done = x.Scan(c, 256, func(string, int) bool { return true })
+						done = x.Scan(c, 256, func(int) bool { return true })
 					}
 				}
 			})

@@ -6,10 +6,6 @@ import (
 	"github.com/rotamq/rota/internal/glob"
 )
 
-// stepsBeforeSeek is how many hopeless topics a scan steps over before it
-// searches from the root instead. Most jumps are short, and a step is cheaper.
-const stepsBeforeSeek = 4
-
 // Cursor is the position of one scan. It refers to no index and needs no closing.
 type Cursor struct {
 	filter  string
@@ -33,32 +29,30 @@ func NewCursor(filter string) *Cursor {
 	return &Cursor{pattern: pattern, next: []byte(pattern.Prefix())}
 }
 
-// Scan visits, in byte order, the next topics that match the cursor's filter. It
-// returns after examining budget topics (at least one) or after a visit that
-// returns false, and reports whether the scan is over.
+// Scan visits the values of the next topics that match the cursor's filter, in
+// byte order. It returns after examining budget topics (at least one) or after a
+// visit that returns false, and reports whether the scan is over.
 //
 // The index may change between calls, but not within visit. A topic that is
 // present throughout a scan is visited exactly once, and none is visited twice.
-func (x *Index[V]) Scan(c *Cursor, budget int, visit func(topic string, v V) bool) (done bool) {
-	for paused := false; !c.done && !paused; {
-		seek, steps := false, 0
-		x.tree.Ascend(string(c.next), func(topic string, box *V) bool {
-			if topic < string(c.next) {
-				steps++
-				seek = steps == stepsBeforeSeek
-				return !seek
-			}
-			steps = 0
-			budget--
-			stopped := c.advance(topic) && !visit(topic, *box)
-			paused = stopped || budget <= 0
-			return !paused && !c.done
-		})
-		if !seek && !paused {
+func (x *Index[V]) Scan(c *Cursor, budget int, visit func(v V) bool) (done bool) {
+	for !c.done {
+		_, p := x.pageFrom(c.next)
+		if p == nil {
 			c.done = true
+			break
+		}
+		for i, _ := p.search(c.next); i < p.len() && !c.done; {
+			stopped := c.advance(borrow(p.topic(i))) && !visit(p.values[i])
+			if budget--; stopped || budget <= 0 {
+				return c.done
+			}
+			if i++; i < p.len() && string(p.topic(i)) < string(c.next) {
+				i, _ = p.search(c.next)
+			}
 		}
 	}
-	return c.done
+	return true
 }
 
 // advance reports whether topic matches, and moves the cursor past it and past
