@@ -18,6 +18,8 @@ func TestStoredMessageRoundTrip(t *testing.T) {
 			ExpiresAt: rapid.Int64Min(0).Draw(t, "expires"), QoS: rapid.Uint8Max(2).Draw(t, "QoS"),
 			NotBefore: rapid.Int64Min(0).Draw(t, "not before"),
 			Retain:    rapid.Bool().Draw(t, "retain"), Format: engine.Format(rapid.Uint8Max(3).Draw(t, "format")),
+			Delivery: rapid.SampledFrom([]engine.Spread{0, engine.Any, engine.All}).Draw(t, "delivery"),
+			Notify:   rapid.SampledFrom([]engine.Choice{0, engine.Yes}).Draw(t, "notify"),
 		}
 		head := want.AppendHead(nil)
 		for n := range head {
@@ -28,7 +30,8 @@ func TestStoredMessageRoundTrip(t *testing.T) {
 		err := got.Decode(append(head, want.Payload...))
 		if err != nil || !bytes.Equal(got.Topic, want.Topic) || !bytes.Equal(got.Properties, want.Properties) ||
 			!bytes.Equal(got.Payload, want.Payload) || got.ExpiresAt != want.ExpiresAt || got.QoS != want.QoS ||
-			got.Retain != want.Retain || got.Format != want.Format || got.NotBefore != want.NotBefore {
+			got.Retain != want.Retain || got.Format != want.Format || got.NotBefore != want.NotBefore ||
+			got.Delivery != want.Delivery || got.Notify != want.Notify {
 			t.Fatalf("got %+v and %v, want %+v", &got, err, &want)
 		}
 	})

@@ -46,6 +46,15 @@ func (w *world) post(m *engine.Message) {
 	w.expect(status == engine.Routed, "status %d", status)
 }
 
+// expectStoredNotices is for a world whose only queue is that of deadLetters.
+func (w *world) expectStoredNotices(want int) {
+	w.Helper()
+	w.expect(len(w.store.queues) == 1, "the store has %d queues", len(w.store.queues))
+	for _, q := range w.store.queues {
+		w.expect(len(q.backlog) == want, "%d notices are stored, want %d", len(q.backlog), want)
+	}
+}
+
 func TestNoticesOfOneMessageWaitForTheStore(t *testing.T) {
 	const subscriptions, busyAt = 100, 3
 	w := newWorld(t, 1)
@@ -68,9 +77,7 @@ func TestNoticesOfOneMessageWaitForTheStore(t *testing.T) {
 	notices := func() uint64 { return w.stats().Dropped[engine.DropDeleted] }
 	w.expect(notices() <= busyAt, "%d notices went to a store that took none", notices())
 	w.settle()
-	for _, q := range w.store.queues {
-		w.expect(len(q.backlog) == subscriptions, "%d notices", len(q.backlog))
-	}
+	w.expectStoredNotices(subscriptions)
 	w.expect(w.Usage().MessageBytes == 0, "left in memory: %+v", w.Usage())
 }
 
@@ -110,7 +117,5 @@ func TestWaitingNoticesGoAtAShutdown(t *testing.T) {
 	reader.Unsubscribe()
 	w.hosts[0].Wake()
 	w.settle()
-	for _, q := range w.store.queues {
-		w.expect(len(q.backlog) == 2, "%d notices", len(q.backlog))
-	}
+	w.expectStoredNotices(2)
 }
