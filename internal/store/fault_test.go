@@ -66,6 +66,10 @@ func (r *rig) awaitWitness() {
 
 func TestTornTailIsCutQuietly(t *testing.T) {
 	r, o, want := filled(t, 20)
+	r.close()
+	now := time.Now()
+	o.Now = func() time.Time { return now } // so that no lazy sync comes before the kill
+	r = openRig(t, o)
 	for _, text := range []string{"unsynced and torn", "unsynced but whole"} {
 		add(r.Journal, 0, text, 1)
 		r.Submit()
@@ -254,7 +258,8 @@ func TestRefusals(t *testing.T) {
 		t.Errorf("a small limit: %v", err)
 	}
 	for _, name := range []string{"0000000001.log", checkpointName} {
-		header := []byte(readFiles(t, o.Dir)[name][:fileHeaderSize])
+		original := readFiles(t, o.Dir)[name][:fileHeaderSize]
+		header := []byte(original)
 		le.PutUint32(header[8:], FormatVersion+1)
 		le.PutUint64(header[56:], xxhash.Sum64(header[:56]))
 		overwrite(t, o.Dir, name, 0, header)
@@ -264,5 +269,6 @@ func TestRefusals(t *testing.T) {
 		if _, err := Repair(t.Context(), o.Dir, nil); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("Repair of a newer %s: %v", name, err)
 		}
+		overwrite(t, o.Dir, name, 0, []byte(original)) // or it would be refused in the next file's place
 	}
 }

@@ -250,16 +250,28 @@ func TestBackupOutlivesItsFiles(t *testing.T) {
 	wantMessages(t, openRig(t, Options{Dir: dir}).backlog(1), want)
 }
 
+// Not every old segment is taken for reuse, so it looks at all of them.
 func TestPinnedSegmentsAreNotRecycled(t *testing.T) {
-	r, o, _ := filled(t, 200)
-	before := readFiles(t, o.Dir)["0000000001.log"]
+	r, o, _ := filled(t, 400)
+	r.close()
+	before := readFiles(t, o.Dir)
 	pinned, err := pinStore(o.Dir)
 	must(t, err)
 	defer pinned.Close()
+	sealed := slices.DeleteFunc(pinned.names(), func(name string) bool { return !strings.HasSuffix(name, ".log") })
+	sealed = sealed[:len(sealed)-1]
+
+	r = openRig(t, o)
 	r.DeleteQueue(1)
+	r.eventually("the pinned segments to be given up", func() bool {
+		r.fill([]uint64{1}, 0, 100, 200)
+		return r.store.Stats().Segments < int64(len(sealed))
+	})
 	r.fill([]uint64{1}, 0, 3000, 200)
-	if string(pinned.files["0000000001.log"].Bytes) != before {
-		t.Error("a pinned segment was overwritten")
+	for _, name := range sealed {
+		if string(pinned.files[name].Bytes) != before[name] {
+			t.Errorf("the pinned %s was overwritten", name)
+		}
 	}
 }
 
