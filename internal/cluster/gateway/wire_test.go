@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rotamq/rota/engine"
@@ -37,6 +38,15 @@ func newSender() (*sender, *tape) {
 type calls []string
 
 func (c *calls) note(args ...any) { *c = append(*c, fmt.Sprintln(args...)) }
+
+func (c *calls) messages() (n int) {
+	for _, call := range *c {
+		if strings.HasPrefix(call, "forward ") || strings.HasPrefix(call, "lend ") {
+			n++
+		}
+	}
+	return n
+}
 
 func (c *calls) Forward(m *engine.Message, reach engine.Reach) {
 	c.note("forward", reach, string(m.AppendHead(nil)), string(m.Payload))
@@ -187,7 +197,9 @@ func FuzzReceiver(f *testing.F) {
 			_, _ = in.receive(link.Data, data), in.receive(link.Control, control)
 		}
 		s.flush()
-		if got := play(t, tape); len(got) != len(want) {
+		// Made-up messages may share a serial, and the sender then repeats the first in place of the others.
+		repeats := want.messages() > tape.messages
+		if got := play(t, tape); len(got) != len(want) || !repeats && !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
