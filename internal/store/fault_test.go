@@ -92,8 +92,7 @@ func TestCutTailNeverComesBack(t *testing.T) {
 			j.Submit()
 		}
 		s.settle()
-		s.fail(errAbsent)
-		_ = s.Close()
+		s.Abandon()
 	}
 	write("torn", "stale")
 	segment, err := s.disk.Map("0000000001.log")

@@ -6,33 +6,25 @@ import (
 	"testing"
 )
 
-// recalling is a rig that records the answers to Recall.
-type recalling struct {
-	*rig
-	answers []string
-}
-
-func (r *recalling) Recalled(owner uint64, slot uint32, data []byte) {
-	if data == nil {
-		data = []byte("(none)")
+func (r *rig) recall(owner uint64, slots ...uint32) (answers []string) {
+	r.Helper()
+	r.onRecalled = func(owner uint64, slot uint32, data []byte) {
+		if data == nil {
+			data = []byte("(none)")
+		}
+		answers = append(answers, fmt.Sprintf("%d/%d %s", owner, slot, data))
 	}
-	r.answers = append(r.answers, fmt.Sprintf("%d/%d %s", owner, slot, data))
-}
-
-func (r *recalling) recall(owner uint64, slots ...uint32) []string {
-	r.answers = nil
 	for _, slot := range slots {
 		r.Recall(owner, slot)
 	}
-	for r.Submit(); len(r.answers) < len(slots); r.Poll(r) {
-		<-r.woken
-	}
-	return r.answers
+	r.await("the recalls", func() bool { return len(answers) >= len(slots) })
+	r.onRecalled = nil
+	return answers
 }
 
 func TestRecallBringsBackHeldMessages(t *testing.T) {
 	dir := t.TempDir()
-	r := &recalling{rig: openRig(t, Options{Dir: dir})}
+	r := openRig(t, Options{Dir: dir})
 	const queue, owner = 1, 2
 	r.CreateQueue(queue, nil)
 	r.Append([]uint64{queue}, 0, 0, []byte("que"), []byte("ued"))
@@ -47,7 +39,7 @@ func TestRecallBringsBackHeldMessages(t *testing.T) {
 
 	r.commit()
 	r.close()
-	r = &recalling{rig: openRig(t, Options{Dir: dir})}
+	r = openRig(t, Options{Dir: dir})
 	wantMessages(t, r.recall(owner, 2, 1, 3, 4), want)
 
 	many := make([]uint32, 3*recallsMost)

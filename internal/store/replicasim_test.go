@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,10 +26,7 @@ import (
 // group, whose leaders change and overwrite its tail. It takes the same settings.
 func TestReplicaSimulation(t *testing.T) {
 	t.Parallel()
-	first, seeds := envNumber(t, "ROTA_SIM_SEED", 0), envNumber(t, "ROTA_SIM_CUTS", 300)/cutsPerSeed
-	if os.Getenv("ROTA_SIM_SEED") != "" && os.Getenv("ROTA_SIM_CUTS") == "" {
-		seeds = 1
-	}
+	first, seeds := simSeeds(t)
 	seen := map[string]int{}
 	for seed := first; seed < first+seeds; seed++ {
 		if err := simulateReplica(t, uint64(seed), seen, ""); err != nil {

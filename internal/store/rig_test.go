@@ -22,17 +22,18 @@ type rig struct {
 	store *Store
 	woken chan struct{}
 
-	committed uint64
-	fed       map[uint64][]uint64 // by queue
-	data      map[uint64]string   // by message
-	live      map[uint64]bool
-	expired   map[uint64]int64
-	deleted   map[uint64]int64
-	lapsed    map[uint64]int
-	rewound   int
-	scanEnd   *scanEnd
-	onScanned func(id uint64, data []byte)
-	onMessage func(queues []uint64, id uint64, data []byte) // instead of fed and data
+	committed  uint64
+	fed        map[uint64][]uint64 // by queue
+	data       map[uint64]string   // by message
+	live       map[uint64]bool
+	expired    map[uint64]int64
+	deleted    map[uint64]int64
+	lapsed     map[uint64]int
+	rewound    int
+	scanEnd    *scanEnd
+	onScanned  func(id uint64, data []byte)
+	onRecalled func(owner uint64, slot uint32, data []byte)
+	onMessage  func(queues []uint64, id uint64, data []byte) // instead of fed and data
 }
 
 func openRig(tb testing.TB, o Options) *rig {
@@ -64,7 +65,13 @@ func (r *rig) Behind(queue uint64, behind bool) { r.live[queue] = !behind }
 func (r *rig) Expired(queue uint64, n int64)    { r.expired[queue] += n }
 func (r *rig) Deleted(queue uint64, n int64)    { r.deleted[queue] = n }
 
-func (r *rig) Recalled(uint64, uint32, []byte) { r.Error("an unasked Recalled") }
+func (r *rig) Recalled(owner uint64, slot uint32, data []byte) {
+	if r.onRecalled == nil {
+		r.Error("an unasked Recalled")
+		return
+	}
+	r.onRecalled(owner, slot, data)
+}
 
 func (r *rig) Lapsed(queue uint64) { r.lapsed[queue]++ }
 
@@ -146,13 +153,7 @@ func (r *rig) close() {
 	}
 }
 
-// kill stops the store as SIGKILL would: no last sync, and no checkpoint.
-func (r *rig) kill() {
-	r.store.mu.Lock()
-	r.store.fail(os.ErrProcessDone)
-	r.store.mu.Unlock()
-	_ = r.store.Close()
-}
+func (r *rig) kill() { r.store.Abandon() }
 
 func (r *rig) failure() error {
 	r.Helper()

@@ -21,10 +21,7 @@ const cutsPerSeed = 20
 // TestCrashSimulation cuts the power at random file operations. Set
 // ROTA_SIM_CUTS for a longer run, or ROTA_SIM_SEED to repeat one seed.
 func TestCrashSimulation(t *testing.T) {
-	first, seeds := envNumber(t, "ROTA_SIM_SEED", 0), envNumber(t, "ROTA_SIM_CUTS", 300)/cutsPerSeed
-	if os.Getenv("ROTA_SIM_SEED") != "" && os.Getenv("ROTA_SIM_CUTS") == "" {
-		seeds = 1
-	}
+	first, seeds := simSeeds(t)
 	seen := map[string]int{}
 	for seed := first; seed < first+seeds; seed++ {
 		if err := simulate(uint64(seed), seen, nil); err != nil {
@@ -51,6 +48,14 @@ func TestCrashSimulationNeedsEverySync(t *testing.T) {
 			t.Error("the simulation passes without this sync")
 		})
 	}
+}
+
+func simSeeds(t *testing.T) (first, seeds int) {
+	first, seeds = envNumber(t, "ROTA_SIM_SEED", 0), envNumber(t, "ROTA_SIM_CUTS", 300)/cutsPerSeed
+	if os.Getenv("ROTA_SIM_SEED") != "" && os.Getenv("ROTA_SIM_CUTS") == "" {
+		seeds = 1
+	}
+	return first, seeds
 }
 
 func envNumber(t testing.TB, name string, fallback int) int {

@@ -405,8 +405,7 @@ func TestLaterBatchSupersedesUncommittedTail(t *testing.T) {
 		}
 		follow(2, 3, 2, 2, "new")
 		follow(2, 4, 3, 3, "never committed")
-		s.fail(errAbsent)
-		_ = s.Close()
+		s.Abandon()
 
 		for run := range 2 { // by replay, then by checkpoint
 			s.open(Options{SegmentBytes: 4096})

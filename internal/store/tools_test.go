@@ -112,8 +112,8 @@ func TestRepair(t *testing.T) {
 	}
 }
 
-// Whichever byte is damaged, Verify says so or it did not matter, and after
-// Repair the store feeds only true messages.
+// Whichever byte is damaged, Repair reports a loss or the queue is unchanged,
+// and the store then feeds only true messages.
 func TestRepairAnyByte(t *testing.T) {
 	golden, random := readFiles(t, goldenDir), seeded()
 	names := slices.Sorted(maps.Keys(golden))

@@ -45,7 +45,7 @@ func TestFewAcksWriteFewCheckpoints(t *testing.T) {
 	}
 }
 
-func TestSkippedCheckpointsKeepTheReplayShort(t *testing.T) {
+func TestSkippedCheckpointsLeaveTheWholeReplayCounted(t *testing.T) {
 	s, j := crowded(t, Options{})
 	before, written := s.upkeep.logged, s.Stats().BytesWritten
 	s.trickle(j, 30, 1)
