@@ -65,11 +65,7 @@ func TestPublisherResumesWhenTheStoreCatchesUp(t *testing.T) {
 // restart brings the persistent clients back, offline, after a crash.
 func (w *world) restart() {
 	w.store.crash()
-	var hosts []engine.Host
-	for _, h := range w.hosts {
-		hosts = append(hosts, h)
-	}
-	w.start(hosts)
+	w.start()
 	r := w.NewRestorer()
 	for _, id := range slices.Sorted(maps.Keys(w.store.queues)) {
 		w.expect(r.Queue(id, w.store.queues[id].definition, 0) == nil, "queue %d is refused", id)

@@ -92,7 +92,6 @@ func (r *reference) actions(specs []engine.Spec) map[string]func(*rapid.T) {
 	})
 	subscribe := event(func(t *rapid.T, w *worker) {
 		spec := specs[rapid.IntRange(0, len(specs)-1).Draw(t, "spec")]
-		t.Log("draw name", spec.Key.Name)
 		if spec.Key.Owner != engine.OwnerSharedNonDurable {
 			spec.Durable = spec.Durable || w.persistent
 		}
@@ -234,13 +233,11 @@ func (r *reference) crash(steps int) {
 		r.step()
 	}
 	r.store.crash()
-	var hosts []engine.Host
 	for _, h := range r.hosts {
-		hosts = append(hosts, h)
 		h.Wake()
 	}
 	r.now = r.now.Add(time.Millisecond)
-	r.start(hosts)
+	r.start()
 	restorer := r.NewRestorer()
 	for _, id := range slices.Sorted(maps.Keys(r.store.queues)) {
 		q, marks := r.store.queues[id], uint8(0)

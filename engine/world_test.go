@@ -18,10 +18,19 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
+type checker struct{ failer }
+
+func (c checker) expect(ok bool, format string, args ...any) {
+	if !ok {
+		c.Helper()
+		c.Fatalf(format, args...)
+	}
+}
+
 // A world is an engine whose loops and store take their steps one at a time,
 // in an order that a seed decides.
 type world struct {
-	failer
+	checker
 	*engine.Engine
 	options engine.Options
 	store   *memoryStore
@@ -62,7 +71,7 @@ func (h *host) tick() {
 }
 
 func newWorld(t failer, loops int, adjust ...func(*engine.Options)) *world {
-	w := &world{failer: t, store: newMemoryStore(), now: time.Unix(1e9, 0), random: rand.New(rand.NewPCG(1, 1))}
+	w := &world{checker: checker{t}, store: newMemoryStore(), now: time.Unix(1e9, 0), random: rand.New(rand.NewPCG(1, 1))}
 	w.options = engine.Options{
 		MaxQueuedMessages: 65536, MaxQueuedBytes: 64 << 20, StallTimeout: stallTimeout, Memory: 512 << 20,
 		Store: w.store, Log: slog.New(slog.DiscardHandler), CompileSelector: compileEvery, Codec: plainCodec{},
@@ -71,16 +80,18 @@ func newWorld(t failer, loops int, adjust ...func(*engine.Options)) *world {
 	for _, f := range adjust {
 		f(&w.options)
 	}
-	var hosts []engine.Host
 	for range loops {
-		h := &host{world: w}
-		w.hosts, hosts = append(w.hosts, h), append(hosts, h)
+		w.hosts = append(w.hosts, &host{world: w})
 	}
-	w.start(hosts)
+	w.start()
 	return w
 }
 
-func (w *world) start(hosts []engine.Host) {
+func (w *world) start() {
+	var hosts []engine.Host
+	for _, h := range w.hosts {
+		hosts = append(hosts, h)
+	}
 	w.Engine = engine.New(w.options, hosts)
 	for i, h := range w.hosts {
 		h.Loop = w.Loop(i)
@@ -157,13 +168,6 @@ func (w *world) stats() (sum engine.Stats) {
 		}
 	}
 	return sum
-}
-
-func (w *world) expect(ok bool, format string, args ...any) {
-	if !ok {
-		w.Helper()
-		w.Fatalf(format, args...)
-	}
 }
 
 // end removes every client, after which nothing may be left.

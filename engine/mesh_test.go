@@ -11,7 +11,7 @@ import (
 
 // A mesh is several engines, whose sessions are queues that a seed interleaves.
 type mesh struct {
-	failer
+	checker
 	random *rand.Rand
 	nodes  []*world
 	wires  []*wire
@@ -30,7 +30,7 @@ type wire struct {
 }
 
 func newMesh(t failer, seed uint64, loops int, routing engine.Routing, adjust ...func(*engine.Options)) *mesh {
-	m := &mesh{failer: t, random: rand.New(rand.NewPCG(seed, 0))}
+	m := &mesh{checker: checker{t}, random: rand.New(rand.NewPCG(seed, 0))}
 	for i := range 3 {
 		w := newWorld(t, loops, append([]func(*engine.Options){func(o *engine.Options) {
 			o.Cluster = &engine.ClusterOptions{Routing: routing, Born: uint64(i)}
@@ -110,13 +110,6 @@ func (m *mesh) tick(count int) {
 			}
 		}
 		m.settle()
-	}
-}
-
-func (m *mesh) expect(ok bool, format string, args ...any) {
-	if !ok {
-		m.Helper()
-		m.Fatalf(format, args...)
 	}
 }
 
