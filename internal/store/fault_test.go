@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,8 +13,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 )
-
-func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func wantDamage(t *testing.T, err error, file string, near int) {
 	t.Helper()
@@ -46,22 +43,6 @@ func wantRefusal(t *testing.T, o Options) error {
 		t.Error("a failed Open changed files")
 	}
 	return err
-}
-
-// filled has queue 1 with count messages of 200 bytes, in segments of 16 KiB.
-func filled(t *testing.T, count int) (*rig, Options, []string) {
-	o := Options{Dir: t.TempDir(), SegmentBytes: 16 << 10}
-	r := openRig(t, o)
-	r.CreateQueue(1, []byte("jobs"))
-	return r, o, r.fill([]uint64{1}, 0, count, 200)
-}
-
-func (r *rig) awaitWitness() {
-	r.eventually("the witness", func() bool {
-		r.store.mu.Lock()
-		defer r.store.mu.Unlock()
-		return r.store.log.witnessDue == 0
-	})
 }
 
 func TestTornTailIsCutQuietly(t *testing.T) {

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -311,4 +314,33 @@ func (s *Store) wholeHolds(visit func(owner uint64, slot uint32, note uint64, me
 		}
 		return visit(owner, slot, note, message)
 	})
+}
+
+func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+
+// filled has queue 1 with count messages of 200 bytes, in segments of 16 KiB.
+func filled(t *testing.T, count int) (*rig, Options, []string) {
+	o := Options{Dir: t.TempDir(), SegmentBytes: 16 << 10}
+	r := openRig(t, o)
+	r.CreateQueue(1, []byte("jobs"))
+	return r, o, r.fill([]uint64{1}, 0, count, 200)
+}
+
+func (r *rig) awaitWitness() {
+	r.eventually("the witness", func() bool {
+		r.store.mu.Lock()
+		defer r.store.mu.Unlock()
+		return r.store.log.witnessDue == 0
+	})
+}
+
+func envNumber(t testing.TB, name string, fallback int) int {
+	if os.Getenv(name) == "" {
+		return fallback
+	}
+	n, err := strconv.Atoi(strings.TrimSpace(os.Getenv(name)))
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return n
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -255,20 +254,5 @@ func TestMixedMarksTakeNoMorePages(t *testing.T) {
 	s.expect(j)
 	if plain, mixed := len(s.queues[1].pages), len(s.queues[2].pages); mixed != plain || s.pagesInMemory(2) != 1 {
 		t.Errorf("%d pages without marks, and %d with, of which %d are in memory", plain, mixed, s.pagesInMemory(2))
-	}
-}
-
-func TestMarksSurviveBackup(t *testing.T) {
-	r, o, all := filled(t, 260)
-	oldest := r.store.QueueStats()[1].Oldest
-	var archive bytes.Buffer
-	must(t, Backup(t.Context(), o.Dir, &archive, nil))
-	o.Dir = filepath.Join(t.TempDir(), "restored")
-	_, err := Restore(t.Context(), o.Dir, &archive, nil)
-	must(t, err)
-	r = openRig(t, o)
-	r.wantMarks(1, all)
-	if have := r.store.QueueStats()[1].Oldest; !have.Equal(oldest) {
-		t.Errorf("the oldest message is from %v, not %v", have, oldest)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,17 +55,6 @@ func simSeeds(t *testing.T) (first, seeds int) {
 		seeds = 1
 	}
 	return first, seeds
-}
-
-func envNumber(t testing.TB, name string, fallback int) int {
-	if os.Getenv(name) == "" {
-		return fallback
-	}
-	n, err := strconv.Atoi(strings.TrimSpace(os.Getenv(name)))
-	if err != nil {
-		t.Fatalf("%s: %v", name, err)
-	}
-	return n
 }
 
 // simulation drives a store without goroutines, so that a seed decides everything.
