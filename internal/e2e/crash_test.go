@@ -172,7 +172,7 @@ func (r *crashRun) crash(when string) {
 		r.t.Fatalf("by %s:\n%v", when, faults)
 	}
 	if r.random.IntN(4) == 0 {
-		cmd := rig.Command(r.t, rig.Binary(r.t), "serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", r.b.Dir)
+		cmd := rig.Command(r.t, rig.Binary(r.t), serveArgsFor(r.b.Dir)...)
 		if err := cmd.Start(); err != nil {
 			r.t.Fatal(err)
 		}

@@ -11,15 +11,7 @@ import (
 )
 
 func leavingWill(connect rig.Connect, delay uint32) rig.Connect {
-	will := rig.Message("wills/"+connect.ID, 1, connect.ID)
-	will.Props.WillDelayInterval = &delay
-	connect.Will = &will
-	return connect
-}
-
-func expiringIn(p rig.Packet, seconds uint32) rig.Packet {
-	p.Props.MessageExpiry = &seconds
-	return p
+	return withWillAfter(connect, "wills/"+connect.ID, delay)
 }
 
 // willsSoFar takes the wills that the watcher has, and sorts them.
@@ -83,7 +75,7 @@ func TestDurableDeadlinesPassWhileStopped(t *testing.T) {
 		parkSession(b.Broker, owner, 1, "news/+")
 		publisher := b.Raw("p")
 		began := time.Now()
-		publisher.Publish(expiringIn(toRetain("news/short", 1, "short"), short), expiringIn(toRetain("news/long", 1, "long"), long))
+		publisher.Publish(expiring(retainedMessage("news/short", 1, "short"), short), expiring(retainedMessage("news/long", 1, "long"), long))
 		parkSession(b.Broker, sessionFor("short", short), 1, "t")
 		parkSession(b.Broker, sessionFor("long", long), 1, "t")
 		b.Connect(sessionFor("shortened", long)).Send(rig.Packet{
@@ -125,7 +117,7 @@ func TestDurableDeadlinesComeAfterARestart(t *testing.T) {
 		b.Connect(sessionFor("connected", seconds)).Subscribe("t", 1)
 		began := time.Now()
 		b.Connect(leavingWill(sessionFor("delayed", 1000), seconds)).Drop()
-		b.Raw("p").Publish(expiringIn(rig.Message("news", 1, "stale"), seconds))
+		b.Raw("p").Publish(expiring(rig.Message("news", 1, "stale"), seconds))
 		b.restart()
 
 		c := b.Connect(watcher)

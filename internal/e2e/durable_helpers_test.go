@@ -62,13 +62,7 @@ func (b *restartable) restart() {
 func awaitDisk(c *rig.Raw) {
 	c.Ping()
 	c.Broker.Settle() // a group's acknowledgements are logged by its own loop
-	c.Publish(toRetain("barrier", 1, "x"))
-}
-
-func toRetain(topic string, qos byte, payload string) rig.Packet {
-	p := rig.Message(topic, qos, payload)
-	p.Retain = true
-	return p
+	c.Publish(retainedMessage("barrier", 1, "x"))
 }
 
 func sessionFor(id string, seconds uint32) rig.Connect {

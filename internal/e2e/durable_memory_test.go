@@ -52,7 +52,7 @@ func TestDurableMemoryBudget(t *testing.T) {
 		done := floodInTurn(publisher, bulk, rounds*count, (rounds+1)*count)
 		for len(done) == 0 {
 			c := b.Try(rig.Connect{ID: "newcomer"})
-			if c.Connack.Reason == reasonQuota {
+			if c.Connack.Reason == codeQuota {
 				refused, paused = true, paused || b.Metric("rota_publishers_paused") == 1
 			} else if c.Connack.Reason != 0 {
 				t.Fatalf("a newcomer got %v", c.Connack)
@@ -100,7 +100,7 @@ func TestDurableSessionsStopAtHalfOfTheBudget(t *testing.T) {
 		t.Fatalf("%d sessions were admitted", admitted)
 	}
 	for range 2 {
-		if p := b.Try(device(admitted)).Connack; p.Reason != reasonQuota {
+		if p := b.Try(device(admitted)).Connack; p.Reason != codeQuota {
 			t.Errorf("a new session got %v", p)
 		}
 		connectPresent(t, b, device(0), true).Disconnect()
@@ -132,7 +132,7 @@ func TestDurableHeldBacklogLocksNobodyOut(t *testing.T) {
 	rig.Eventually(t, "a new client to be refused", func() bool {
 		c := b.Try(rig.Connect{ID: "probe"})
 		_ = c.Conn.Close() // it may be closed already
-		return c.Connack.Reason == reasonQuota
+		return c.Connack.Reason == codeQuota
 	})
 	connectPresent(t, b, rig.Persistent(rig.V5, "idle"), true)
 	rig.Eventually(t, "a new client to be let in", func() bool {

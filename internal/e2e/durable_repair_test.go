@@ -22,7 +22,7 @@ func spoilLast(t *testing.T, dir string, text []byte) {
 		t.Fatalf("%s does not have %q", name, text)
 	}
 	data[at] ^= 1
-	overwriteFile(t, filepath.Join(dir, name), data)
+	rig.WriteFile(t, filepath.Join(dir, name), string(data))
 }
 
 func TestDurableRepairKeepsAnUndamagedBacklog(t *testing.T) {

@@ -16,8 +16,6 @@ import (
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
-const reasonQuota = 0x97
-
 func TestDurableSpaceComesBack(t *testing.T) {
 	t.Parallel()
 	const count, rounds = 40, 8 // 20 MiB
@@ -30,7 +28,7 @@ func TestDurableSpaceComesBack(t *testing.T) {
 	for i := range rounds {
 		bulk.publish(t, publisher, i*count, (i+1)*count)
 		rare.publish(t, publisher, i, i+1)
-		publisher.Publish(expiringIn(brief.message(i), 1))
+		publisher.Publish(expiring(brief.message(i), 1))
 	}
 	if size := directoryBytes(b.Dir); size < 20<<20 {
 		t.Fatalf("the backlog takes only %d bytes", size)
@@ -89,7 +87,7 @@ func (s *crowdedStore) fill(v rig.Version, qos byte) {
 		c.Send(m)
 		switch p, err := c.Read(); {
 		case err == nil && p.Type == packets.PUBACK+qos-1 && p.Reason == 0:
-		case v == rig.V5 && p.Type == packets.PUBACK+qos-1 && p.Reason == reasonQuota:
+		case v == rig.V5 && p.Type == packets.PUBACK+qos-1 && p.Reason == codeQuota:
 			c.Ping()
 			return
 		case v != rig.V5 && err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
@@ -156,7 +154,7 @@ func TestDurableFullStoreAdmitsSessions(t *testing.T) {
 	c := connectPresent(t, s.b, rig.Persistent(rig.V5, "newcomer"), false)
 	for n := 0; ; n++ {
 		s.fill(rig.V5, 1)
-		if code := c.TrySubscribe(packets.Properties{}, 1, fmt.Sprint("new/", n))[0]; code == reasonQuota {
+		if code := c.TrySubscribe(packets.Properties{}, 1, fmt.Sprint("new/", n))[0]; code == codeQuota {
 			break
 		} else if n == 5 {
 			t.Fatalf("a new durable subscription got %#x", code)

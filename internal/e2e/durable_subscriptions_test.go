@@ -69,7 +69,7 @@ func TestDurableSubscriptionKeepsItsOptions(t *testing.T) {
 		c, publisher := connectPresent(t, b.Broker, owner, true), b.Raw("p")
 		c.Publish(rig.Message("foreign", 1, "its own"))
 		for _, s := range subscriptions {
-			publisher.Publish(toRetain(s.topic, 2, s.topic))
+			publisher.Publish(retainedMessage(s.topic, 2, s.topic))
 			p := c.ExpectMessage(s.topic)
 			if id := p.Props.SubscriptionIdentifier; p.Topic != s.topic || p.QoS != s.options&3 ||
 				p.Retain != (s.options&rig.RetainAsPublished != 0) || id == nil || *id != s.identifier {
@@ -84,7 +84,7 @@ func TestDurableMessageKeepsItsProperties(t *testing.T) {
 	acrossSignals(t, func(t *testing.T, b *restartable) {
 		owner := rig.Persistent(rig.V5, "owner")
 		parkSession(b.Broker, owner, 1, "t")
-		sent := toRetain("t", 1, "{}")
+		sent := retainedMessage("t", 1, "{}")
 		sent.Props = packets.Properties{
 			PayloadFormat: new(byte(1)), ContentType: "application/json", ResponseTopic: "reply", CorrelationData: []byte{0, 255},
 			User: []packets.User{{Key: "k", Value: "2"}, {Key: "k", Value: "1"}},
@@ -209,9 +209,9 @@ func TestDurableRetainedReplacedAndCleared(t *testing.T) {
 		}
 		for i, c := range clients {
 			next, topic := clients[(i+1)%len(clients)], fmt.Sprint("r/", i)
-			c.Publish(toRetain(topic+"/replaced", 1, "old"), toRetain(topic+"/cleared", 2, "old"), toRetain(topic+"/back", 1, "old"))
-			next.Publish(toRetain(topic+"/replaced", 2, "new"), toRetain(topic+"/cleared", 1, ""), toRetain(topic+"/back", 1, ""))
-			c.Publish(toRetain(topic+"/back", 1, "again"))
+			c.Publish(retainedMessage(topic+"/replaced", 1, "old"), retainedMessage(topic+"/cleared", 2, "old"), retainedMessage(topic+"/back", 1, "old"))
+			next.Publish(retainedMessage(topic+"/replaced", 2, "new"), retainedMessage(topic+"/cleared", 1, ""), retainedMessage(topic+"/back", 1, ""))
+			c.Publish(retainedMessage(topic+"/back", 1, "again"))
 			want = append(want, topic+"/back 1 again", topic+"/replaced 2 new")
 		}
 		if got := retainedNow(t, b.Broker); !slices.Equal(got, want) {
@@ -222,7 +222,7 @@ func TestDurableRetainedReplacedAndCleared(t *testing.T) {
 		const races = 200
 		for n := range races {
 			for i, c := range clients {
-				c.Send(toRetain(fmt.Sprint("r/race/", n), 1, []string{fmt.Sprint(i), ""}[(n+i)%3/2]))
+				c.Send(retainedMessage(fmt.Sprint("r/race/", n), 1, []string{fmt.Sprint(i), ""}[(n+i)%3/2]))
 			}
 		}
 		for _, c := range clients {

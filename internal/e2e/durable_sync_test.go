@@ -86,13 +86,13 @@ func syncCases(b *rig.Broker) (cases []syncCase) {
 	}
 
 	parkSession(b, rig.Persistent(rig.V5, "offline"), 2, "stored", "$share/g/grouped")
-	b.Raw("setup").Publish(toRetain("to-clear", 1, "x"))
+	b.Raw("setup").Publish(retainedMessage("to-clear", 1, "x"))
 	publishes("PUBACK", b.Raw("qos1"), rig.Message("stored", 1, "x"), packets.PUBACK)
 	publishes("PUBACK for a group, in 3.1.1", b.Connect(rig.Connect{Version: rig.V311, ID: "v3"}), rig.Message("grouped", 1, "x"), packets.PUBACK)
 	publishes("PUBREC", b.Raw("qos2"), rig.Message("stored", 2, "x"), packets.PUBREC)
 	publishes("PUBREC for a session's packet ID", persistent("id-only"), rig.Message("nowhere", 2, "x"), packets.PUBREC)
-	publishes("PUBACK for retaining", b.Raw("retain"), toRetain("retained", 1, "x"), packets.PUBACK)
-	publishes("PUBACK for clearing", b.Raw("clear"), toRetain("to-clear", 1, ""), packets.PUBACK)
+	publishes("PUBACK for retaining", b.Raw("retain"), retainedMessage("retained", 1, "x"), packets.PUBACK)
+	publishes("PUBACK for clearing", b.Raw("clear"), retainedMessage("to-clear", 1, ""), packets.PUBACK)
 
 	sends("CONNACK of a new session", b.Dial(rig.V5), rig.Persistent(rig.V5, "new").Encode(), packets.CONNACK)
 	parkSession(b, rig.Persistent(rig.V5, "old"), 1)

@@ -53,20 +53,13 @@ func storeFiles(t *testing.T, dir string) map[string][]byte {
 	return files
 }
 
-func overwriteFile(t *testing.T, path string, data []byte) {
-	t.Helper()
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		t.Fatal(err)
-	}
-}
-
 // spoilMessage flips a bit of a stored payload, and returns its file's name.
 func spoilMessage(t *testing.T, dir string, m rig.Packet) string {
 	t.Helper()
 	for name, data := range storeFiles(t, dir) {
 		if at := bytes.Index(data, m.Payload); at >= 0 {
 			data[at+len(m.Payload)/2] ^= 1
-			overwriteFile(t, filepath.Join(dir, name), data)
+			rig.WriteFile(t, filepath.Join(dir, name), string(data))
 			return name
 		}
 	}
@@ -95,7 +88,7 @@ func TestDurableNewerFormatIsRefused(t *testing.T) {
 		if name == "checkpoint" || strings.HasSuffix(name, ".log") {
 			data[8]++ // the version
 			binary.LittleEndian.PutUint64(data[56:], xxhash.Sum64(data[:56]))
-			overwriteFile(t, filepath.Join(b.Dir, name), data)
+			rig.WriteFile(t, filepath.Join(b.Dir, name), string(data))
 		}
 	}
 	before := storeFiles(t, b.Dir)
@@ -199,7 +192,7 @@ func TestDurableBackupUnderLoad(t *testing.T) {
 	b, owner, jobs := startDurable(t, "--store-limit", "256MiB"), rig.Persistent(rig.V5, "owner"), seriesOn("jobs", 512)
 	parkSession(b, owner, 1, "$share/pool/jobs")
 	publisher := b.Raw("p")
-	publisher.Publish(toRetain("state", 1, "kept"))
+	publisher.Publish(retainedMessage("state", 1, "kept"))
 	jobs.publish(t, publisher, 0, before)
 	expectRota(t, storeArgs("inspect", b.Dir), 0, "/pool/jobs", fmt.Sprint("messages=", before), "state", ".log")
 

@@ -133,7 +133,7 @@ func TestMQTTDeletingANamedDurableTakesControl(t *testing.T) {
 
 func TestMQTTNoFilterReachesPastItsGrant(t *testing.T) {
 	g := startGated(t, grantTopic("ann", "open/*", "Subscribe")+grantName("ann", "*", "Control,Receive"))
-	g.login("root").Publish(toRetain("closed/x", 1, "secret"))
+	g.login("root").Publish(retainedMessage("closed/x", 1, "secret"))
 	eachKind(g, func(g gated, k gatedKind, v rig.Version, name string) {
 		c := g.Connect(asUser("ann", k.connect(v, name)))
 		for _, filter := range []string{"#", "+/x", "closed/x", "$SYS/#", "$glob/*", "$glob/open*", "$glob/[oc]*/x", "$glob/????/x"} {
@@ -169,11 +169,11 @@ func TestMQTTVariablesMatchOnlyPlainNames(t *testing.T) {
 func TestMQTTPublishTakesItsRight(t *testing.T) {
 	g := startGated(t, grantTopic("ann", "open", "Publish")+grantTopic("ann", "closed", "Subscribe"))
 	root := g.login("root")
-	root.Publish(toRetain("closed", 1, "root's"))
+	root.Publish(retainedMessage("closed", 1, "root's"))
 	root.Subscribe("#", 1|rig.NoRetained)
 	for _, v := range mqttVersions {
 		for qos := range byte(3) {
-			for _, p := range []rig.Packet{rig.Message("closed", qos, "x"), toRetain("closed", qos, "x"), toRetain("closed", qos, "")} {
+			for _, p := range []rig.Packet{rig.Message("closed", qos, "x"), retainedMessage("closed", qos, "x"), retainedMessage("closed", qos, "")} {
 				c := g.Connect(asUser("ann", rig.Connect{Version: v, ID: "ann"}))
 				if c.Send(p); v != rig.V5 || qos == 0 {
 					c.ExpectClose(mqttNotAuthorized)

@@ -161,7 +161,7 @@ func TestMQTTWillIsCheckedAgainWhenDue(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			g := startGated(t, kept+grantTopic("ann", "will/revoked", "Publish"))
 			leaving := func(topic string) rig.Connect {
-				return rig.Connect{ID: topic, Will: new(toRetain(topic, 1, topic))}
+				return rig.Connect{ID: topic, Will: new(retainedMessage(topic, 1, topic))}
 			}
 			clients := []*rig.Raw{
 				g.Connect(asUser("ann", leaving("will/kept"))), g.Connect(asUser("ann", leaving("will/revoked"))),

@@ -288,7 +288,7 @@ func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
 	keeper.Subscribe("jobs", 2)
 	keeper.Subscribe("news", 1)
 	publisher := single.Raw("publisher")
-	publisher.Publish(rig.Message("jobs", 2, "sent"), toRetain("state", 1, "retained"))
+	publisher.Publish(rig.Message("jobs", 2, "sent"), retainedMessage("state", 1, "retained"))
 	inFlight := keeper.ExpectMessage("sent")
 	unreleased := rig.Message("news", 2, "once")
 	unreleased.ID = 77

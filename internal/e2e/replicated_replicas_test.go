@@ -84,7 +84,7 @@ func fullFollowerRefusesAndLosesNothing(t *testing.T, x *tenant) {
 	worker, jobs := sessionFor(x.own("worker"), 3600), seriesOn(x.own("jobs"), 32<<10)
 	parkSession(x.node(1), worker, 1, x.own("jobs"))
 	filler, stored := x.node(0).Raw(id), 0
-	for reason := filler.Offer(jobs.message(0)); reason != reasonQuota; reason = filler.Offer(jobs.message(stored)) {
+	for reason := filler.Offer(jobs.message(0)); reason != codeQuota; reason = filler.Offer(jobs.message(stored)) {
 		if stored++; reason != 0 || stored*jobs.size > 8<<20 {
 			t.Fatalf("message %d got the reason %#x", stored, reason)
 		}

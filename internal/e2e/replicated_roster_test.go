@@ -30,7 +30,7 @@ func startFleet(t *testing.T, size int, flags ...string) fleet {
 		seriesOn(fmt.Sprint("kept/", p), 1000).publish(t, c, 0, fleetMessages)
 		c.Disconnect()
 	}
-	f.Nodes[0].Raw("retainer").Publish(toRetain("retained", 1, "value"))
+	f.Nodes[0].Raw("retainer").Publish(retainedMessage("retained", 1, "value"))
 	return f
 }
 
@@ -227,7 +227,7 @@ func TestRosterNodeThatHasForgottenEntriesRenewsItself(t *testing.T) {
 	n, other := f.Nodes[i], f.Nodes[(i+1)%3]
 	earlier, err := os.ReadFile(metaLog(n))
 	amqpMust(t, err)
-	n.Raw("writer").Publish(toRetain("more", 1, "x"))
+	n.Raw("writer").Publish(retainedMessage("more", 1, "x"))
 	n.Kill()
 	amqpMust(t, os.WriteFile(metaLog(n), earlier, 0o600))
 	n.Restart()
@@ -243,7 +243,7 @@ func TestRosterRecoversFromALostMajority(t *testing.T) {
 	// With one node down, a write shows that the survivor has all metadata before it.
 	wiped[1].Stop()
 	f.awaitStatus(survivor, "n2", api.Left)
-	survivor.Raw("barrier").Publish(toRetain("barrier", 1, "x"))
+	survivor.Raw("barrier").Publish(retainedMessage("barrier", 1, "x"))
 	wiped[0].Kill()
 
 	// Neither founds a second cluster, though each would have its founders.

@@ -149,12 +149,6 @@ func inbound(r *removal) func() {
 	}
 }
 
-func withWillAfter(connect rig.Connect, topic string, delay uint32) rig.Connect {
-	connect.Will = new(rig.Message(topic, 1, connect.ID))
-	connect.Will.Props.WillDelayInterval = &delay
-	return connect
-}
-
 // wills are durably watched, so that one which is published twice cannot be missed.
 func wills(r *removal) func() {
 	watcher := rig.Persistent(rig.V5, r.own("watcher"))

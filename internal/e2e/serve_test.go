@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -14,19 +13,10 @@ import (
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
-func writeConfig(t *testing.T, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "rota.toml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func TestBadStartIsOneLineAndStatusOne(t *testing.T) {
 	t.Parallel()
 	running := rig.Start(t)
-	file := writeConfig(t, "\nmemroy = \"1GiB\"\n")
+	file := rig.WriteFile(t, filepath.Join(t.TempDir(), "rota.toml"), "\nmemroy = \"1GiB\"\n")
 	for name, test := range map[string]struct {
 		flags []string
 		env   string
@@ -43,7 +33,7 @@ func TestBadStartIsOneLineAndStatusOne(t *testing.T) {
 		"missing file":      {flags: []string{"--config", file + ".gone"}, want: []string{"rota.toml.gone"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			args := append([]string{"serve", "--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", t.TempDir()}, test.flags...)
+			args := append(serveArgsFor(t.TempDir()), test.flags...)
 			cmd := rig.Command(t, rig.Binary(t), args...)
 			if test.env != "" {
 				cmd.Env = append(cmd.Env, test.env)
@@ -68,7 +58,7 @@ func wantFailure(t *testing.T, result rig.Result, parts ...string) {
 
 func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 	t.Parallel()
-	file := writeConfig(t, "\ufeffreceive_maximum = 1\r\nmax_topic_aliases = 1\r\nmax_packet_size = \"1KiB\"\r\nlog_format = \"json\"\r\n")
+	file := rig.WriteFile(t, filepath.Join(t.TempDir(), "rota.toml"), "\ufeffreceive_maximum = 1\r\nmax_topic_aliases = 1\r\nmax_packet_size = \"1KiB\"\r\nlog_format = \"json\"\r\n")
 	b := rig.StartWith(t, rig.Options{
 		Flags: []string{"--receive-maximum", "3"},
 		Env:   []string{"ROTA_CONFIG=" + file, "ROTA_RECEIVE_MAXIMUM=2", "ROTA_MAX_TOPIC_ALIASES=2"},

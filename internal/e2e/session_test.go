@@ -7,7 +7,6 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
-	mqtt "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
@@ -15,11 +14,7 @@ import (
 func TestStockClientsGetWhatCameWhileTheyWereAway(t *testing.T) {
 	t.Parallel()
 	rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
-		keep3 := func(o *mqtt.ClientOptions) { o.SetCleanSession(false) }
-		keep5 := func(c *paho.Connect, _ *paho.ClientConfig) {
-			c.CleanStart, c.Properties.SessionExpiryInterval = false, new(uint32(3600))
-		}
-		three, five := b.Paho3(rig.V311, "three", keep3), b.Paho5("five", keep5)
+		three, five := b.Paho3(rig.V311, "three", keptSession3), b.Paho5("five", keptSession)
 		wantEqual(t, "Session Present at first", three.SessionPresent || five.Connack.SessionPresent, false)
 		three.Sub("t", 2)
 		five.SubWith(paho.SubscribeOptions{Topic: "t", QoS: 2}, &paho.SubscribeProperties{SubscriptionIdentifier: new(9)})
@@ -31,7 +26,7 @@ func TestStockClientsGetWhatCameWhileTheyWereAway(t *testing.T) {
 		for qos := range byte(3) {
 			publisher.Publish(rig.Message("t", qos, fmt.Sprint(qos)))
 		}
-		three, five = b.Paho3(rig.V311, "three", keep3), b.Paho5("five", keep5)
+		three, five = b.Paho3(rig.V311, "three", keptSession3), b.Paho5("five", keptSession)
 		wantEqual(t, "Session Present later", three.SessionPresent && five.Connack.SessionPresent, true)
 		for qos := range byte(3) {
 			wantEqual(t, "QoS", three.ExpectMessage(fmt.Sprint(qos)).Qos(), qos)

@@ -194,3 +194,9 @@ func (p *pump) finish(t *testing.T) {
 		t.Fatalf("the publisher failed after %d messages: %v", p.confirmed.Load(), err)
 	}
 }
+
+func withWillAfter(connect rig.Connect, topic string, delay uint32) rig.Connect {
+	connect.Will = new(rig.Message(topic, 1, connect.ID))
+	connect.Will.Props.WillDelayInterval = &delay
+	return connect
+}
