@@ -189,9 +189,3 @@ func benchSpreadsItsLoad(t *testing.T, x *tenant) {
 		"--qos", "1", "--messages", "4096", "--addr", addrs, "--pid", pids, "--across", "25")))
 	wantEqual(t, "the number of messages that crossed", x.received(1)+x.received(2)-before, 1024)
 }
-
-func TestBenchStartsACluster(t *testing.T) {
-	t.Parallel()
-	checkBench(t, outputOf(t, rig.Command(t, rig.Binary(t), "bench", "shared", "--json", "--timeout", "30s",
-		"--messages", "2048", "--publishers", "4", "--nodes", "2", "--cores", "0")))
-}

@@ -10,11 +10,6 @@ import (
 	"github.com/rotamq/rota/internal/e2e/rig"
 )
 
-func (o operator) rota(line string, status int, parts ...string) string {
-	o.t.Helper()
-	return o.rotaAt(strings.Fields(line), status, parts...)
-}
-
 func TestAdminCommandsManageSubscriptions(t *testing.T) {
 	o := operate(t, "")
 	o.park("c", "$share/g/a//#", "other")

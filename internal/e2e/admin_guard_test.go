@@ -23,22 +23,6 @@ func setAdminPassword(t *testing.T, path, password string) {
 	}))
 }
 
-// rotaAt runs a command against the broker's admin port, and wants its status and parts of its output.
-func (o operator) rotaAt(args []string, status int, parts ...string) string {
-	o.t.Helper()
-	cmd := rig.Command(o.t, rig.Binary(o.t), args...)
-	cmd.Env = append(cmd.Env, "ROTA_ADMIN="+o.Admin, "ROTA_ADMIN_USER="+o.AdminUser, "ROTA_ADMIN_PASSWORD="+o.AdminPassword)
-	result := rig.Run(o.t, cmd)
-	// The width of a column is no part of the promise.
-	output := strings.Join(strings.Fields(result.Stdout+result.Stderr), " ")
-	for _, part := range append(parts, "") {
-		if result.Status != status || !strings.Contains(output, part) {
-			o.t.Fatalf("rota %q: want status %d and %q, got %+v", args, status, part, result)
-		}
-	}
-	return result.Stdout
-}
-
 func TestAdminLoginsFollowAReload(t *testing.T) {
 	passwords := filepath.Join(t.TempDir(), "admins")
 	setAdminPassword(t, passwords, "first-secret")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -231,5 +232,24 @@ func TestAdminFreesAFullStore(t *testing.T) {
 	o.change("POST /api/v1/reload")
 	if o.expectNames("", "/file/t /workers/jobs/#"); o.warnings() != "" {
 		t.Errorf("the warnings are %q", o.warnings())
+	}
+}
+
+func TestSubscriptionFollowsARenamedPolicy(t *testing.T) {
+	policy := func(name string, limit int) string {
+		return fmt.Sprintf("[[TopicPolicy]]\nName = %q\nClientID = \"*\"\nTopic = \"*\"\nActionList = \"Publish,Subscribe\"\nMaxMessages = %d\n", name, limit)
+	}
+	b := rig.StartConfig(t, policy("old", 2))
+	b.Raw("worker").Subscribe("t", 1)
+	b.Reload(policy("new", 3))
+	var reply struct {
+		Subscription []struct {
+			MessagingPolicy string
+			MaxMessages     int
+		}
+	}
+	b.MustAPI("GET", "/ima/v1/monitor/Subscription", "", &reply)
+	if got := fmt.Sprint(reply.Subscription); got != "[{new 3}]" {
+		t.Errorf("the subscription has %s", got)
 	}
 }

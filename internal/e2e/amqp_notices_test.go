@@ -115,19 +115,3 @@ func TestAMQPMaxDeliveries(t *testing.T) {
 	poison(c.receiver("jobs", amqpQueue()), "jobs", "jobs", "queue")
 	poison(c.receiver("declared", amqpDurable("declared", "shared", "global")), "declared", "declared")
 }
-
-func TestAMQPPolicySelectorLeavesAQueueWhole(t *testing.T) {
-	t.Parallel()
-	b := rig.StartConfig(t, amqpPolicy("", "*", "Publish,Subscribe", `rota_selector = "size = 'big'"`))
-	c := dialAMQP(t, b, "c")
-	queue, topic := c.receiver("q", amqpQueue()), c.receiver("t", amqp.ReceiverOptions{})
-	for _, size := range []string{"small", "big"} {
-		c.sendTo("q", amqpWith(size, "size", size), "queue")
-		c.sendTo("t", amqpWith(size, "size", size))
-	}
-	c.take(queue, "big")
-	c.take(topic, "big")
-	own := amqpQueue()
-	own.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter("size = 'small'")}
-	c.take(c.receiver("q", own), "small")
-}

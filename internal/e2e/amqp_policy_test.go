@@ -265,3 +265,19 @@ func TestAMQPRevokedRightEndsLinksAndKeepsBacklogs(t *testing.T) {
 	}
 	c.expect(c.receiver("q", amqpQueue()), "queued", 1)
 }
+
+func TestAMQPPolicySelectorLeavesAQueueWhole(t *testing.T) {
+	t.Parallel()
+	b := rig.StartConfig(t, amqpPolicy("", "*", "Publish,Subscribe", `rota_selector = "size = 'big'"`))
+	c := dialAMQP(t, b, "c")
+	queue, topic := c.receiver("q", amqpQueue()), c.receiver("t", amqp.ReceiverOptions{})
+	for _, size := range []string{"small", "big"} {
+		c.sendTo("q", amqpWith(size, "size", size), "queue")
+		c.sendTo("t", amqpWith(size, "size", size))
+	}
+	c.take(queue, "big")
+	c.take(topic, "big")
+	own := amqpQueue()
+	own.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter("size = 'small'")}
+	c.take(c.receiver("q", own), "small")
+}

@@ -125,3 +125,12 @@ func TestClusterNeedsItsSecretAndPorts(t *testing.T) {
 	expectPrinted(t, node.Refused(), "a cluster needs a secret")
 	expectPrinted(t, rig.Rota(t, "config", "check", "--node", "a", "--cluster", node.Control).Stderr, "a cluster needs a secret")
 }
+
+func TestClusterNodeGuardsItsDirectory(t *testing.T) {
+	t.Parallel()
+	c := rig.StartCluster(t, 1)
+	second := c.Prepare()
+	second.Dir = c.Nodes[0].Dir
+	expectPrinted(t, second.Refused(), "in use by another process")
+	expectPrinted(t, c.Prepare("--sync", "100ms").Refused(), "--sync cannot be an interval in a cluster")
+}

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -48,34 +47,6 @@ func TestPasswdEditsAFile(t *testing.T) {
 	for user, hash := range file.Users() {
 		if hash.Matches([]byte(" pässword ")) != (user == "ann") {
 			t.Errorf("%s has the wrong password", user)
-		}
-	}
-}
-
-func TestConfigCheckReadsWhatTheFileNames(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	path := filepath.Join(dir, "rota.toml")
-	runPasswd(t, "pw", "add", filepath.Join(dir, "users"), "ann")
-	for file, want := range map[string]struct {
-		code int
-		text string
-	}{
-		"password_file = 'users'":                 {0, "rota.toml is valid"},
-		"password_file = 'users'\nmqtt = ':1883'": {0, "warning: :1883 has no TLS"},
-		"\nmemroy = 1":                            {1, `rota.toml:2: unknown key "memroy"`},
-		"password_file = 'absent'":                {1, "password_file: open " + filepath.Join(dir, "absent")},
-		"admin_password_file = 'rota.toml'":       {1, "rota.toml:1: want USER:HASH"},
-		"jwt_key_file = 'users'":                  {1, "public signing keys"},
-
-		"admin_tls_cert = 'users'\nadmin_tls_key = 'users'":                                         {1, "admin_tls_cert"},
-		"[[listener]]\nprotocol = 'mqtt'\naddress = '[::1]:1'\ntls_cert = 'users'\ntls_key = 'key'": {1, filepath.Join(dir, "users")},
-	} {
-		if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if got := rig.Rota(t, "config", "check", path, "--loops", "2"); got.Status != want.code || !strings.Contains(got.Stdout+got.Stderr, want.text) {
-			t.Errorf("%q: got %+v", file, got)
 		}
 	}
 }

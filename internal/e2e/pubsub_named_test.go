@@ -286,3 +286,48 @@ func TestPubSubIdleDeadlinePassesWhileStopped(t *testing.T) {
 	s.publish("t", "new")
 	c.take("new")
 }
+
+func TestResumeWhoseExclusiveIsTakenKeepsTheSession(t *testing.T) {
+	t.Parallel()
+	b := startDurable(t)
+	for _, v := range mqttVersions {
+		id := fmt.Sprint("v", int(v))
+		session, exclusive := rig.Persistent(v, id), "$durable-exclusive/n/named/"+id
+		c := b.Connect(session)
+		c.Subscribe("own/"+id, 1)
+		c.Subscribe(exclusive, 1)
+		b.Raw("publisher").Publish(rig.Message("own/"+id, 1, "in flight"))
+		c.ExpectMessage("in flight")
+		c = connectPresent(t, b, session, true) // a takeover is no second consumer
+		c.ExpectMessage("in flight")
+		c.Drop()
+
+		rival := b.Raw("rival")
+		rival.Subscribe(exclusive, 1)
+		connectPresent(t, b, session, true).ExpectClose(0x83)
+		b.WaitLog(id, "another consumer is connected")
+		rival.Disconnect()
+
+		c = connectPresent(t, b, session, true)
+		takeInOrder(c, "in flight")
+		b.Raw("publisher").Publish(rig.Message("named/"+id, 1, "named"))
+		takeInOrder(c, "named")
+	}
+}
+
+func TestResumeDropsANamedDurableThatWasDeleted(t *testing.T) {
+	acrossSignals(t, func(t *testing.T, b *restartable) {
+		session := rig.Persistent(rig.V5, "sleeper")
+		parkSession(b.Broker, session, 1, "$durable/n/t", "own")
+		other := b.Raw("other")
+		other.Subscribe("$durable/n/t", 1)
+		other.Unsubscribe("$durable/n/t")
+		connectPresent(t, b.Broker, session, true)
+		b.WaitLog("a session lost a subscription", "$durable/n/t")
+		b.restart()
+		c := connectPresent(t, b.Broker, session, true)
+		if got := c.Unsubscribe("$durable/n/t", "own"); string(got) != "\x11\x00" {
+			t.Errorf("got [% x]", got)
+		}
+	})
+}

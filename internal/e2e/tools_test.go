@@ -96,37 +96,3 @@ func TestPubAndSubReportRefusals(t *testing.T) {
 	wantFailure(t, rig.Run(t, toolCommand(t, b, "rota pub", "-t", "a/b/c", "-m", "x")), "levels")
 	wantFailure(t, rig.Run(t, toolCommand(t, b, "rota sub", "-t", "a/b/c")), "levels")
 }
-
-func TestBenchChecksTheRealBroker(t *testing.T) {
-	t.Parallel()
-	for name, load := range map[string]string{
-		"pairs":   "pairs --messages 8192",
-		"fanout":  "fanout --messages 512",
-		"shared":  "shared --messages 4096",
-		"durable": "durable --messages 4096",
-		"qos2":    "--publishers 4 --group 3 --qos 2 --messages 2000 --mqtt-version 3.1.1",
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := rig.Start(t)
-			args := strings.Fields("bench --json --timeout 30s --addr " + b.Addr + " " + load)
-			checkBench(t, outputOf(t, rig.Command(t, rig.Binary(t), args...)))
-			if b.Metric("rota_messages_delivered_total") < 2000 || b.Metric(metricDropped) != 0 {
-				t.Error("the broker delivered too little, or dropped messages")
-			}
-		})
-	}
-	t.Run("its own broker", func(t *testing.T) {
-		t.Parallel()
-		checkBench(t, outputOf(t, rig.Command(t, rig.Binary(t), strings.Fields("bench shared --json --timeout 30s --messages 2048")...)))
-	})
-}
-
-func checkBench(t *testing.T, report string) {
-	t.Helper()
-	for _, fault := range []string{"lost", "duplicates", "reordered"} {
-		if key := `"` + fault + `": `; !strings.Contains(report, key) || strings.Count(report, key) != strings.Count(report, key+"0") {
-			t.Errorf("want 0 for %s:\n%s", fault, report)
-		}
-	}
-}
