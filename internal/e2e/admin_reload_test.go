@@ -216,7 +216,10 @@ func TestAdminStartRefusesToReplaceABacklog(t *testing.T) {
 func TestAdminFreesAFullStore(t *testing.T) {
 	o := operate(t, workersFile, "--store-limit", "16MiB")
 	publisher, large := o.Raw("p"), seriesOn("jobs/large", 256<<10)
-	for publisher.Offer(large.message(0)) == 0 {
+	for stored := 0; publisher.Offer(large.message(0)) == 0; stored += large.size {
+		if stored > 16<<20 {
+			t.Fatal("the store never filled")
+		}
 	}
 	o.Flags = append(o.Flags, "--store-limit", "8MiB")
 

@@ -290,6 +290,7 @@ func TestAdminRepliesWaitForTheDisk(t *testing.T) {
 			response.Body.Close()
 			answered <- response.Status
 		}()
+		held.awaitSync(t)
 		select {
 		case status := <-answered:
 			t.Fatalf("%s was answered before the sync: %s", request, status)

@@ -75,7 +75,8 @@ func TestAMQPAnswersWaitForTheDisk(t *testing.T) {
 	for _, test := range cases {
 		test.provoke()
 	}
-	time.Sleep(300 * time.Millisecond)
+	syncs.awaitSync(t)
+	time.Sleep(300 * time.Millisecond) // for an answer that does not wait to come
 	for name, test := range cases {
 		if frame, err := test.client.Read(5 * time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("%s: got %q, %v before the sync", name, frame.Bytes, err)

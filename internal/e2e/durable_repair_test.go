@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
@@ -77,7 +76,7 @@ func TestDurableStartAfterRepairLostAHeldMessage(t *testing.T) {
 	c := b.Connect(withWindow(worker, 1))
 	c.Subscribe(filter, 1)
 	c.Drop()
-	time.Sleep(100 * time.Millisecond) // so that the next is in a batch of its own
+	awaitDisk(publisher) // so that the next is in a batch of its own
 	publisher.Publish(rig.Message("jobs", 1, "later"))
 	b.Stop()
 	spoilMessage(t, b.Dir, held)

@@ -67,6 +67,13 @@ func holdSyncs(t *testing.T, b *rig.Broker) *syncTamper {
 	return tamperWithSyncs(t, b, "delay_enter=1000000000") // microseconds
 }
 
+// awaitSync returns once the broker has begun a sync, so that a slow machine
+// cannot pass for a broker that waits for the disk.
+func (s *syncTamper) awaitSync(t *testing.T) {
+	t.Helper()
+	rig.Eventually(t, "a sync", func() bool { return strings.Contains(s.output.String(), "fdatasync(") })
+}
+
 // A syncCase is a client whose next packet must wait for the disk.
 type syncCase struct {
 	name    string
@@ -146,7 +153,7 @@ func expectHeld(t *testing.T, b *rig.Broker, cases []syncCase) {
 			answers[i] <- p
 		}()
 	}
-	rig.Eventually(t, "a sync", func() bool { return strings.Contains(syncs.output.String(), "fdatasync(") })
+	syncs.awaitSync(t)
 	expectTrafficInMemory(b)
 	time.Sleep(100 * time.Millisecond)
 	for i, c := range cases {
