@@ -223,7 +223,7 @@ func TestAMQPShutdownSaysWhy(t *testing.T) {
 	b.Signal(syscall.SIGTERM)
 	c.Refused(c.AwaitClose(), codec.ConnectionForced, "shutting down")
 	_ = c.Socket.Close()
-	b.Wait()
+	wantEqual(t, "the exit status", b.Wait(), 0)
 
 	b.Restart()
 	c = rawamqp.Open(t, b, "c")

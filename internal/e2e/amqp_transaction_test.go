@@ -202,4 +202,6 @@ func TestAMQPCommitOfAMessageForAllSurvivesAKill(t *testing.T) {
 		s.Kill()
 		s.reopen(4)
 	}
+	last := rawamqp.Open(t, s.Broker, "last")
+	last.Has(last.Link(rawamqp.From("any", "$durable/n/t", "topic")), 0)
 }

@@ -19,7 +19,7 @@ func loneFounder(t *testing.T, single *rig.Broker) (*rig.Cluster, *rig.Node) {
 	return c, c.Nodes[0]
 }
 
-func TestAdoptedDirectoryOutlivesItsNode(t *testing.T) {
+func TestAdoptedDirectoryIsServedThroughAnotherNode(t *testing.T) {
 	t.Parallel()
 	single := operator{rig.Start(t), t}
 	single.change(`POST /ima/v1/configuration {"AdminSubscription":{"/workers/jobs":{}}}`)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -154,8 +155,8 @@ func TestListenersNameAClientAtTheWrongPort(t *testing.T) {
 	}
 	for _, test := range tests {
 		test.speak(test.conn)
-		if answer, _ := io.ReadAll(test.conn); !strings.HasPrefix(string(answer), test.answer) || test.answer == "" && len(answer) > 0 {
-			t.Errorf("%s: the answer is %q", test.cause, answer)
+		if answer, err := io.ReadAll(test.conn); os.IsTimeout(err) || !strings.HasPrefix(string(answer), test.answer) || test.answer == "" && len(answer) > 0 {
+			t.Errorf("%s: the answer is %q (error: %v)", test.cause, answer, err)
 		}
 		r.WaitLog("refused a connection", test.conn.LocalAddr().String(), test.conn.RemoteAddr().String(), test.cause)
 	}

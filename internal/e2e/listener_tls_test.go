@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -131,7 +132,7 @@ func TestTLSReloadIsAllOrNothing(t *testing.T) {
 	}
 	r.WaitLog("client=open", "authority")
 	r.WaitLog("client=resumed", "authority")
-	if _, err := open.Read(make([]byte, 1)); err == nil {
+	if _, err := open.Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
 		t.Error("a client of the former authority is still served")
 	}
 }

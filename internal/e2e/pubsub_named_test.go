@@ -59,7 +59,7 @@ func TestPubSubNamedDurableEndsWhenItsOnlyConsumerUnsubscribes(t *testing.T) {
 		wantEqual(t, "the reason string", last.unsubscribe(filter), "")
 		last.ack(held...)
 		s.awaitSubscriptions(0)
-		if line := s.WaitLog("ended with a backlog"); !strings.Contains(line, "=4") && !strings.Contains(line, "=5") {
+		if line := s.WaitLog("ended with a backlog"); !strings.HasSuffix(line, " messages=4\n") && !strings.HasSuffix(line, " messages=5\n") {
 			t.Errorf("want the count in %q", line)
 		}
 

@@ -48,7 +48,7 @@ func TestCleanStartDiscardsTheSession(t *testing.T) {
 
 		c = b.Connect(rig.Connect{Version: v, ID: "c"})
 		wantEqual(t, "Session Present", c.Connack.SessionPresent, false)
-		b.WaitLog("backlog", "=7")
+		b.WaitLog("ended with a backlog", " messages=7\n")
 		b.WaitMetric(7, metricDropped)
 		c.Subscribe("end", 1)
 		publisher.Publish(rig.Message("t", 1, "t"), rig.Message("end", 1, "end"))
@@ -179,6 +179,7 @@ func TestMaxSessionExpiryCapsEveryVersion(t *testing.T) {
 	wantEqual(t, "Session Expiry Interval", valueOf(five.Connack.Props.SessionExpiryInterval), 1)
 	five.Send(rig.Packet{Type: packets.DISCONNECT, Props: packets.Properties{SessionExpiryInterval: new(uint32(3600))}})
 	b.Connect(rig.Persistent(rig.V311, "three")).Disconnect()
+	b.Connect(rig.Persistent(rig.V31, "oldest")).Disconnect()
 	b.WaitMetric(0, "rota_sessions")
 	wantEqual(t, "Session Present", b.Connect(rig.Persistent(rig.V311, "three")).Connack.SessionPresent, false)
 }
