@@ -46,7 +46,7 @@ func TestAdminCommandsManageClients(t *testing.T) {
 	o.rota("clients --only offline --json", 0, `"ClientID": "-c"`)
 	o.rota("clients delete -- -c", 0)
 	o.rota("clients show -- -c", 1, "no client")
-	o.rota("clients --admin http://root:secret@localhost", 1, "no login in it")
+	o.rota("clients --admin http://root:secret@"+o.Admin, 1, "no login in it")
 	o.Stop()
 	o.rota("clients", 1, "no answer", o.Admin)
 }

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -148,10 +147,7 @@ func playMonkey(address string, seed uint64) error {
 // The rig fails the test if the broker panics or races. ROTA_AMQP_SEEDS makes a longer run.
 func TestAMQPRandomFrames(t *testing.T) {
 	t.Parallel()
-	seeds, err := strconv.Atoi(os.Getenv("ROTA_AMQP_SEEDS"))
-	if err != nil {
-		seeds = 120
-	}
+	seeds := numberFromEnv(t, "ROTA_AMQP_SEEDS", 120)
 	rig.OnLoops(t, func(t *testing.T, b *rig.Broker) {
 		const atOnce = 4
 		var players sync.WaitGroup

@@ -18,7 +18,7 @@ import (
 // longer run, and ROTA_KILL_SEED for another schedule.
 func TestCrashUnderLoad(t *testing.T) {
 	t.Parallel()
-	kills, seed := crashSetting(t, "ROTA_KILLS", 10), crashSetting(t, "ROTA_KILL_SEED", 1)
+	kills, seed := numberFromEnv(t, "ROTA_KILLS", 10), numberFromEnv(t, "ROTA_KILL_SEED", 1)
 	r := newCrashRun(t, uint64(seed))
 	for kill := range kills {
 		r.load(kill%3 == 0)
@@ -38,18 +38,6 @@ func TestCrashUnderLoad(t *testing.T) {
 	for _, l := range r.ledgers {
 		t.Logf("%s at QoS %d: %d messages, and %d repeats at QoS 1", l.Filter, l.QoS, l.Complete().Sum(), l.Repeats())
 	}
-}
-
-func crashSetting(t *testing.T, name string, fallback int) int {
-	text := os.Getenv(name)
-	if text == "" {
-		return fallback
-	}
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 {
-		t.Fatalf("%s=%q: want a number above 0", name, text)
-	}
-	return n
 }
 
 type crashRun struct {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -199,4 +200,16 @@ func withWillAfter(connect rig.Connect, topic string, delay uint32) rig.Connect 
 	connect.Will = new(rig.Message(topic, 1, connect.ID))
 	connect.Will.Props.WillDelayInterval = &delay
 	return connect
+}
+
+func numberFromEnv(t *testing.T, name string, fallback int) int {
+	text := os.Getenv(name)
+	if text == "" {
+		return fallback
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		t.Fatalf("%s=%q: want a number above 0", name, text)
+	}
+	return n
 }

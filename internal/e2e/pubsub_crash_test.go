@@ -25,8 +25,8 @@ type shuffle struct {
 const shuffleBatch = 300
 
 func startShuffle(t *testing.T, messages sequence) *shuffle {
-	seed := uint64(crashSetting(t, "ROTA_KILL_SEED", 1))
-	return &shuffle{startPubSub(t), rand.New(rand.NewPCG(seed, 0)), crashSetting(t, "ROTA_KILLS", 6), messages, map[int]bool{}}
+	seed := uint64(numberFromEnv(t, "ROTA_KILL_SEED", 1))
+	return &shuffle{startPubSub(t), rand.New(rand.NewPCG(seed, 0)), numberFromEnv(t, "ROTA_KILLS", 6), messages, map[int]bool{}}
 }
 
 // feed publishes in the background. The result waits for that to end, as a kill may make it.

@@ -123,8 +123,8 @@ func TestPubSubKeysAreHandedOverSafelyUnderLoad(t *testing.T) {
 // handOverUnderLoad runs longer with ROTA_KILLS, and to another schedule with ROTA_KILL_SEED.
 func handOverUnderLoad(t *testing.T, s *pubSub, form groupForm, qos byte) {
 	const batch = 40
-	steps := 3 * crashSetting(t, "ROTA_KILLS", 10)
-	random := rand.New(rand.NewPCG(uint64(crashSetting(t, "ROTA_KILL_SEED", 1)), uint64(qos)))
+	steps := 3 * numberFromEnv(t, "ROTA_KILLS", 10)
+	random := rand.New(rand.NewPCG(uint64(numberFromEnv(t, "ROTA_KILL_SEED", 1)), uint64(qos)))
 	l := &keyLedger{t: t, holder: map[string]*keyWorker{}, last: map[string]int{}}
 	l.hire(s, form, "anchor", qos)
 	var workers [4]*keyWorker
