@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -111,41 +112,33 @@ func TestKnownPasswordsPassABusyQueue(t *testing.T) {
 
 func TestAFloodFromOneAddressLeavesRoomForOthers(t *testing.T) {
 	t.Parallel()
-	q, deadline := newHashQueue(1), time.Now().Add(time.Minute)
-	flood := netip.MustParseAddr("192.0.2.1")
-	other := flood
-	for q.laneOf(other) == q.laneOf(flood) {
-		other = other.Next()
-	}
-	var order []netip.Addr // guarded by the queue, as the race detector checks
-	var logins sync.WaitGroup
-	start := func(from netip.Addr, count int) {
-		for range count {
-			logins.Go(func() {
-				q.run(deadline, from, func() {
-					if order = append(order, from); !slices.Contains(order, other) {
-						time.Sleep(5 * time.Millisecond) // as a hash would
-					}
-				})
-			})
+	synctest.Test(t, func(t *testing.T) {
+		q, deadline := newHashQueue(1), time.Now().Add(time.Minute)
+		flood := netip.MustParseAddr("192.0.2.1")
+		other := flood
+		for q.laneOf(other) == q.laneOf(flood) {
+			other = other.Next()
 		}
-		for lane := q.laneOf(from); int(lane.waiting.Load()) < count || len(lane.places) == 0; time.Sleep(time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatal("the logins do not queue in their lane")
+		var order []netip.Addr // guarded by the queue, as the race detector checks
+		var logins sync.WaitGroup
+		start := func(from netip.Addr, count int) {
+			for range count {
+				logins.Go(func() { q.run(deadline, from, func() { order = append(order, from) }) })
 			}
+			synctest.Wait()
 		}
-	}
-	occupy(q)
-	start(flood, maxWaitingInLane)
-	if q.run(deadline, flood, func() {}) {
-		t.Error("a full lane takes more")
-	}
-	start(other, 1)
-	<-q.all.places
-	logins.Wait()
-	if place := slices.Index(order, other); place < 0 || place == maxWaitingInLane {
-		t.Errorf("the other address came at place %d of %d", place, len(order))
-	}
+		occupy(q)
+		start(flood, maxWaitingInLane)
+		if q.run(deadline, flood, func() {}) || !time.Now().Before(deadline) {
+			t.Error("a full lane does not refuse at once")
+		}
+		start(other, 1)
+		<-q.all.places
+		logins.Wait()
+		if place := slices.Index(order, other); place != 1 || len(order) != maxWaitingInLane+1 {
+			t.Errorf("the other address came at place %d of %d", place, len(order))
+		}
+	})
 }
 
 func TestAReloadRevokesLogins(t *testing.T) {

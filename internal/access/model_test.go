@@ -2,7 +2,9 @@ package access
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +17,14 @@ import (
 	"github.com/rotamq/rota/internal/config"
 	"github.com/rotamq/rota/trie"
 )
+
+// TestMain fixes the seed; -rapid.seed=0 picks one at random.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 func joined(separator string, most int, parts ...string) *rapid.Generator[string] {
 	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 1, most), func(parts []string) string { return strings.Join(parts, separator) })

@@ -98,6 +98,11 @@ func TestTopicsAndFilters(t *testing.T) {
 
 func TestAValueCannotWidenAPattern(t *testing.T) {
 	w := newWorld(t).load(topicPolicy("p", "${ClientID}/*", "Publish,Subscribe", everyone), topicPolicy("q", "${UserID}/#", "Publish,Subscribe", everyone))
+	for _, plain := range []who{{id: "a"}, {user: "a"}} {
+		if r := w.rights(plain); !mayPublish(r, "a/x") || reading(r, "a/x") != "yes" || reading(r, "$glob/a/x") != "yes" {
+			t.Fatalf("%+v is refused its own topic", plain)
+		}
+	}
 	for _, value := range []string{"", "a/b", "+", "#", "*", "a?", "[a]", "$SYS", "$queue"} {
 		r := w.rights(who{id: value, user: value})
 		for _, topic := range []string{value + "/x", value + "/broker/+", "a/x"} {
