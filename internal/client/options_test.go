@@ -2,9 +2,12 @@ package client
 
 import (
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/eclipse/paho.golang/packets"
 )
 
 func defaults() ConnectOptions {
@@ -62,11 +65,29 @@ func TestURLAndSession(t *testing.T) {
 	}
 }
 
-func TestEveryListedPropertyCanBeSet(t *testing.T) {
+func TestEveryListedPropertySetsItsOwnField(t *testing.T) {
+	one8, one16, one32 := new(byte(1)), new(uint16(1)), new(uint32(1))
+	want := map[string]packets.Properties{
+		"content-type":                 {ContentType: "1"},
+		"correlation-data":             {CorrelationData: []byte("1")},
+		"maximum-packet-size":          {MaximumPacketSize: one32},
+		"message-expiry-interval":      {MessageExpiry: one32},
+		"payload-format-indicator":     {PayloadFormat: one8},
+		"receive-maximum":              {ReceiveMaximum: one16},
+		"request-problem-information":  {RequestProblemInfo: one8},
+		"request-response-information": {RequestResponseInfo: one8},
+		"response-topic":               {ResponseTopic: "1"},
+		"session-expiry-interval":      {SessionExpiryInterval: one32},
+		"subscription-identifier":      {SubscriptionIdentifier: new(1)},
+		"topic-alias":                  {TopicAlias: one16},
+		"topic-alias-maximum":          {TopicAliasMaximum: one16},
+		"user-property":                {User: []packets.User{{Value: "1"}}},
+		"will-delay-interval":          {WillDelayInterval: one32},
+	}
 	for packet, names := range propertyNames {
 		for _, name := range names {
 			set, err := Properties{{Packet: packet, Name: name, Value: "1"}}.build([]string{packet})
-			if err != nil || !strings.Contains(set[packet].String(), "1") && name != "correlation-data" {
+			if err != nil || !reflect.DeepEqual(*set[packet], want[name]) {
 				t.Errorf("%s %s: got %v, %v", packet, name, set, err)
 			}
 		}

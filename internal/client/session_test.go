@@ -46,6 +46,12 @@ func accepting(version string) script {
 // packets of the given types.
 func (s script) run(t *testing.T, version string) (o ConnectOptions, heard func(types ...byte) []string) {
 	t.Helper()
+	return s.watch(t, version, func(byte) {})
+}
+
+// watch is run, and tells of each packet's type as it comes.
+func (s script) watch(t *testing.T, version string, came func(kind byte)) (o ConnectOptions, heard func(types ...byte) []string) {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -69,6 +75,7 @@ func (s script) run(t *testing.T, version string) (o ConnectOptions, heard func(
 				return
 			}
 			got = append(got, string([]byte{first})+string(body))
+			came(first >> 4)
 			answer, scripted := s[first>>4]
 			if _, err := io.WriteString(conn, answer); err != nil || scripted && answer == "" {
 				return
@@ -214,13 +221,25 @@ func TestPubSendsLinesInOrder(t *testing.T) {
 }
 
 func TestPubWithoutAcknowledgementIsNoSuccess(t *testing.T) {
+	const window = 2
 	for version := range noProperties {
-		o, heard := accepting(version).run(t, version)
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		err := Pub(ctx, PubOptions{ConnectOptions: o, Topic: "t", NullMessage: true, Repeat: 5, MaxInflight: 2}, Streams{})
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		published := 0
+		o, heard := accepting(version).watch(t, version, func(kind byte) {
+			if kind != packets.PUBLISH {
+				return
+			}
+			if published++; published == window {
+				time.AfterFunc(100*time.Millisecond, cancel) // time for one too many
+			}
+		})
+		err := Pub(ctx, PubOptions{ConnectOptions: o, Topic: "t", NullMessage: true, Repeat: 5, MaxInflight: window}, Streams{})
 		cancel()
-		if sent := len(heard(packets.PUBLISH)); err == nil || sent > 2 {
-			t.Errorf("MQTT %s: sent %d with a window of 2, error %v", version, sent, err)
+		if !errors.Is(err, context.Canceled) {
+			t.Fatalf("MQTT %s: got %v", version, err)
+		}
+		if sent := len(heard(packets.PUBLISH)); sent != window {
+			t.Errorf("MQTT %s: sent %d with a window of %d", version, sent, window)
 		}
 	}
 }
