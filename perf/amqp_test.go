@@ -60,12 +60,9 @@ func (l amqpLoad) connect(r *rig) (round func()) {
 	publish := l.publisher(r)
 
 	var sent uint64
-	r.Cleanup(func() {
-		// Otherwise a durable gate might pass on the path through memory.
-		if written := r.metric("rota_store_written_bytes_total"); l.durable && written < float64(sent*payloadSize) {
-			r.Errorf("the store wrote %v bytes for %d messages", written, sent)
-		}
-	})
+	if l.durable {
+		r.Cleanup(func() { r.requireStored(sent) })
+	}
 	return func() {
 		arrivals.begin(sent)
 		if err := publish(sent); err != nil {

@@ -84,12 +84,9 @@ func (l mqttLoad) connect(r *rig) (round func()) {
 	publisher := dialMQTT(r, r.publisherID(), false)
 
 	var sent uint64
-	r.Cleanup(func() {
-		// Otherwise a durable gate might pass on the path through memory.
-		if written := r.metric("rota_store_written_bytes_total"); l.persistent && written < float64(sent*payloadSize) {
-			r.Errorf("the store wrote %v bytes for %d messages", written, sent)
-		}
-	})
+	if l.persistent {
+		r.Cleanup(func() { r.requireStored(sent) })
+	}
 	return func() {
 		arrivals.begin(sent)
 		for end := size; end <= len(batch); end += size {

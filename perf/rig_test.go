@@ -124,6 +124,13 @@ func (r *rig) metric(name string) (total float64) {
 	return 0
 }
 
+// requireStored keeps a durable gate from passing on the path through memory.
+func (r *rig) requireStored(messages uint64) {
+	if written := r.metric("rota_store_written_bytes_total"); written < float64(messages*payloadSize) {
+		r.Errorf("the store wrote %v bytes for %d messages", written, messages)
+	}
+}
+
 // A tally checks that each message of a round reaches each subscription once.
 type tally struct {
 	copies int // of each message
@@ -157,9 +164,11 @@ func (t *tally) arrived(sequences []uint64) {
 			return
 		}
 		t.seen[i]++
-		if t.missing--; t.missing == 0 {
-			t.report(nil)
-		}
+		t.missing--
+	}
+	// Only now, or a repeat behind a round's last message would find done taken.
+	if len(sequences) > 0 && t.missing == 0 {
+		t.report(nil)
 	}
 }
 
