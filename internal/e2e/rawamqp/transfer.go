@@ -35,24 +35,34 @@ func (c *Client) AwaitState() codec.Disposition {
 // AwaitOutcome returns why the last delivery was rejected, or nil if it was accepted.
 func (c *Client) AwaitOutcome() *codec.Error {
 	c.t.Helper()
+	return c.awaitOutcomes(1)
+}
+
+// awaitOutcomes returns the first rejection among the last count deliveries.
+func (c *Client) awaitOutcomes(count uint32) (rejection *codec.Error) {
+	c.t.Helper()
 	for {
 		d := c.AwaitState()
 		if d.State.Kind != codec.KindAccepted && d.State.Error == nil {
 			c.t.Fatalf("delivery %d is %v", d.First, d.State.Kind)
 		}
-		if d.Last.Or(d.First) == c.NextID-1 {
-			return d.State.Error.Decode()
+		later := c.NextID - 1 - d.Last.Or(d.First)
+		if later < count && rejection == nil {
+			rejection = d.State.Error.Decode()
+		}
+		if later == 0 {
+			return rejection
 		}
 	}
 }
 
-// Send takes a nil txn outside a transaction.
+// Send requires every message to be accepted. It takes a nil txn outside a transaction.
 func (c *Client) Send(handle uint32, txn []byte, bodies ...string) {
 	c.t.Helper()
 	for _, body := range bodies {
 		c.Post(codec.Transfer{Handle: handle, State: codec.State{TxnID: txn}}, Persistent(body))
 	}
-	c.Must(c.AwaitOutcome())
+	c.Must(c.awaitOutcomes(uint32(len(bodies))))
 }
 
 // A Delivery is a message that the broker sent.
