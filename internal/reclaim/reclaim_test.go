@@ -37,10 +37,10 @@ var garbage []byte
 func TestRunCollectsAfterABurst(t *testing.T) {
 	garbage = make([]byte, 2*burstMin)
 	garbage = nil
-	go Run(t.Context())
 	forced := []metrics.Sample{{Name: "/gc/cycles/forced:gc-cycles"}}
 	metrics.Read(forced)
 	before := forced[0].Value.Uint64()
+	go Run(t.Context())
 	for deadline := time.Now().Add(30 * time.Second); forced[0].Value.Uint64() == before; metrics.Read(forced) {
 		if time.Sleep(interval / 5); time.Now().After(deadline) {
 			t.Fatal("nothing was collected")

@@ -7,20 +7,9 @@ import (
 	"time"
 
 	"github.com/rotamq/rota/bench/internal/client"
-	"github.com/rotamq/rota/bench/internal/fake"
 )
 
-// churnFor returns a broker that takes a while over the load's first message,
-// so that some churn comes due on the fastest machine.
-func churnFor(pause time.Duration) *fake.Broker {
-	return &fake.Broker{Copies: func(n int) int {
-		if n == 0 {
-			time.Sleep(pause)
-		}
-		return 1
-	}}
-}
-
+// churning goes with slowToStart, so that some churn comes due on the fastest machine.
 func churning(pace int) Spec {
 	return Spec{Publishers: 2, Subscribers: 2, Topics: 2, Payload: 64, Batch: 1, Window: 1, Messages: 20, Churn: pace}
 }
@@ -33,7 +22,7 @@ func TestChurnReplacesFiltersAndTellsOfALag(t *testing.T) {
 	}{"5": {client.NewMQTT5, 2}, "3.1.1": {client.NewMQTT311, 3}, "NATS": {client.NewNATS(), 10}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			spec, broker := churning(maxChurn), churnFor(4*churnLagTime)
+			spec, broker := churning(maxChurn), slowToStart(4*churnLagTime)
 			spec.Topics, broker.NATS = test.topics, name == "NATS"
 			got := mustApply(t, spec, target(t, broker, test.newDriver, patient))
 			if !got.ChurnLagged || *got.ChurnPerSecond >= maxChurn || got.Delivered != 20 {
@@ -56,7 +45,7 @@ func TestChurnReplacesFiltersAndTellsOfALag(t *testing.T) {
 
 func TestChurnDoesNotExceedItsPace(t *testing.T) {
 	t.Parallel()
-	broker, start := churnFor(100*time.Millisecond), time.Now()
+	broker, start := slowToStart(100*time.Millisecond), time.Now()
 	mustApply(t, churning(100), target(t, broker, client.NewMQTT5, patient))
 	if got, most := len(broker.Unsubscribed()), int(100*time.Since(start).Seconds()); got > most {
 		t.Errorf("%d replacements, where %d were due", got, most)
@@ -67,7 +56,7 @@ func TestChurnNeedsItsAnswers(t *testing.T) {
 	for want, code := range map[string]int{"no subscription existed": 0x11, "unsubscribes unanswered": -1} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			broker := churnFor(200 * time.Millisecond)
+			broker := slowToStart(200 * time.Millisecond)
 			broker.Unsuback = code
 			_, err := apply(t.Context(), t, churning(1000), target(t, broker, client.NewMQTT5, impatient))
 			if err == nil || !strings.Contains(err.Error(), want) {

@@ -104,6 +104,16 @@ func copies(exceptions map[int]int) func(int) int {
 	}
 }
 
+// slowToStart returns a broker that takes a while over the load's first message.
+func slowToStart(pause time.Duration) *fake.Broker {
+	return &fake.Broker{Copies: func(n int) int {
+		if n == 0 {
+			time.Sleep(pause)
+		}
+		return 1
+	}}
+}
+
 func TestFaultsAreCounted(t *testing.T) {
 	group := pair(1)
 	group.Subscribers, group.Group = 4, 4
@@ -188,13 +198,7 @@ func TestLatencyCountsTheWaitToSend(t *testing.T) {
 	const stall = 500 * time.Millisecond
 	spec := pair(0)
 	spec.Window, spec.Rate = 1, 1000
-	broker := &fake.Broker{Copies: func(n int) int {
-		if n == 0 {
-			time.Sleep(stall)
-		}
-		return 1
-	}}
-	got := mustApply(t, spec, target(t, broker, client.NewMQTT5, patient))
+	got := mustApply(t, spec, target(t, slowToStart(stall), client.NewMQTT5, patient))
 	// Message n is due at n ms and cannot arrive before the stall ends.
 	if got.Delivered != 200 || got.Latency.P50 < stall-101*time.Millisecond {
 		t.Errorf("%d delivered, with latency %+v", got.Delivered, got.Latency)

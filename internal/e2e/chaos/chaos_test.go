@@ -51,6 +51,11 @@ func TestRandomFaults(t *testing.T) {
 	if *only != "" {
 		names = strings.Split(*only, ",")
 	}
+	for _, name := range names {
+		if faults[name] == nil {
+			t.Fatalf("-faults: %q is not one of %s", name, strings.Join(faultNames(), ", "))
+		}
+	}
 	r := newRun(t, *seed)
 	for began := time.Now(); time.Since(began) < *duration; {
 		r.suffer(names[r.random.IntN(len(names))])

@@ -20,7 +20,7 @@ import (
 	"github.com/rotamq/rota/internal/testcert"
 )
 
-// TestJava runs each Java test as a subtest, such as TestJava/Queue.browser,
+// TestJava runs each Java test as a subtest, such as TestJava/Types.wildcards,
 // all in one JVM. Runner.java describes the exchange.
 func TestJava(t *testing.T) {
 	needJava(t)
