@@ -93,9 +93,9 @@ func (set *retainedSet) stampOf(topic string) uint64 {
 // setRetained needs the lock. A value that is not routed as well is left for replays under way to find.
 func (e *Engine) setRetained(topic string, value Retained, routed bool) {
 	set := &e.retained
-	r := &retainedMessage{topic: topic, data: value.Data, expiresAt: value.ExpiresAt, stamp: value.Stamp}
+	r := &retainedMessage{data: value.Data, expiresAt: value.ExpiresAt, stamp: value.Stamp}
 	if old, ok := set.index.Delete([]byte(topic)); ok {
-		if e.countRetained(old, -1); old.stamp == r.stamp {
+		if e.countRetained(len(topic), old, -1); old.stamp == r.stamp {
 			r.version = old.version
 		}
 	}
@@ -105,7 +105,7 @@ func (e *Engine) setRetained(topic string, value Retained, routed bool) {
 	}
 	if delete(set.tombstones, topic); r.data != nil {
 		set.index.Set([]byte(topic), r)
-		e.countRetained(r, 1)
+		e.countRetained(len(topic), r, 1)
 	} else if r.stamp != 0 {
 		set.tombstones[topic] = r.stamp
 	}

@@ -79,6 +79,7 @@ type Loop struct {
 	committed       uint64
 	commitWaiters   []commitWaiter   // by ticket
 	retainedChanges []retainedChange // to write with the open batch
+	retainedKeys    []byte           // of those, end to end
 
 	arrivals      uint64        // numbers the messages that come to this loop's backlogs
 	clock         time.Duration // advances by ticks
@@ -92,7 +93,7 @@ type Loop struct {
 	audience              []listener      // scratch
 	notice                Message         // scratch
 	noticeTopic           []byte          // scratch
-	head, key             []byte          // scratch
+	head                  []byte          // scratch
 	view                  Message         // scratch, for the store's and retained messages
 	opened, lined, buried Message         // scratch, for pooled messages
 	direct, queued        Delivery        // scratch

@@ -12,7 +12,7 @@ const (
 	levelOverhead        = 80
 	globOverhead         = 144 // for each byte of the pattern
 	memberOverhead       = 192
-	retainedOverhead     = 224
+	retainedOverhead     = 168
 )
 
 // The budget is shared out so that no part can lock the others in. State may

@@ -11,7 +11,7 @@ func (l *Loop) Report(topic, payload []byte) {
 	set.mu.Lock()
 	r, existed := set.index.Get(topic)
 	if !existed {
-		r = &retainedMessage{topic: string(topic)}
+		r = new(retainedMessage)
 		set.index.Set(topic, r)
 		set.reports++
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"strings"
 	"sync"
 
@@ -13,6 +14,8 @@ const (
 	retainedPrefix = 'r'
 	// scanBudget is how many topics are examined under the lock at a time.
 	scanBudget = 2048
+	// retainedKeysKept is the most room for changed keys that a loop keeps between turns.
+	retainedKeysKept = 256 << 10
 )
 
 // retainedSet is the last retained message of each topic. Changing or reading
@@ -30,7 +33,6 @@ type retainedSet struct {
 }
 
 type retainedMessage struct {
-	topic     string
 	data      []byte // the publisher's client ID, then the stored message; nil once deleted
 	version   uint64
 	expiresAt int64
@@ -40,25 +42,27 @@ type retainedMessage struct {
 // A retainedChange is a topic that the store has yet to hear of. In a large set
 // a search is most of a message's cost, so it keeps what spares a second one.
 type retainedChange struct {
-	topic   string
+	key     []byte           // the store's, in the loop's retainedKeys
 	kept    *retainedMessage // nil for a deletion
 	version uint64           // the set's, then
 }
 
 // noteRetained needs the lock.
-func (l *Loop) noteRetained(topic string, kept *retainedMessage) {
-	l.retainedChanges = append(l.retainedChanges, retainedChange{topic, kept, l.engine.retained.version})
+func (l *Loop) noteRetained(topic []byte, kept *retainedMessage) {
+	start := len(l.retainedKeys)
+	l.retainedKeys = append(append(l.retainedKeys, retainedPrefix), topic...)
+	l.retainedChanges = append(l.retainedChanges, retainedChange{l.retainedKeys[start:], kept, l.engine.retained.version})
 }
 
 // present returns the changed topic's message as it is now, or nil. It needs the lock.
-func (set *retainedSet) present(c retainedChange, topic []byte) *retainedMessage {
+func (set *retainedSet) present(c retainedChange) *retainedMessage {
 	switch {
 	case c.kept != nil && c.kept.data != nil:
 		return c.kept // a single node changes a message in place
 	case c.version == set.version:
 		return nil // it was deleted, and nothing has been retained since
 	}
-	r, _ := set.index.Get(topic)
+	r, _ := set.index.Get(c.key[1:])
 	return r
 }
 
@@ -101,16 +105,16 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 	r, existed := set.index.Get(m.Topic)
 	switch {
 	case existed && !keep:
-		l.deleteRetained(r)
+		l.deleteRetained(m.Topic)
 		return
 	case existed:
-		e.countRetained(r, -1)
+		e.countRetained(len(m.Topic), r, -1)
 	case keep:
-		r = &retainedMessage{topic: string(m.Topic)}
+		r = new(retainedMessage)
 		set.index.Set(m.Topic, r)
 	default:
 		// The store may yet have to hear of another loop's deletion.
-		l.noteRetained(string(m.Topic), nil)
+		l.noteRetained(m.Topic, nil)
 		return
 	}
 	l.head = m.AppendHead(appendField(l.head[:0], clientID))
@@ -120,21 +124,22 @@ func (l *Loop) retain(clientID string, m *Message, admitted bool) {
 	r.data = append(append(r.data[:0], l.head...), m.Payload...)
 	set.version++
 	r.version, r.expiresAt = set.version, m.ExpiresAt
-	e.countRetained(r, 1)
-	l.noteRetained(r.topic, r)
+	e.countRetained(len(m.Topic), r, 1)
+	l.noteRetained(m.Topic, r)
 }
 
-func (l *Loop) deleteRetained(r *retainedMessage) {
-	l.key = append(l.key[:0], r.topic...)
-	l.engine.retained.index.Delete(l.key)
-	if l.engine.countRetained(r, -1); l.keeper == nil {
+// deleteRetained needs the lock, and a topic that has a message.
+func (l *Loop) deleteRetained(topic []byte) {
+	r, _ := l.engine.retained.index.Delete(topic)
+	if l.engine.countRetained(len(topic), r, -1); l.keeper == nil {
 		r.data = nil
-		l.noteRetained(r.topic, nil)
+		l.noteRetained(topic, nil)
 	}
 }
 
-func (e *Engine) countRetained(r *retainedMessage, sign int) {
-	e.stateBytes.Add(int64(sign * (retainedOverhead + len(r.topic) + cap(r.data))))
+// countRetained counts the topic twice more than the data does, for the index and the store.
+func (e *Engine) countRetained(topicSize int, r *retainedMessage, sign int) {
+	e.stateBytes.Add(int64(sign * (retainedOverhead + 2*topicSize + cap(r.data))))
 	if sign > 0 {
 		e.retained.sweepBy(r.expiresAt)
 	}
@@ -159,19 +164,21 @@ func (l *Loop) submitWithRetained() {
 	set := &l.engine.retained
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	previous := ""
+	var previous []byte
 	drain(&l.retainedChanges, func(c retainedChange) {
-		if c.topic == previous {
+		if bytes.Equal(c.key, previous) {
 			return
 		}
-		previous = c.topic
-		l.key = append(append(l.key[:0], retainedPrefix), c.topic...)
-		if r := set.present(c, l.key[1:]); r != nil {
-			l.journal.Put(l.key, r.data, nil)
+		previous = c.key
+		if r := set.present(c); r != nil {
+			l.journal.Put(c.key, r.data, nil)
 		} else {
-			l.journal.Delete(l.key)
+			l.journal.Delete(c.key)
 		}
 	})
+	if l.retainedKeys = l.retainedKeys[:0]; cap(l.retainedKeys) > retainedKeysKept {
+		l.retainedKeys = nil
+	}
 	l.journal.Submit()
 }
 
@@ -181,9 +188,9 @@ func (e *Engine) restoreRetained(value []byte) error {
 	if _, err := r.decode(&m); err != nil {
 		return err
 	}
-	r.topic, r.expiresAt = string(m.Topic), m.ExpiresAt
+	r.expiresAt = m.ExpiresAt
 	e.retained.index.Set(m.Topic, r)
-	e.countRetained(r, 1)
+	e.countRetained(len(m.Topic), r, 1)
 	return nil
 }
 
@@ -199,10 +206,10 @@ func (l *Loop) sweepRetained() {
 	if set.sweep == nil {
 		set.sweep, set.sweepAt = topicindex.NewCursor(""), 0
 	}
-	var expired []*retainedMessage
-	done := set.index.Scan(set.sweep, scanBudget, func(r *retainedMessage) bool {
+	var expired [][]byte
+	done := set.index.Scan(set.sweep, scanBudget, func(topic []byte, r *retainedMessage) bool {
 		if r.expiresAt != 0 && r.expiresAt <= now {
-			expired = append(expired, r)
+			expired = append(expired, bytes.Clone(topic))
 		} else {
 			set.sweepBy(r.expiresAt)
 		}
@@ -211,8 +218,8 @@ func (l *Loop) sweepRetained() {
 	if done {
 		set.sweep = nil
 	}
-	for _, r := range expired {
-		l.deleteRetained(r)
+	for _, topic := range expired {
+		l.deleteRetained(topic)
 	}
 }
 
@@ -265,7 +272,7 @@ func (s *subscription) fetchRetained() {
 	set := &l.engine.retained
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	done := set.index.Scan(r.cursor, scanBudget, func(found *retainedMessage) bool {
+	done := set.index.Scan(r.cursor, scanBudget, func(_ []byte, found *retainedMessage) bool {
 		if found.version > r.version {
 			return true
 		}

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -125,6 +126,19 @@ func TestRetainedMessagesEndAndSurviveARestart(t *testing.T) {
 	w.expect(slices.Equal(first.numbers(), []int{kept}), "got %v", first.numbers())
 	first.unsubscribeAll()
 	first.send(message{topic: "r/replaced", qos: 1, retain: true})
+	w.end()
+}
+
+func TestEachCopyOfARetainedTopicIsCounted(t *testing.T) {
+	w := newWorld(t, 1)
+	c := w.newClient(0, false, 1)
+	before, topic := w.Usage().StateBytes, strings.Repeat("t", 4000)
+	c.retain(topic)
+	// One is in the message, one in the index and one in the store's keys.
+	copies := (w.Usage().StateBytes - before) / int64(len(topic))
+	w.expect(copies == 3, "%d copies are counted", copies)
+	c.send(message{topic: topic, qos: 1, retain: true})
+	w.expect(w.Usage().StateBytes == before, "%d bytes are counted after the removal, and %d before", w.Usage().StateBytes, before)
 	w.end()
 }
 

@@ -73,18 +73,18 @@ func TestEveryShortFilter(t *testing.T) {
 		filters = append(filters, glob.FilterPrefix+pattern)
 	}
 	for _, stride := range []int{1, 7} { // a dense index and a sparse one
-		var x Index[string]
+		var x Index[int]
 		var topics []string
 		for i, topic := range slices.Sorted(slices.Values(paths(levels, 3))) {
 			if i%stride == 0 {
-				x.Set([]byte(topic), topic)
+				x.Set([]byte(topic), i)
 				topics = append(topics, topic)
 			}
 		}
 		for _, filter := range filters {
 			var got []string
-			done := x.Scan(NewCursor(filter), 1<<30, func(topic string) bool {
-				got = append(got, topic)
+			done := x.Scan(NewCursor(filter), 1<<30, func(topic []byte, _ int) bool {
+				got = append(got, string(topic))
 				return true
 			})
 			want := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !filterMatches(filter, topic) })
@@ -102,10 +102,11 @@ func TestScanAcrossChanges(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		var x Index[int]
-		model, written := map[string]int{}, []string{""} // a value is a place in written
+		model, writes := map[string]int{}, 0
 		set := func(topic string) {
-			model[topic], written = len(written), append(written, topic)
-			x.Set([]byte(topic), model[topic])
+			writes++
+			x.Set([]byte(topic), writes)
+			model[topic] = writes
 		}
 		for _, topic := range rapid.SliceOfN(topics, 150, 200).Draw(t, "initial") {
 			set(topic)
@@ -116,8 +117,8 @@ func TestScanAcrossChanges(t *testing.T) {
 		var visited []string
 		for done := false; !done; {
 			budget, stopAfter, visits := rapid.IntRange(0, 8).Draw(t, "budget"), rapid.IntRange(1, 8).Draw(t, "stop"), 0
-			done = x.Scan(cursor, budget, func(v int) bool {
-				topic := written[v]
+			done = x.Scan(cursor, budget, func(borrowed []byte, v int) bool {
+				topic := string(borrowed)
 				if !filterMatches(filter, topic) || model[topic] != v || len(visited) > 0 && topic <= slices.Max(visited) {
 					t.Fatalf("visited %q = %d after %q", topic, v, visited)
 				}
@@ -175,7 +176,7 @@ func TestScanSkipsWhatCannotMatch(t *testing.T) {
 		"$glob/dev/42/*": 2, "$glob/gw/999?/state": 10, "$glob/$SYS/42/*": 1, "$glob/e*": 0,
 	} {
 		visits := 0
-		done := x.Scan(NewCursor(filter), 16, func(int) bool { visits++; return true })
+		done := x.Scan(NewCursor(filter), 16, func([]byte, int) bool { visits++; return true })
 		if !done || visits != want {
 			t.Errorf("%s: done %v after %d visits, want %d", filter, done, visits, want)
 		}
@@ -236,7 +237,7 @@ func BenchmarkIndex(b *testing.B) {
 			b.Run(fmt.Sprintf("topics=%d/scan=%s", size, filter), func(b *testing.B) {
 				for b.Loop() {
 					for c, done := NewCursor(filter), false; !done; {
-						done = x.Scan(c, 256, func(int) bool { return true })
+						done = x.Scan(c, 256, func([]byte, int) bool { return true })
 					}
 				}
 			})

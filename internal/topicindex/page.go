@@ -5,8 +5,10 @@ import (
 	"slices"
 )
 
-// A page that passes either limit is split, unless it has a single topic.
+// A page that passes either limit is split. Its key is a copy of a topic, so
+// however long they are, it is not split into pages of fewer than pageTopicsMin.
 const (
+	pageTopicsMin = 8
 	pageTopicsMax = 96
 	pageBytesMax  = 4 << 10
 )
@@ -49,6 +51,9 @@ func (p *page[V]) search(topic []byte) (i int, found bool) {
 }
 
 func (p *page[V]) insert(i int, topic []byte, v V) {
+	if size := len(p.text) + len(topic); size > cap(p.text) {
+		p.text = append(make([]byte, 0, size+size/4), p.text...) // Insert would double it
+	}
 	start := p.start(i)
 	p.text = slices.Insert(p.text, int(start), topic...)
 	p.ends = slices.Insert(p.ends, i, start)
@@ -73,7 +78,7 @@ func (p *page[V]) remove(i int) {
 }
 
 func (p *page[V]) overfull() bool {
-	return p.len() > pageTopicsMax || p.len() > 1 && len(p.text) > pageBytesMax
+	return p.len() > pageTopicsMax || p.len() >= 2*pageTopicsMin && len(p.text) > pageBytesMax
 }
 
 // split keeps the later half, and returns the earlier.

@@ -48,7 +48,7 @@ func TestPagesThroughGrowthAndDecay(t *testing.T) {
 func checkPages(t *testing.T, x *Index[int], model map[string]int) {
 	t.Helper()
 	var scanned []int
-	x.Scan(NewCursor(""), 1<<30, func(v int) bool { scanned = append(scanned, v); return true })
+	x.Scan(NewCursor(""), 1<<30, func(_ []byte, v int) bool { scanned = append(scanned, v); return true })
 	if !slices.Equal(scanned, slices.Sorted(maps.Values(model))) || x.Len() != len(model) {
 		t.Fatalf("scanned %d and counted %d of %d", len(scanned), x.Len(), len(model))
 	}

@@ -29,13 +29,13 @@ func NewCursor(filter string) *Cursor {
 	return &Cursor{pattern: pattern, next: []byte(pattern.Prefix())}
 }
 
-// Scan visits the values of the next topics that match the cursor's filter, in
-// byte order. It returns after examining budget topics (at least one) or after a
-// visit that returns false, and reports whether the scan is over.
+// Scan visits, in byte order, the next topics that match the cursor's filter. It
+// returns after examining budget topics (at least one) or after a visit that
+// returns false, and reports whether the scan is over. visit borrows its topic.
 //
 // The index may change between calls, but not within visit. A topic that is
 // present throughout a scan is visited exactly once, and none is visited twice.
-func (x *Index[V]) Scan(c *Cursor, budget int, visit func(v V) bool) (done bool) {
+func (x *Index[V]) Scan(c *Cursor, budget int, visit func(topic []byte, v V) bool) (done bool) {
 	for !c.done {
 		_, p := x.pageFrom(c.next)
 		if p == nil {
@@ -43,7 +43,8 @@ func (x *Index[V]) Scan(c *Cursor, budget int, visit func(v V) bool) (done bool)
 			break
 		}
 		for i, _ := p.search(c.next); i < p.len() && !c.done; {
-			stopped := c.advance(borrow(p.topic(i))) && !visit(p.values[i])
+			topic := p.topic(i)
+			stopped := c.advance(borrow(topic)) && !visit(topic, p.values[i])
 			if budget--; stopped || budget <= 0 {
 				return c.done
 			}
