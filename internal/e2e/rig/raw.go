@@ -18,7 +18,6 @@ import (
 const (
 	NoLocal           = 1 << 2
 	RetainAsPublished = 1 << 3
-	RetainedIfNew     = 1 << 4
 	NoRetained        = 2 << 4
 )
 
