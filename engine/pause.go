@@ -7,7 +7,7 @@ import (
 
 // storeBusy notes a yes, so that Turn looks again when the store wakes the loop.
 func (l *Loop) storeBusy() bool {
-	busy := l.journal.Busy() || l.keeperBusy()
+	busy := l.journal.Busy() || l.retainedBusy() || l.keeperBusy()
 	l.awaitsStore = l.awaitsStore || busy
 	return busy
 }

@@ -14,8 +14,9 @@ const (
 	retainedPrefix = 'r'
 	// scanBudget is how many topics are examined under the lock at a time.
 	scanBudget = 2048
-	// retainedKeysKept is the most room for changed keys that a loop keeps between turns.
-	retainedKeysKept = 256 << 10
+	// Past retainedKeysMax bytes of changed keys, publishers wait for the loop to
+	// submit them. Its input is no limit, since an alias stands for a whole topic.
+	retainedKeysMax = 256 << 10
 )
 
 // retainedSet is the last retained message of each topic. Changing or reading
@@ -47,12 +48,23 @@ type retainedChange struct {
 	version uint64           // the set's, then
 }
 
+func (c retainedChange) topic() []byte { return c.key[1:] }
+
 // noteRetained needs the lock.
 func (l *Loop) noteRetained(topic []byte, kept *retainedMessage) {
+	version := l.engine.retained.version
+	if n := len(l.retainedChanges); n > 0 {
+		if last := &l.retainedChanges[n-1]; bytes.Equal(last.topic(), topic) {
+			last.kept, last.version = kept, version
+			return
+		}
+	}
 	start := len(l.retainedKeys)
 	l.retainedKeys = append(append(l.retainedKeys, retainedPrefix), topic...)
-	l.retainedChanges = append(l.retainedChanges, retainedChange{l.retainedKeys[start:], kept, l.engine.retained.version})
+	l.retainedChanges = append(l.retainedChanges, retainedChange{l.retainedKeys[start:], kept, version})
 }
+
+func (l *Loop) retainedBusy() bool { return len(l.retainedKeys) > retainedKeysMax }
 
 // present returns the changed topic's message as it is now, or nil. It needs the lock.
 func (set *retainedSet) present(c retainedChange) *retainedMessage {
@@ -62,7 +74,7 @@ func (set *retainedSet) present(c retainedChange) *retainedMessage {
 	case c.version == set.version:
 		return nil // it was deleted, and nothing has been retained since
 	}
-	r, _ := set.index.Get(c.key[1:])
+	r, _ := set.index.Get(c.topic())
 	return r
 }
 
@@ -164,19 +176,15 @@ func (l *Loop) submitWithRetained() {
 	set := &l.engine.retained
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	var previous []byte
 	drain(&l.retainedChanges, func(c retainedChange) {
-		if bytes.Equal(c.key, previous) {
-			return
-		}
-		previous = c.key
 		if r := set.present(c); r != nil {
 			l.journal.Put(c.key, r.data, nil)
 		} else {
 			l.journal.Delete(c.key)
 		}
 	})
-	if l.retainedKeys = l.retainedKeys[:0]; cap(l.retainedKeys) > retainedKeysKept {
+	l.retryPublishers = l.retryPublishers || l.retainedBusy() // the store will not wake them
+	if l.retainedKeys = l.retainedKeys[:0]; cap(l.retainedKeys) > 2*retainedKeysMax {
 		l.retainedKeys = nil
 	}
 	l.journal.Submit()

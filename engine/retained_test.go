@@ -142,6 +142,28 @@ func TestEachCopyOfARetainedTopicIsCounted(t *testing.T) {
 	w.end()
 }
 
+// With topic aliases, one read can hold thousands of messages on the longest of topics.
+func TestRetainedChangesOfOneTurnAreLimited(t *testing.T) {
+	long := strings.Repeat("t", 60_000)
+	for _, test := range []struct {
+		topics, size, taken int
+	}{{1, 8, 100}, {1, 0, 100}, {2, 8, 5}, {2, 0, 5}} {
+		w := newWorld(t, 1)
+		c := w.newClient(0, false, 0)
+		for n := range 100 {
+			c.send(message{topic: fmt.Sprint(n%test.topics, long), size: test.size, retain: true})
+		}
+		w.expect(100-len(c.held) == test.taken, "%+v: %d were taken before a turn", test, 100-len(c.held))
+		w.settle() // with no tick
+		stored := len(w.store.objects)
+		w.expect(len(c.held) == 0 && stored == min(test.topics, test.size), "%+v: %d wait, and %d are stored", test, len(c.held), stored)
+		for n := range test.topics {
+			c.send(message{topic: fmt.Sprint(n, long), retain: true})
+		}
+		w.end()
+	}
+}
+
 // Moving it to the back would cost a search for each filter of a SUBSCRIBE.
 func TestRepeatedReplayKeepsItsPlace(t *testing.T) {
 	w := newWorld(t, 1)
