@@ -72,7 +72,7 @@ func (p *page[V]) remove(i int) {
 	for ; i < p.len(); i++ {
 		p.ends[i] -= end - start
 	}
-	if len(p.text) < cap(p.text)/4 || p.len() < cap(p.values)/4 {
+	if len(p.text) < cap(p.text)/2 || p.len() < cap(p.values)/4 {
 		*p = p.copyOf(0, p.len())
 	}
 }

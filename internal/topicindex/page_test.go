@@ -56,7 +56,7 @@ func checkPages(t *testing.T, x *Index[int], model map[string]int) {
 		if key != p.last() {
 			t.Fatalf("a page that ends on %.4s has the key %.4s", p.last(), key)
 		}
-		if p.len() > pageTopicsMax || cap(p.text) > 4*len(p.text)+8 || cap(p.values) > 4*p.len()+8 {
+		if p.len() > pageTopicsMax || cap(p.text) > 2*len(p.text)+8 || cap(p.values) > 4*p.len()+8 {
 			t.Fatalf("a page has %d topics in room for %d, and %d bytes in %d", p.len(), cap(p.values), len(p.text), cap(p.text))
 		}
 		return true
