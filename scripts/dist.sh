@@ -57,6 +57,18 @@ archive() {
 	tar "${owner[@]}" --numeric-owner -C "${1%/*}" -czf "$work/dist/${1##*/}.tar.gz" "${1##*/}"
 }
 
+# copy_manual includes the files outside docs that the manual links to.
+copy_manual() {
+	cp -R README.md docs "$1"
+	grep -oh '](\.\./[^)#]*' docs/*.md | cut -d/ -f2- | while read -r file; do
+		mkdir -p "$1/$(dirname "$file")"
+		cp "$file" "$1/$file"
+	done
+	# What following the examples leaves behind.
+	rm -rf "$1"/docs/examples/{jms/target,node/node_modules,python/.venv}
+	chmod -R a+rX,go-w "$1"
+}
+
 package() {
 	local root=$work/deb-$GOARCH debian_version
 	# A tilde makes a pre-release sort before its release, and a hyphen would start a Debian revision.
@@ -65,7 +77,8 @@ package() {
 	install -m 755 "$1/rota" "$root/usr/bin"
 	install -m 644 packaging/rota.toml "$root/etc/rota"
 	install -m 644 packaging/rota.service "$root/usr/lib/systemd/system"
-	cp -R "$1"/{README.md,THIRD-PARTY.txt,docs} "$root/usr/share/doc/rota"
+	copy_manual "$root/usr/share/doc/rota"
+	cp "$1/THIRD-PARTY.txt" "$root/usr/share/doc/rota"
 
 	mkdir "$root/DEBIAN"
 	install -m 644 packaging/debian/{control,conffiles} "$root/DEBIAN"
@@ -89,9 +102,7 @@ for target in $targets; do
 	folder=$work/rota_${version}_${GOOS}_$GOARCH
 	mkdir "$folder"
 	mv "$work/rota" "$folder"
-	cp -R README.md docs "$folder"
-	# What following the examples leaves behind.
-	rm -rf "$folder"/docs/examples/{jms/target,node/node_modules,python/.venv}
+	copy_manual "$folder"
 	notices >"$folder/THIRD-PARTY.txt"
 	chmod -R a+rX,go-w "$folder"
 	[[ $GOOS != linux || $deb == no ]] || package "$folder"
