@@ -274,7 +274,12 @@ func (s *Store) restoreState(d *decoder) error {
 }
 
 func (s *Store) restoreQueue(d *decoder) {
-	q := s.createQueue(d.number(), d.bytes())
+	id := d.number()
+	if s.queues[id] != nil { // its count would pass its pages, and its feed never catch up
+		d.fail()
+		return
+	}
+	q := s.createQueue(id, d.bytes())
 	q.pages = make([]page, d.length())
 	for i := range q.pages {
 		p, packed := d.page()

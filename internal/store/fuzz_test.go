@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -37,6 +38,22 @@ func resum(id fileID, data []byte) {
 		sum := headerSum(frame, id, offset)
 		le.PutUint64(frame[88:], sum)
 		previous, offset = uint32(sum), offset+frameHeaderSize+int64(size)
+	}
+}
+
+func TestCheckpointWithAQueueTwiceIsDamaged(t *testing.T) {
+	d := simdisk.New(1 << 30)
+	for name, content := range readFiles(t, goldenDir) {
+		data := []byte(content)
+		if name == checkpointName {
+			data[strings.Index(content, "\x01\x06thirds")] = 2 // the next queue's ID
+			resum(fileID{kind: kindCheckpoint}, data)
+		}
+		must(t, writeFile(d, name, [][]byte{data}))
+	}
+	_, err := Open(Options{Disk: d, Manual: true})
+	if damage, ok := errors.AsType[*DamageError](err); !ok || !strings.HasSuffix(damage.File, checkpointName) {
+		t.Fatalf("Open gave %v", err)
 	}
 }
 
