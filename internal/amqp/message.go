@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"bytes"
 	"cmp"
 
 	"github.com/rotamq/rota/engine"
@@ -10,18 +9,13 @@ import (
 )
 
 func (p *producer) decode(encoded []byte, sections *wire.Message, properties *wire.Properties) *wire.Error {
-	if err := sections.Split(encoded); err != nil {
+	if err := p.head.split(encoded, sections); err != nil {
 		return err
 	}
 	if err := properties.Decode(sections.Properties); err != nil {
 		return err
 	}
 	sections.Properties = nil // or Validate would decode them again
-	if p.annotations.whole && bytes.Equal(sections.Annotations, p.annotations.encoded) {
-		sections.Annotations = nil
-	} else {
-		p.annotations.read(sections.Annotations)
-	}
 	return sections.Validate()
 }
 
@@ -29,7 +23,7 @@ func (p *producer) decode(encoded []byte, sections *wire.Message, properties *wi
 func (p *producer) message(encoded []byte, sections *wire.Message, properties *wire.Properties) (*engine.Message, *wire.Error) {
 	c, h := p.session.conn, p.session.conn.hub
 	if p.relays {
-		if err := h.resolve(&p.destination, p.annotations.kind, properties.To); err != nil {
+		if err := h.resolve(&p.destination, p.head.kind, properties.To); err != nil {
 			return nil, err
 		}
 	}
@@ -59,7 +53,7 @@ func (p *producer) message(encoded []byte, sections *wire.Message, properties *w
 	if m.ExpiresAt = max(properties.AbsoluteExpiryTime.Value, 0); m.ExpiresAt == 0 && sections.Header.TTLMillis.Value != 0 {
 		m.ExpiresAt = h.nowMilli() + int64(sections.Header.TTLMillis.Value)
 	}
-	if at := p.annotations.deliveryTime; at != 0 && at > h.nowMilli() {
+	if at := p.head.deliveryTime; at != 0 && at > h.nowMilli() {
 		m.NotBefore = at
 	}
 	stated := m.ExpiresAt
@@ -69,24 +63,26 @@ func (p *producer) message(encoded []byte, sections *wire.Message, properties *w
 	return m, nil
 }
 
-// lastAnnotations are those of a link's last message. The next usually has the
-// same, and they then need neither checking nor reading: bad ones end the link.
-type lastAnnotations struct {
-	encoded      []byte
-	whole        bool // false if they were too long to keep
+// A lastHead is the header and annotations of a link's last message. If the
+// next has the same, they need neither checking nor reading: bad ones end the link.
+type lastHead struct {
+	wire.Head
 	kind         jms.Destination
 	deliveryTime int64
 }
 
-const lastAnnotationsMax = 128
-
-func (a *lastAnnotations) read(annotations wire.Map) {
-	if a.whole = len(annotations) <= lastAnnotationsMax; a.whole {
-		a.encoded = append(a.encoded[:0], annotations...)
+func (h *lastHead) split(encoded []byte, sections *wire.Message) *wire.Error {
+	if h.Starts(encoded) {
+		return sections.SplitAfter(&h.Head, encoded)
 	}
-	a.kind = jms.Annotated(annotations, jms.DestinationAnnotation)
-	at, ok := annotations.Get(jms.DeliveryTimeAnnotation), false
-	if a.deliveryTime, ok = at.Int(); !ok {
-		a.deliveryTime, _ = at.Timestamp()
+	if err := sections.Split(encoded); err != nil {
+		return err
 	}
+	h.Remember(sections, encoded)
+	h.kind = jms.Annotated(sections.Annotations, jms.DestinationAnnotation)
+	at, ok := sections.Annotations.Get(jms.DeliveryTimeAnnotation), false
+	if h.deliveryTime, ok = at.Int(); !ok {
+		h.deliveryTime, _ = at.Timestamp()
+	}
+	return nil
 }

@@ -33,7 +33,7 @@ type producer struct {
 	count, credit uint32
 	held          int // of its transfers; it gets no credit meanwhile
 
-	annotations lastAnnotations
+	head lastHead
 
 	current transfer
 	partial *bytebufferpool.ByteBuffer // nil unless more frames of current are to come

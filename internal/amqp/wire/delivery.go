@@ -94,8 +94,15 @@ type Disposition struct {
 
 // Decode fills d from a frame.
 func (d *Disposition) Decode(f Frame) *Error {
+	if d.decodePlain(f.Body()) {
+		return nil
+	}
+	return d.decodeAny(f.Body())
+}
+
+func (d *Disposition) decodeAny(body []byte) *Error {
 	var r reader
-	r.openValue(f.Body(), KindDisposition)
+	r.openValue(body, KindDisposition)
 	d.Role = r.role()
 	d.First = r.mandatoryUint("first")
 	d.Last = r.uint("last")

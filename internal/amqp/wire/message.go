@@ -45,8 +45,12 @@ func (b *Body) All() iter.Seq[Value] {
 // malformed inside; reading them is safe all the same.
 func (m *Message) Split(encoded []byte) *Error {
 	*m = Message{}
+	return m.splitFrom(encoded, 0)
+}
+
+func (m *Message) splitFrom(encoded []byte, start int) *Error {
 	previous, bodyStart := KindNone, 0
-	for start := 0; start < len(encoded); {
+	for start < len(encoded) {
 		kind, v := Value(encoded[start:]).Described()
 		n := measure(v)
 		switch {

@@ -147,7 +147,10 @@ func FuzzMessage(f *testing.F) {
 	f.Add(appendSample(nil))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		var m Message
-		if m.Split(encoded) != nil {
+		err := m.Split(encoded)
+		var head Head // of as much as could be split
+		head.Remember(&m, encoded)
+		if splitsAlike(t, &head, encoded); err != nil {
 			return
 		}
 		if !slices.IsSorted([]int{0, m.HeaderEnd, m.AnnotationsStart, m.BareStart, m.BareEnd, len(encoded)}) {

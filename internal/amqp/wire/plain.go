@@ -2,8 +2,9 @@ package wire
 
 import "encoding/binary"
 
-// Nearly every transfer is a whole message with no state. Going through the
-// general reader and writer, those took a fifth of a broker's time.
+// Nearly every transfer is a whole message with no state, and nearly every
+// disposition accepts. Going through the general reader and writer, those would
+// take a quarter of a broker's time.
 
 // PlainHeadSize is the length of what AppendPlainHead appends.
 const PlainHeadSize = 32
@@ -32,16 +33,11 @@ func AppendPlainHead(dst []byte, channel uint16, handle, deliveryID uint32, sett
 // decodePlain takes a transfer that has its handle, ID and tag, and at most
 // its format and two flags after them. It leaves anything else to the reader.
 func (t *Transfer) decodePlain(body []byte) bool {
-	const listStart = 6
-	if len(body) < listStart || body[0] != codeDescribed || body[1] != codeSmallUlong ||
-		body[2] != byte(KindTransfer) || body[3] != codeList8 {
+	fields, end := shortList(body, KindTransfer)
+	if fields < 4 || fields > 6 {
 		return false
 	}
-	end, fields := listStart-1+int(body[4]), int(body[5])
-	if end < listStart || end > len(body) || fields < 4 || fields > 6 {
-		return false
-	}
-	handle, rest := cutUint(body[listStart:end])
+	handle, rest := cutUint(body[shortListStart:end])
 	id, rest := cutUint(rest)
 	if len(rest) < 2 || rest[0] != codeBinary8 || rest[1] > maxIDSize || len(rest) < 2+int(rest[1]) {
 		return false
@@ -62,6 +58,46 @@ func (t *Transfer) decodePlain(body []byte) bool {
 	t.Settled, t.More = len(flags) > 0 && flags[0] == codeTrue, len(flags) > 1 && flags[1] == codeTrue
 	t.Payload = body[end:]
 	return true
+}
+
+// decodePlain takes a disposition by which a receiver accepts and settles. It
+// leaves anything else to the reader.
+func (d *Disposition) decodePlain(body []byte) bool {
+	const settledAndAccepted = "\x41\x00\x53\x24\x45"
+	fields, end := shortList(body, KindDisposition)
+	if fields != 5 || end != len(body) || end == shortListStart || body[shortListStart] != codeTrue {
+		return false
+	}
+	first, rest := cutUint(body[shortListStart+1:])
+	var last Optional[uint32]
+	if len(rest) > 0 && rest[0] == codeNull {
+		rest = rest[1:]
+	} else {
+		last.Value, rest = cutUint(rest)
+		last.Set = true
+	}
+	if string(rest) != settledAndAccepted {
+		return false
+	}
+	*d = Disposition{}
+	d.Role, d.First, d.Last, d.Settled, d.State.Kind = Receiver, first, last, true, KindAccepted
+	return true
+}
+
+// shortListStart is where the fields of a shortList start.
+const shortListStart = 6
+
+// shortList returns the count and the end of the fields of a performative in
+// its shortest encoding, or zeros if body starts with anything else.
+func shortList(body []byte, kind Kind) (fields, end int) {
+	if len(body) < shortListStart || body[0] != codeDescribed || body[1] != codeSmallUlong ||
+		body[2] != byte(kind) || body[3] != codeList8 {
+		return 0, 0
+	}
+	if end = shortListStart - 1 + int(body[4]); end < shortListStart || end > len(body) {
+		return 0, 0
+	}
+	return int(body[5]), end
 }
 
 // cutUint returns a nil rest if b does not start with a uint.

@@ -53,3 +53,28 @@ func TestPlainDecodingAgreesWithTheReader(t *testing.T) {
 		t.Errorf("the short way took only %d of %d", taken, rounds)
 	}
 }
+
+func TestPlainDispositionsAgreeWithTheReader(t *testing.T) {
+	m := newMaker(5)
+	taken := 0
+	const rounds = 50_000
+	for range rounds {
+		sent := Disposition{Role: Receiver, First: m.uint(), Last: m.optionalUint(), Settled: true, State: State{Kind: KindAccepted}}
+		body := append(sent.Append(nil, 0)[FrameHeaderSize:], codeNull)
+		for range m.IntN(3) {
+			body[m.IntN(len(body))] += byte(m.IntN(5) - 2)
+		}
+		body = body[:len(body)-m.IntN(3)]
+		plain, general := Disposition{Batchable: true}, Disposition{}
+		if !plain.decodePlain(body) {
+			continue
+		}
+		taken++
+		if err := general.decodeAny(body); err != nil || !reflect.DeepEqual(plain, general) {
+			t.Fatalf("%x: short way %+v, reader %+v, %v", body, plain, general, err)
+		}
+	}
+	if taken < rounds/10 {
+		t.Errorf("the short way took only %d of %d", taken, rounds)
+	}
+}

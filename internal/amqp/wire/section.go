@@ -53,26 +53,51 @@ type Properties struct {
 
 // Decode fills p from Message.Properties, which may be nil.
 func (p *Properties) Decode(list Value) *Error {
-	if list.IsNull() {
-		*p = Properties{}
+	if *p = (Properties{}); list.IsNull() {
 		return nil
 	}
 	var r reader
 	r.openList(list, KindProperties)
-	p.MessageID = r.messageID("message-id")
-	p.UserID = r.bytes("user-id", TypeBinary)
-	p.To = r.bytes("to", TypeString)
-	p.Subject = r.bytes("subject", TypeString)
-	p.ReplyTo = r.bytes("reply-to", TypeString)
-	p.CorrelationID = r.messageID("correlation-id")
-	p.ContentType = r.bytes("content-type", TypeSymbol)
-	p.ContentEncoding = r.bytes("content-encoding", TypeSymbol)
-	p.AbsoluteExpiryTime = r.timestamp("absolute-expiry-time")
-	p.CreationTime = r.timestamp("creation-time")
-	p.GroupID = r.bytes("group-id", TypeString)
-	p.GroupSequence = r.uint("group-sequence")
-	p.ReplyToGroupID = r.bytes("reply-to-group-id", TypeString)
+	// Most fields are absent, and passing them here saves the calls.
+	for field := 0; r.left > 0 && field < propertiesFields; field++ {
+		if !r.absent() {
+			p.decodeField(&r, field)
+		}
+	}
 	return r.finish()
+}
+
+const propertiesFields = 13
+
+func (p *Properties) decodeField(r *reader, field int) {
+	switch field {
+	case 0:
+		p.MessageID = r.messageID("message-id")
+	case 1:
+		p.UserID = r.bytes("user-id", TypeBinary)
+	case 2:
+		p.To = r.bytes("to", TypeString)
+	case 3:
+		p.Subject = r.bytes("subject", TypeString)
+	case 4:
+		p.ReplyTo = r.bytes("reply-to", TypeString)
+	case 5:
+		p.CorrelationID = r.messageID("correlation-id")
+	case 6:
+		p.ContentType = r.bytes("content-type", TypeSymbol)
+	case 7:
+		p.ContentEncoding = r.bytes("content-encoding", TypeSymbol)
+	case 8:
+		p.AbsoluteExpiryTime = r.timestamp("absolute-expiry-time")
+	case 9:
+		p.CreationTime = r.timestamp("creation-time")
+	case 10:
+		p.GroupID = r.bytes("group-id", TypeString)
+	case 11:
+		p.GroupSequence = r.uint("group-sequence")
+	case 12:
+		p.ReplyToGroupID = r.bytes("reply-to-group-id", TypeString)
+	}
 }
 
 func (r *reader) messageID(field string) Value {
