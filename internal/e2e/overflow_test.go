@@ -159,6 +159,45 @@ func TestReadingAndKeepAliveStopPastAMebibyte(t *testing.T) {
 	filler.finish(t)
 }
 
+// Otherwise the DISCONNECT would release them all at once, past every limit.
+func TestHeldPublishesCountTheTopicsOfTheirAliases(t *testing.T) {
+	t.Parallel()
+	const count = 40 // 2.4 MB of topics
+	topic := "long/" + strings.Repeat("a", 60_000)
+	aliased := func(topic string, n int) rig.Packet {
+		m := rig.Message(topic, 0, fmt.Sprint(n))
+		m.Props.TopicAlias = new(uint16(1))
+		return m
+	}
+	for name, setBeforePause := range map[string]bool{"set before the pause": true, "set by a held publish": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := rig.Start(t, "--loops", "1", "--max-queued-messages", "100", "--stall-timeout", "1h")
+			consumer, filler := fill(t, b, "t", 0, 100, 200)
+			watcher, c := b.Raw("watcher"), b.Raw("c")
+			watcher.Subscribe("long/#", 0)
+			sent, next := []rig.Packet{rig.Message("t", 1, "held"), aliased(topic, 0)}, 0
+			if setBeforePause {
+				c.Send(sent[1])
+				watcher.ExpectMessage("0")
+				sent, next = sent[:1], 1
+			}
+			for n := 1; n < count; n++ {
+				sent = append(sent, aliased("", n))
+			}
+			c.SendBytes(append(c.Encode(sent...), packets.DISCONNECT<<4, 0))
+			b.WaitMetric(2, metricPaused)
+			watcher.Quiet()
+
+			consumer.Disconnect()
+			for ; next < count; next++ {
+				watcher.ExpectMessage(fmt.Sprint(next))
+			}
+			filler.finish(t)
+		})
+	}
+}
+
 func TestConsumerWithoutProgressIsDisconnected(t *testing.T) {
 	t.Parallel()
 	for kind, filter := range map[string]string{"unshared": "t", "shared": "$share/g/t"} {

@@ -14,13 +14,22 @@ const heldBytesMax = 1 << 20
 type heldPublishes struct {
 	buffer *bytebufferpool.ByteBuffer
 	start  int
+	count  int
+	// aliasedMax is the longest topic that an alias in any of them stands for.
+	aliasedMax int
 }
 
-func (c *conn) hold(frame packet.Frame) {
+// size is no less than the packets will take as messages, with whole topics.
+func (h *heldPublishes) size() int { return len(h.buffer.B) - h.start + h.count*h.aliasedMax }
+
+func (c *conn) hold(p *packet.Publish, frame packet.Frame) {
 	if c.held == nil {
 		c.held = &heldPublishes{buffer: bytebufferpool.Get()}
 	}
 	c.held.buffer.B = append(c.held.buffer.B, frame.Bytes...)
+	if c.held.count++; p.Alias != 0 {
+		c.held.aliasedMax = max(c.held.aliasedMax, len(p.Topic), len(c.useAliases().inbound[p.Alias]))
+	}
 	c.hub.sockets.ChargeInput(len(frame.Bytes))
 	c.hub.repeatable = false
 	c.updateReading()
@@ -28,8 +37,7 @@ func (c *conn) hold(frame packet.Frame) {
 
 func (c *conn) heldTooMuch() bool {
 	h := c.hub
-	return c.held != nil &&
-		(len(c.held.buffer.B)-c.held.start > heldBytesMax || h.loop.OverBudget() || h.sockets.InputFull())
+	return c.held != nil && (c.held.size() > heldBytesMax || h.loop.OverBudget() || h.sockets.InputFull())
 }
 
 // nextHeld decodes the oldest held packet, which was checked when it came.
@@ -43,6 +51,7 @@ func (c *conn) nextHeld() (*packet.Publish, packet.Frame) {
 func (c *conn) popHeld(frame packet.Frame) {
 	held := c.held
 	held.start += len(frame.Bytes)
+	held.count--
 	c.hub.sockets.ChargeInput(-len(frame.Bytes))
 	switch {
 	case held.start == len(held.buffer.B):

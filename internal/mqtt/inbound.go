@@ -34,7 +34,7 @@ func (c *conn) onPublish(frame packet.Frame) *packet.Error {
 			return err
 		}
 	}
-	c.hold(frame)
+	c.hold(p, frame)
 	return nil
 }
 

@@ -29,7 +29,7 @@ func (c *conn) continueSeries(first packet.Frame, input []byte) (consumed int, e
 		h.incoming.Payload = p.Payload
 		var paused bool
 		if paused, err = c.route(p, frame); paused {
-			c.hold(frame)
+			c.hold(p, frame)
 		}
 		if paused || err != nil {
 			break
