@@ -3,7 +3,6 @@ package store
 import (
 	"math"
 	"slices"
-	"sort"
 )
 
 // feeds is the work of bringing queues that are behind up to date.
@@ -83,7 +82,7 @@ func (s *Store) leaveUnfed(q *queue, a *application) {
 	q.unfed++
 	s.expireAt(q, a.deadline)
 	if q.requested {
-		s.recent.keep(a.batch)
+		s.recent.keep(a.batch, q)
 	}
 	if q.live {
 		q.live = false
@@ -146,52 +145,4 @@ func (s *Store) feedRecent(q *queue) {
 			s.feedLate(q, id, data)
 		}
 	}
-}
-
-// recentBatches keeps the latest batches that a feed has missed. They spare a
-// queue that is briefly out of credit the reader, and let one that was far
-// behind close the last gap in a single turn, however fast messages come.
-type recentBatches struct {
-	batches []*batch
-	bytes   int64
-	hit     int
-}
-
-func (r *recentBatches) keep(b *batch) {
-	if len(b.offsets) > 0 {
-		return
-	}
-	b.offsets = append(slices.Grow(b.offsets, b.count()+1), 0)
-	for i := range b.count() {
-		b.offsets = append(b.offsets, b.offsets[i]+b.size(i))
-	}
-	r.batches = append(r.batches, b)
-	r.bytes += b.Footprint()
-}
-
-func (r *recentBatches) blob(id uint64) ([]byte, bool) {
-	has := func(i int) bool { return i < len(r.batches) && id-r.batches[i].first < uint64(r.batches[i].count()) }
-	if !has(r.hit) {
-		r.hit = max(sort.Search(len(r.batches), func(i int) bool { return r.batches[i].first > id })-1, 0)
-		if !has(r.hit) {
-			return nil, false
-		}
-	}
-	b := r.batches[r.hit]
-	data := b.data[b.offsets[id-b.first]:b.offsets[id-b.first+1]]
-	b.lent = b.lent || len(data) >= largeBlob
-	return data, true
-}
-
-// trim drops the oldest batches, an eighth of the limit at a time.
-func (r *recentBatches) trim(limit int64) {
-	if r.bytes <= limit {
-		return
-	}
-	n := 0
-	for ; r.bytes > limit-limit/8; n++ {
-		r.bytes -= r.batches[n].Footprint()
-		r.batches[n].recycle()
-	}
-	r.batches = slices.Delete(r.batches, 0, n)
 }

@@ -31,6 +31,7 @@ type queue struct {
 	live            bool // caught up, as the journal was told
 	requested       bool // since the last Rewind
 	waiting         bool // in Store.ready, Store.cold or a read
+	missedRecent    bool // in recentBatches.missing
 	version         uint32
 	journal         *Journal
 	messages, bytes int64  // credit
