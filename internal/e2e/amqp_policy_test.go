@@ -220,8 +220,9 @@ func TestAMQPRevokedRightEndsLinksAndKeepsBacklogs(t *testing.T) {
 	c := dialAMQP(t, b, "c")
 	spared, toQueue := c.receiver("other", amqp.ReceiverOptions{}), c.sender("q", "queue")
 	c.send(toQueue, "queued")
-	queue, browser := c.receiver("q", amqpQueue()), c.receiver("q", amqpBrowser())
+	queue := c.receiver("q", amqpQueue())
 	c.expect(queue, "queued", 0)
+	browser := c.receiver("q", amqpBrowser()) // only now, or it could be shown the message first
 	var receivers []*amqp.Receiver
 	for _, k := range jmsTypes {
 		receivers = append(receivers, k.join(c, "t", 1))
