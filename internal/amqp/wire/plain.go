@@ -63,7 +63,7 @@ func (t *Transfer) decodePlain(body []byte) bool {
 // decodePlain takes a disposition by which a receiver accepts and settles. It
 // leaves anything else to the reader.
 func (d *Disposition) decodePlain(body []byte) bool {
-	const settledAndAccepted = "\x41\x00\x53\x24\x45"
+	const settledAndAccepted = string(rune(codeTrue)) + plainAccepted
 	fields, end := shortList(body, KindDisposition)
 	if fields != 5 || end != len(body) || end == shortListStart || body[shortListStart] != codeTrue {
 		return false

@@ -122,13 +122,6 @@ func (r *reader) content(field string, want Type) ([]byte, bool) {
 
 // bytes returns a binary, string or symbol, which is nil only if absent.
 func (r *reader) bytes(field string, want Type) []byte {
-	if r.left == 0 {
-		return nil
-	}
-	return r.presentBytes(field, want)
-}
-
-func (r *reader) presentBytes(field string, want Type) []byte {
 	data, ok := r.content(field, want)
 	if ok && want != TypeBinary && !utf8.Valid(data) {
 		r.fail(DecodeError, "has invalid UTF-8 in its %s", field)

@@ -27,16 +27,17 @@ func Reject(err *Error) State {
 	return State{Kind: KindRejected, Error: err.Append(nil)}
 }
 
+// plainAccepted is the state that nearly every disposition holds, as encoded.
+const plainAccepted = "\x00\x53\x24\x45"
+
 func (r *reader) state(s *State, field string) {
 	*s = State{}
 	if r.absent() {
 		return
 	}
-	// Nearly every disposition holds just this.
-	const accepted = "\x00\x53\x24\x45"
-	if len(r.rest) >= len(accepted) && string(r.rest[:len(accepted)]) == accepted {
+	if len(r.rest) >= len(plainAccepted) && string(r.rest[:len(plainAccepted)]) == plainAccepted {
 		s.Kind = KindAccepted
-		r.take(len(accepted))
+		r.take(len(plainAccepted))
 		return
 	}
 	if v := r.checked(field); v != nil {
