@@ -216,7 +216,12 @@ func TestAdminClusterReloadsEveryNode(t *testing.T) {
 	}
 	rig.WriteFile(t, n[2].Config, policy)
 	n[0].change("POST /api/v1/reload", "reloaded on the nodes n0, n1, n2", "node n2: these are the first policies")
-	n[1].expectText("warnings", n[1].warnings(), "")
+	var warnings string
+	rig.Eventually(t, "the new cluster's replicas to catch up", func() bool {
+		warnings = n[1].warnings()
+		return !strings.Contains(warnings, "lack a replica")
+	})
+	n[1].expectText("warnings", warnings, "")
 	n[2].expectText("SUBACK", n[2].Raw("c").TrySubscribe(packets.Properties{}, 0, "open", "closed"), "[0 135]")
 	n[1].expect("DELETE /ima/v1/configuration/TopicPolicy/p", http.StatusBadRequest, api.NotAllowed, "file")
 
